@@ -1,0 +1,3 @@
+from leakrepro.cli.main import main
+
+main()

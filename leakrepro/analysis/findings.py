@@ -1,0 +1,101 @@
+"""Turns the readings that leak into findings, each with the time at which it ends the job."""
+
+from __future__ import annotations
+
+import hashlib
+
+import numpy as np
+
+from leakrepro.analysis.reading import Reading
+from leakrepro.analysis.results import Exhaustion, Finding, Stair
+from leakrepro.analysis.trend import Shape
+from leakrepro.record.run import Run
+
+
+def make_findings(run: Run, leaks: list[Reading]) -> list[Finding]:
+    findings = [_finding(run, reading, leaks) for reading in leaks]
+    return sorted(findings, key=lambda f: (-(f.per_step or f.per_second), f.rank))
+
+
+def _finding(run: Run, reading: Reading, leaks: list[Reading]) -> Finding:
+    trend, line = reading.trend, reading.trend.line
+    kind = reading.cause or trend.shape.value
+    periodic = trend.shape is Shape.PERIODIC
+    return Finding(
+        rank=reading.source.processes[0].rank,
+        process=reading.source.kind,
+        resource=reading.resource,
+        kind=kind,
+        per_step=line.slope if reading.source.timeline.has_steps else None,
+        per_second=_per_second(reading),
+        interval=(line.slope - line.margin, line.slope + line.margin),
+        fingerprint=_fingerprint(reading),
+        signal=reading.signal,
+        device=reading.device,
+        stair=Stair(trend.size, trend.period) if periodic and trend.size and trend.period else None,
+        runs_out=_exhaustion(run, reading, leaks),
+    )
+
+
+def _fingerprint(reading: Reading) -> str:
+    parts = (reading.resource, reading.source.kind, reading.cause or "")
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:12]
+
+
+def _per_second(reading: Reading) -> float:
+    line = reading.trend.line
+    return line.slope / reading.source.timeline.seconds_each(line.start)
+
+
+def _exhaustion(run: Run, reading: Reading, leaks: list[Reading]) -> Exhaustion | None:
+    room = _room(run, reading)
+    if room is None:
+        return None
+    limit, free = room
+    seconds = max(free, 0.0) / sum(_per_second(o) for o in leaks if _draws_on_same(reading, o))
+    timeline = reading.source.timeline
+    steps = seconds / timeline.seconds_each(reading.trend.line.start)
+    step = int(timeline.positions[-1] + steps) if timeline.has_steps else None
+    return Exhaustion(limit, step, seconds)
+
+
+def _draws_on_same(reading: Reading, other: Reading) -> bool:
+    if reading.resource == "fds":  # each process has its own limit
+        return other is reading
+    if reading.resource == "host":
+        return other.resource in ("host", "shm")
+    return (other.resource, other.device) == (reading.resource, reading.device)
+
+
+def _room(run: Run, reading: Reading) -> tuple[float, float] | None:
+    """The limit, and what was left of it at the last step."""
+    tracks = [process.inside for process in reading.source.processes if process.inside]
+    if reading.resource == "fds":
+        limit = sum(track.latest("fd_limit") or 0 for track in tracks)
+        return (limit, limit - float(reading.series.y[-1])) if limit > 0 else None
+
+    pool = reading.device if reading.resource == "gpu" else reading.resource
+    if run.machine and f"{pool}.free" in run.machine.columns:
+        free = run.machine.column(f"{pool}.free")
+        known = np.isfinite(free)
+        # The next sample may be from after the job let go of its memory.
+        before = known & (run.machine.column("time") <= reading.source.timeline.times[-1])
+        left = float(free[before if before.any() else known][-1])
+        return run.machine.latest(f"{pool}.total") or 0.0, left + _cached(reading)
+    for device in (event for track in tracks for event in track.events("device")):
+        if reading.device in (device["uuid"], f"cuda:{device['index']}"):
+            return device["total"], device["total"] - float(reading.series.y[-1])
+    return None
+
+
+def _cached(reading: Reading) -> float:
+    """What torch has reserved on the device and not handed out is still there to be had."""
+    track = reading.source.processes[0].inside
+    if track is None or reading.resource != "gpu" or reading.cause:
+        return 0.0
+    return sum(
+        (track.latest(f"cuda{device['index']}.reserved") or 0.0)
+        - (track.latest(f"cuda{device['index']}.allocated") or 0.0)
+        for device in track.events("device")
+        if device["uuid"] == reading.device
+    )

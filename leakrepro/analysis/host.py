@@ -1,0 +1,152 @@
+"""Reads a process's host counters against each other: no one of them tells a leak alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from leakrepro import units
+from leakrepro.analysis.reading import MIB, Reading, read
+from leakrepro.analysis.results import Note
+from leakrepro.analysis.series import Series
+from leakrepro.analysis.sources import Source
+from leakrepro.analysis.trend import Bar, Shape, find_trend
+
+# Page counts move in large, uneven strides in a healthy process, so they must rise this far.
+LEAST_PAGE_GROWTH = 4 * MIB
+LEAST_FRAGMENTATION = 16 * MIB
+LEAST_COUNT_GROWTH = 2.5
+# One entry of torch's flight recorder, with a deep Python stack.
+FLIGHT_RECORD_BYTES = 4096
+
+
+def read_host(source: Source, bar: Bar) -> Iterator[Reading | Note]:
+    page_bar = Bar(bar.slope, max(bar.growth, LEAST_PAGE_GROWTH))
+    yield from _private_memory(source, bar, page_bar)
+    yield from _shared_memory(source, page_bar)
+    yield from _mapped_files(source, page_bar)
+    for resource in ("fds", "threads"):
+        counts = source.series(resource)
+        reading = read(source, resource, resource, counts, Bar(0, LEAST_COUNT_GROWTH))
+        if reading:
+            yield reading
+
+
+def _private_memory(source: Source, bar: Bar, page_bar: Bar) -> Iterator[Reading | Note]:
+    sees_malloc = "heap" in source.columns
+    in_use = source.series("heap", "python") if sees_malloc else source.series("python")
+    heap = read(source, "host", "heap in use" if sees_malloc else "Python's heap", in_use, bar)
+    if heap:
+        heap, recorder_note = _allowing_for_flight_recorder(heap)
+        yield from recorder_note
+    resident = read(source, "host", "anonymous RSS", source.series("anon", "swap"), page_bar)
+
+    candidates = [heap]
+    if resident and resident.rise > 3 * resident.rise_of(in_use):
+        explained = _beyond_the_heap(resident, sees_malloc)
+        if isinstance(explained, Note):
+            yield explained
+        else:
+            candidates.append(explained)
+    if not sees_malloc and not any(candidates):
+        candidates.append(resident)
+    candidates.append(_copy_on_access(source, page_bar))
+
+    readings = [reading for reading in candidates if reading]
+    if readings:
+        yield max(readings, key=_gravity)
+
+
+def _gravity(reading: Reading) -> tuple[bool, bool, float, float]:
+    trend = reading.trend
+    matters = trend.leaks or trend.is_open
+    return trend.leaks, trend.is_open, trend.line.slope * matters, reading.bar.growth
+
+
+def _beyond_the_heap(resident: Reading, sees_malloc: bool) -> Reading | Note | None:
+    """Resident memory rises, and the heap in use does not account for it."""
+    if not resident.trend.leaks:
+        return None if sees_malloc else resident
+    growth = units.size(resident.rise)
+    if not _rises_with(resident, resident.source.series("data")):
+        if not sees_malloc:
+            # Other allocators take address space far ahead, and then fill it as a buffer would be.
+            return replace(resident, trend=replace(resident.trend, shape=Shape.UNSETTLED))
+        return resident.note(
+            "preallocated",
+            f"resident memory rose {growth} while nothing new was allocated: "
+            "space set aside earlier is being touched, and that ends when it is full",
+        )
+    if not sees_malloc:
+        return resident
+    if resident.rise_of(resident.source.series("arena")) < resident.rise / 2:
+        return replace(resident, cause="outside-malloc")
+    if resident.trend.line.growth >= LEAST_FRAGMENTATION:
+        return replace(resident, cause="fragmentation")
+    return resident.note(
+        "small",
+        f"malloc's free space rose {growth}, too little to tell fragmentation from settling",
+    )
+
+
+def _rises_with(reading: Reading, other: Series) -> bool:
+    trend = find_trend(other, Bar())
+    if trend is None or not (trend.leaks or trend.is_open):
+        return False
+    return reading.rise_of(other) >= reading.rise / 2
+
+
+def _copy_on_access(source: Source, bar: Bar) -> Reading | None:
+    """A forked worker stops sharing its parent's pages, which RSS does not show."""
+    if source.kind != "worker":
+        return None
+    shared = source.series("shared_dirty")
+    if not len(shared):
+        return None
+    reading = read(source, "host", "unshared pages", Series(shared.x, shared.y[0] - shared.y), bar)
+    if reading is None or reading.rise_of(source.series("private_dirty")) < reading.rise / 2:
+        return None
+    # It always slows, as fewer untouched pages are left.
+    if reading.trend.shape is Shape.SLOWING and reading.trend.line.slowdown > 0.5:
+        reading = replace(reading, trend=replace(reading.trend, shape=Shape.STEADY))
+    return replace(reading, cause="copy-on-access") if reading.trend.leaks else None
+
+
+def _allowing_for_flight_recorder(heap: Reading) -> tuple[Reading, list[Note]]:
+    trend = heap.trend
+    records = heap.rise_of(heap.source.series("flight_records"))
+    room = records * FLIGHT_RECORD_BYTES
+    if not (trend.leaks or trend.is_open) or not records or trend.line.growth > room:
+        return heap, []
+    note = heap.note(
+        "flight-recorder",
+        f"rose {units.size(trend.line.growth)} while torch's flight recorder took in "
+        f"{records:,.0f} collectives, and its buffer is bounded; "
+        "set TORCH_FR_BUFFER_SIZE=0 to see smaller leaks",
+    )
+    bar = Bar(heap.bar.slope, room)
+    return replace(heap, bar=bar, trend=replace(trend, shape=Shape.FLAT, size=None)), [note]
+
+
+def _shared_memory(source: Source, bar: Bar) -> Iterator[Reading | Note]:
+    reading = read(source, "shm", "shared memory", source.series("shm"), bar)
+    if reading is None or not (reading.trend.leaks or reading.trend.is_open):
+        return
+    if not _rises_with(reading, source.series("mapped")):
+        yield reading.note(
+            "preallocated",
+            f"shared memory rose {units.size(reading.rise)} while nothing new was mapped: "
+            "an existing segment is being touched",
+        )
+    elif reading.trend.leaks:
+        yield reading
+
+
+def _mapped_files(source: Source, bar: Bar) -> Iterator[Note]:
+    reading = read(source, "host", "mapped files", source.series("file"), bar)
+    if reading and (reading.trend.leaks or reading.trend.is_open):
+        yield reading.note(
+            "mapped-files",
+            f"pages of mapped files rose {units.size(reading.rise)}: "
+            "they count in RSS, but the kernel drops them when memory is short",
+        )

@@ -1,0 +1,97 @@
+"""Words for growth that is no leak, and for what the run could not see."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from leakrepro import units
+from leakrepro.analysis.reading import MIB, Reading
+from leakrepro.analysis.results import Note
+from leakrepro.analysis.timeline import Timeline
+from leakrepro.analysis.trend import Shape
+from leakrepro.probe.journal import TIMER
+from leakrepro.record.run import Rank, Run
+
+# Nobody wonders about less than this.
+_NOTEWORTHY = {"fds": 8.0, "threads": 8.0}
+_NOTEWORTHY_BYTES = MIB
+_NOTEWORTHY_SMALL_SLOPE = 8.0
+_NOTEWORTHY_MACHINE_RISE = 32 * MIB
+
+
+def shape_note(reading: Reading) -> Note | None:
+    trend, line = reading.trend, reading.trend.line
+    has_steps = reading.source.timeline.has_steps
+    unit = "step" if has_steps else "second"
+    counts = reading.resource in _NOTEWORTHY
+    if trend.shape is Shape.SMALL and not counts and line.slope >= _NOTEWORTHY_SMALL_SLOPE:
+        why = "under the threshold" if line.slope < reading.bar.slope else "too little in all"
+        return reading.note("small", f"rises {units.size(line.slope)} a {unit}, which is {why}")
+    if (trend.size or 0) < _NOTEWORTHY.get(reading.resource, _NOTEWORTHY_BYTES):
+        return None
+
+    size = units.amount(trend.size or 0, reading.resource)
+    at = f"{unit} {trend.at or 0:,.0f}"
+    reason = {
+        Shape.WARM_UP: f"rose {size} while warming up, until about {at}",
+        Shape.PLATEAU: f"rose {size} until about {at}, and has been level since",
+        Shape.ONE_STEP: f"rose {size} once, at {at}",
+        Shape.SPIKE: f"spiked by {size} at {at}, and came back",
+        Shape.SAWTOOTH: f"rises by about {size} and is given back, "
+        f"about every {units.number(trend.period or 0)} {unit}s",
+    }.get(trend.shape)
+    return reading.note(trend.shape.value, reason) if reason else None
+
+
+def page_cache_note(run: Run, timeline: Timeline) -> Iterator[Note]:
+    if run.machine is None:
+        return
+    cache = timeline.series(run.machine, run.machine.column("page_cache"))
+    if len(cache) and (rise := float(cache.y[-1] - cache.y[0])) >= _NOTEWORTHY_MACHINE_RISE:
+        yield Note(
+            "page-cache",
+            f"the machine's page cache rose {units.size(rise)}: dashboards count it as used, "
+            "but the kernel drops it when memory is short",
+            resource="host",
+        )
+
+
+def after_last_step_note(rank: Rank, timeline: Timeline) -> Iterator[Note]:
+    track = rank.track
+    times, anon = track.column("time"), track.column("anon")
+    later = (track.column("clock") == TIMER) & (times > timeline.times[-1])
+    if not timeline.has_steps or later.sum() < 3 or np.isnan(anon[later]).any():
+        return
+    rise = float(anon[later][-1] - anon[later][0])
+    if rise >= _NOTEWORTHY_MACHINE_RISE:
+        yield Note(
+            "after-last-step",
+            f"rose {units.size(rise)} after the last of its {timeline.counted}; "
+            "if another loop runs there, name it with --step-at to judge it",
+            rank.number,
+            "main",
+            "host",
+        )
+
+
+def measurement_notes(run: Run) -> Iterator[Note]:
+    if run.node.header["variables"].get("TORCH_FR_BUFFER_SIZE") == "0":
+        yield Note(
+            "setting",
+            "ran with TORCH_FR_BUFFER_SIZE=0, since torch's flight recorder looks like a leak "
+            "while it fills; set the variable yourself to keep the recorder",
+        )
+    for rank in run.ranks:
+        header = rank.track.header
+        if header["heap_gap"]:
+            reason = f"{header['heap_gap']}, so RSS stands in for the heap and hides small leaks"
+            yield Note("not-measured", reason, rank.number, "main", "host")
+        tracks = [track for one in (rank.main, *rank.workers) for track in one.tracks]
+        faults = {event["message"] for track in tracks for event in track.events("fault")}
+        for message in sorted(faults):
+            yield Note("probe-fault", f"in the probe, {message}", rank.number)
+    damaged = sum(track.damaged_lines + track.is_torn for track in run.tracks)
+    if damaged:
+        yield Note("damaged-record", f"{damaged} torn or damaged records were left out")

@@ -1,0 +1,128 @@
+"""What a run found, as plain data. The field names are those of report.json (docs/formats.md)."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Literal
+
+SCHEMA = 1
+
+Verdict = Literal["leak", "clean", "inconclusive"]
+ProcessKind = Literal["main", "worker"]
+Resource = Literal["host", "gpu", "shm", "fds", "threads"]
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: str
+    rank: int | None
+    process: ProcessKind | None
+    message: str
+    traceback: str | None = None
+
+
+@dataclass(frozen=True)
+class Stair:
+    size: float
+    period: float
+
+
+@dataclass(frozen=True)
+class Exhaustion:
+    """When the resource runs out, if every leak that draws on it keeps its rate."""
+
+    limit: float
+    step: int | None
+    seconds_left: float
+
+
+@dataclass(frozen=True)
+class Suspect:
+    type: str
+    path: str | None
+    per_step: float | None
+    sites: list[str]
+
+
+@dataclass(frozen=True)
+class Finding:
+    rank: int
+    process: ProcessKind
+    resource: Resource
+    kind: str
+    per_step: float | None
+    per_second: float
+    interval: tuple[float, float]
+    fingerprint: str
+    signal: str
+    device: str | None = None
+    stair: Stair | None = None
+    runs_out: Exhaustion | None = None
+    suspects: list[Suspect] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Note:
+    kind: str
+    reason: str
+    rank: int | None = None
+    process: ProcessKind | None = None
+    resource: Resource | None = None
+
+
+@dataclass(frozen=True)
+class SeriesSummary:
+    """Slopes are per step, or per second for a rank without steps."""
+
+    process: ProcessKind
+    resource: Resource
+    device: str | None
+    shape: str
+    slope: float
+    interval: tuple[float, float]
+    smallest_visible: float
+    warm_up_ends: float
+    curve: list[float]
+
+
+@dataclass(frozen=True)
+class RankSummary:
+    rank: int
+    steps: int | None
+    counted: str | None
+    step_seconds: float | None
+    workers: int
+    peak_rss: float | None
+    gpu_peak: float | None
+    series: list[SeriesSummary]
+
+
+@dataclass(frozen=True)
+class GpuCoverage:
+    measured: bool
+    detail: str
+
+
+@dataclass(frozen=True)
+class Report:
+    schema: int
+    verdict: Verdict
+    failure: Failure | None
+    findings: list[Finding]
+    notes: list[Note]
+    advice: list[str]
+    ranks: list[RankSummary]
+    gpu: GpuCoverage
+    target: str
+    framework: str
+    threshold: float
+    stopped_by: str | None
+    folder: str
+
+    @property
+    def exit_code(self) -> int:
+        return 3 if self.failure else {"clean": 0, "leak": 1, "inconclusive": 4}[self.verdict]
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), indent=2, allow_nan=False)

@@ -1,0 +1,107 @@
+"""A robust slope, with an interval that allows for autocorrelation.
+
+The window is cut into blocks, and each block gives one level. The rises from block to block are
+taken as independent. That holds for a random walk, the worst case for memory, and errs on the wide
+side for anything that returns to its trend.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from leakrepro.analysis.series import Series
+from leakrepro.record.track import Array
+
+MIN_BLOCKS = 5
+MAX_BLOCKS = 12
+# Student's t by degrees of freedom, two-sided: 95%, and the 99.9% that a leak must pass.
+_T_95 = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18)
+_T_999 = (636.6, 31.6, 12.92, 8.61, 6.87, 5.96, 5.41, 5.04, 4.78, 4.59, 4.44, 4.32)
+# A later start must narrow the interval this much before the samples ahead of it are given up.
+_WORTH_CUTTING = 1.6
+# Picking the calmest of several windows understates the scatter.
+_SELECTION_ALLOWANCE = 1.15
+
+
+@dataclass(frozen=True)
+class Line:
+    slope: float
+    margin: float
+    strict_margin: float
+    start: float
+    end: float
+    block_slopes: tuple[float, ...] = ()
+
+    @classmethod
+    def through(cls, x: Array, levels: Array, start: float, end: float) -> Line:
+        """The line through three or more levels."""
+        widths, rises = np.diff(x), np.diff(levels)
+        slope = rises.sum() / widths.sum()
+        freedom = len(widths) - 1
+        variance = np.sum((rises - slope * widths) ** 2 / widths) / freedom
+        error = float(np.sqrt(variance / widths.sum())) * _SELECTION_ALLOWANCE
+        row = min(freedom, len(_T_95)) - 1
+        slopes = tuple((rises / widths).tolist())
+        return cls(float(slope), _T_95[row] * error, _T_999[row] * error, start, end, slopes)
+
+    @property
+    def growth(self) -> float:
+        return self.slope * (self.end - self.start)
+
+    @property
+    def certainly_rises(self) -> bool:
+        return self.slope > self.strict_margin
+
+    @property
+    def slowdown(self) -> float:
+        """The second half's slope over the first's; 1 if scatter explains the difference."""
+        half = len(self.block_slopes) // 2
+        if half < 2:
+            return 1.0
+        early, late = np.array(self.block_slopes[:half]), np.array(self.block_slopes[-half:])
+        error = np.sqrt((early.var(ddof=1) + late.var(ddof=1)) / half)
+        if early.mean() <= 0 or early.mean() - late.mean() <= 2 * error:
+            return 1.0
+        return float(late.mean() / early.mean())
+
+
+def calmest_line(series: Series, starts: Iterable[float]) -> Line | None:
+    """The fit from the earliest start that leaves the warm-up out.
+
+    A warm-up inside the window widens the interval, and that is how it is detected.
+    """
+    fits = (fit_line(series.since(start)) for start in starts)
+    lines = [line for line in fits if line]
+    if not lines:
+        return None
+    narrowest = min(line.margin for line in lines)
+    return next(line for line in lines if line.margin <= _WORTH_CUTTING * narrowest)
+
+
+def fit_line(window: Series) -> Line | None:
+    """None if the window has too few samples."""
+    if len(window) < MIN_BLOCKS:
+        return None
+    count = int(np.clip(len(window) // 2, MIN_BLOCKS, MAX_BLOCKS))
+    edges = np.linspace(window.start, window.end, count + 1)[1:-1]
+    cuts = sorted(set(np.searchsorted(window.x, edges).tolist()))
+    if len(cuts) + 1 < MIN_BLOCKS:
+        return None
+    # The median suits noise; the minimum suits a sawtooth and frequent spikes.
+    median, minimum = (_fit_blocks(window, cuts, level) for level in (np.median, np.min))
+    return minimum if _WORTH_CUTTING * minimum.margin < median.margin else median
+
+
+def _fit_blocks(window: Series, cuts: list[int], level: Callable[[Array], float]) -> Line:
+    bounds = list(zip([0, *cuts], [*cuts, len(window)]))
+    centres = np.array([(window.x[first] + window.x[last - 1]) / 2 for first, last in bounds])
+    slope = 0.0
+    for _ in range(3):  # a block's level is read against the trend, which is only known roughly
+        flattened = window.y - slope * window.x
+        levels = np.array([level(flattened[first:last]) for first, last in bounds])
+        line = Line.through(centres, levels + slope * centres, window.start, window.end)
+        slope = line.slope
+    return line

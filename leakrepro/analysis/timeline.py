@@ -1,0 +1,89 @@
+"""A rank's axis: its steps if it has any, else seconds. All of its series are laid on it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leakrepro.analysis.series import Series
+from leakrepro.probe.journal import TIMER
+from leakrepro.record.run import counted_clock
+from leakrepro.record.track import Array, Event, Track
+
+MIN_STEPS = 30
+MIN_SECONDS = 3.0
+_COUNTED = {
+    "optimizer": "optimizer steps",
+    "loop": "turns of the loop at {where}",
+    "loader": "loader batches",
+    "line": "passes of {where}",
+    "call": "calls of leakrepro.step()",
+}
+
+
+@dataclass(frozen=True)
+class Timeline:
+    track: Track
+    clock: int
+    counted: str | None
+    steps: int | None
+    times: Array
+    positions: Array
+
+    @property
+    def has_steps(self) -> bool:
+        return self.clock != TIMER
+
+    @property
+    def is_long_enough(self) -> bool:
+        if len(self.positions) < 2:
+            return False
+        return bool(self.positions[-1] >= (MIN_STEPS if self.has_steps else MIN_SECONDS))
+
+    def share_at(self, time: float) -> float:
+        """How far through the run a moment lies, from 0 to 1."""
+        return float(np.interp(time, self.times, self.positions) / self.positions[-1])
+
+    def seconds_each(self, since: float) -> float:
+        """The mean length of a step from this position on."""
+        start = min(since, self.positions[-2])
+        elapsed = self.times[-1] - np.interp(start, self.positions, self.times)
+        return max(float(elapsed / (self.positions[-1] - start)), 1e-9)
+
+    def series(self, track: Track, values: Array, clock: int | None = None) -> Series:
+        """A column of any track. The rank's own is read at its steps, others by their time."""
+        times = track.column("time")
+        keep = (times >= self.times[0]) & (times <= self.times[-1])
+        clock = self.clock if track is self.track else clock
+        if clock is not None:
+            keep &= track.column("clock") == clock
+        return Series.of(np.interp(times[keep], self.times, self.positions), values[keep])
+
+
+def make_timeline(track: Track, last_step: int | None, stopped_at: float | None) -> Timeline:
+    ending = track.last("end")
+    until = min(stopped_at or np.inf, ending["time"] if ending else np.inf)
+    clocks, steps, times = (track.column(name) for name in ("clock", "step", "time"))
+    clock = counted_clock(track)
+    if clock:
+        keep = (clocks == clock["id"]) & (times <= until) & (steps <= (last_step or np.inf))
+        if keep.any() and not _was_only_set_up(clock, times[keep], times[times <= until][-1]):
+            # Not every step is sampled, but the last words of a process carry its count.
+            final = track.last("exception") or ending or {}
+            total = min(max(steps[keep][-1], final.get("step", 0)), last_step or np.inf)
+            counted = _COUNTED[clock["source"]].format(where=clock["where"])
+            return Timeline(track, clock["id"], counted, int(total), times[keep], steps[keep])
+
+    keep = (clocks == TIMER) & (times <= until)
+    if keep.any():
+        modules = track.column("modules")
+        keep &= modules >= 0.98 * np.nanmax(modules[keep])  # importing is no leak
+    times = times[keep]
+    return Timeline(track, TIMER, None, None, times, times - times[:1])
+
+
+def _was_only_set_up(clock: Event, times: Array, end: float) -> bool:
+    """A loop that was over early, after which the program worked long without one."""
+    afterwards = end - times[-1]
+    return clock["source"] == "loop" and bool(afterwards > max(5.0, 4 * (times[-1] - times[0])))

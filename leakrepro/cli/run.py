@@ -1,0 +1,68 @@
+"""`leakrepro run`."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+
+import click
+
+
+@click.command(options_metavar="[OPTIONS]")
+@click.argument("words", nargs=-1, metavar="TARGET [-- TARGET'S ARGS]")
+@click.option("-m", "module", metavar="MODULE", help="Run a module, in place of TARGET.")
+@click.option("--nproc", default=1, show_default=True, help="Number of ranks.")
+@click.option("--python", metavar="PATH", help="The job's interpreter. It needs no leakrepro.")
+@click.option("--out", metavar="DIR", help="The run folder.  [default: new, in leakrepro-runs/]")
+@click.option("--json", "as_json", is_flag=True, help="Print the report alone, as JSON.")
+@click.option("--framework", metavar="torch|oneflow|none", help="[default: from the imports]")
+@click.option("--steps", type=int, metavar="N", help="Stop the job after N steps.")
+@click.option("--duration", metavar="TIME", help="Stop the job after this long, such as 10m.")
+@click.option("--step-at", metavar="FILE:LINE", help="Count a step whenever this line runs.")
+@click.option(
+    "--threshold", metavar="SIZE", default="1KiB", show_default=True, help="Least leak, per step."
+)
+@click.option("--show-output", is_flag=True, help="Stream the ranks' output to stderr.")
+@click.option("--fixed", is_flag=True, help="For a case: run its fixed twin.")
+@click.option("--device", metavar="auto|cpu|cuda", help="For a case.  [default: auto]")
+def run(
+    words: tuple[str, ...],
+    module: str | None,
+    nproc: int,
+    python: str | None,
+    out: str | None,
+    as_json: bool,
+    framework: str | None,
+    steps: int | None,
+    duration: str | None,
+    step_at: str | None,
+    threshold: str,
+    show_output: bool,
+    fixed: bool,
+    device: str | None,
+) -> int:
+    """Run TARGET, a script or a case, and say which rank leaks.
+
+    Exits with 0 if it is clean, 1 for a leak, 2 for bad input, 3 if the job crashed or was killed,
+    and 4 if the run was inconclusive.
+    """
+    from rich.console import Console
+
+    from leakrepro.api import execute
+    from leakrepro.launch.options import Options
+    from leakrepro.report.progress import Progress
+    from leakrepro.report.text import print_report
+    from leakrepro.suite.targets import resolve_target
+    from leakrepro.units import parse_duration, parse_size
+
+    name, args = (None, words) if module or not words else (words[0], words[1:])
+    target = resolve_target(name, module, args, fixed, device)
+    seconds = None if duration is None else parse_duration(duration)
+    options = Options(nproc, python, framework, steps, seconds, step_at, parse_size(threshold))
+    with contextlib.closing(Progress(Console(stderr=True), show_output)) as progress:
+        report = execute(target, options, None if out is None else Path(out), progress)
+    if as_json:
+        click.echo(report.to_json())
+    else:
+        print_report(report, Console(highlight=False))
+    return report.exit_code

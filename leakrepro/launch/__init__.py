@@ -1,0 +1,1 @@
+"""Starts a target under its framework's launcher, and stays with it to the end."""

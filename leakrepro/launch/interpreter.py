@@ -1,0 +1,105 @@
+"""Asks the target's interpreter about itself, without importing anything of the target's."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from leakrepro.errors import UsageError
+
+OLDEST_PYTHON = (3, 9)
+_ANSWER_MARK = "leakrepro-answer:"
+
+# Old syntax, so that an old interpreter can still say how old it is.
+_QUESTIONS = """
+import json, os, sys
+question = json.loads(sys.argv[1])
+answer = {"version": list(sys.version_info[:3]), "path": sys.path}
+if sys.version_info >= (3, 9):
+    from importlib.machinery import PathFinder
+    from importlib.util import find_spec
+
+    def locate(name):
+        top, *rest = name.split(".")
+        spec = find_spec(top) if top else None
+        for part in rest + ["__main__"]:
+            inside = spec and spec.submodule_search_locations
+            if not inside:
+                return spec.origin if spec and part == "__main__" else None
+            spec = PathFinder.find_spec(part, list(inside))
+        return spec and spec.origin
+
+    found = {name: find_spec(name) for name in question["packages"]}
+    answer["packages"] = [name for name, spec in found.items() if spec and spec.origin]
+    source = answer["source"] = question["script"] or locate(question["module"])
+    if source and source.endswith(".py") or question["script"]:
+        try:
+            with open(source, "rb") as text:
+                compile(text.read(), source, "exec", dont_inherit=True)
+        except (SyntaxError, ValueError) as error:
+            answer["error"] = [getattr(error, "lineno", None), getattr(error, "msg", str(error))]
+print("\\n" + question["mark"] + json.dumps(answer))
+"""
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    executable: str
+    version: tuple[int, ...]
+    search_path: list[Path]
+    packages: frozenset[str]
+    # The target's own file, and the line and message of its syntax error, if it has one.
+    source: Path | None
+    syntax_error: tuple[int | None, str] | None
+
+
+def question(python: str, packages: list[str], script: Path | None, module: str) -> Interpreter:
+    executable = _executable(python)
+    request = {
+        "packages": packages,
+        "script": str(script) if script else None,
+        "module": module,
+        "mark": _ANSWER_MARK,
+    }
+    mend = "give --python a working Python, such as .venv/bin/python"
+    try:
+        output = subprocess.run(
+            [executable, "-c", _QUESTIONS, json.dumps(request)],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=120,
+            check=False,
+        ).stdout.decode(errors="replace")
+        line = next(line for line in output.splitlines() if line.startswith(_ANSWER_MARK))
+        answer = json.loads(line[len(_ANSWER_MARK) :])
+    except (OSError, subprocess.TimeoutExpired, StopIteration, ValueError):
+        raise UsageError(f"{python} does not run as a Python interpreter; {mend}") from None
+
+    version = tuple(answer["version"])
+    if version < OLDEST_PYTHON:
+        raise UsageError(
+            f"{python} is Python {version[0]}.{version[1]}; give --python 3.9 or a later one"
+        )
+    return Interpreter(
+        executable=executable,
+        version=version,
+        search_path=[Path(entry) for entry in answer["path"] if entry],
+        packages=frozenset(answer["packages"]),
+        source=Path(answer["source"]) if answer["source"] else None,
+        syntax_error=tuple(answer["error"]) if "error" in answer else None,
+    )
+
+
+def _executable(python: str) -> str:
+    path = os.path.expanduser(python)
+    found = shutil.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
+    if found is None:
+        raise UsageError(
+            f"no interpreter at {python}; give --python the path of one, such as .venv/bin/python"
+        )
+    # Not resolved: a virtual environment's interpreter is a link that must be run by its own name.
+    return os.path.abspath(found)

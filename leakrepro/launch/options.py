@@ -1,0 +1,43 @@
+"""What the user asks of a run, checked before anything starts."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from leakrepro.errors import UsageError
+from leakrepro.launch.frameworks import FRAMEWORKS
+
+
+@dataclass(frozen=True)
+class Target:
+    """A script or a module, with its arguments."""
+
+    name: str
+    script: Path | None = None
+    module: str = ""
+    args: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Options:
+    nproc: int
+    python: str | None
+    framework: str | None
+    steps: int | None
+    duration: float | None
+    step_at: str | None
+    threshold: float
+
+    def __post_init__(self) -> None:
+        if self.nproc < 1:
+            raise UsageError(f"--nproc is {self.nproc}; give the number of ranks, 1 or more")
+        if self.steps is not None and self.steps < 1:
+            raise UsageError(f"--steps is {self.steps}; give 1 or more, or leave it out")
+        if self.duration is not None and not self.duration > 0:
+            raise UsageError(f"--duration is {self.duration:g}; give a time above zero, like 10m")
+        if not 0 <= self.threshold < math.inf:
+            raise UsageError(f"--threshold is {self.threshold:g}; give bytes a step, like 1KiB")
+        if self.framework is not None and self.framework not in FRAMEWORKS:
+            raise UsageError(f"--framework is {self.framework!r}; give {', '.join(FRAMEWORKS)}")

@@ -1,0 +1,113 @@
+"""Turns a target and options into a command and an environment, or says why it cannot."""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from leakrepro.errors import UsageError
+from leakrepro.launch.detection import detect_framework
+from leakrepro.launch.frameworks import FRAMEWORKS, Framework
+from leakrepro.launch.interpreter import Interpreter, question
+from leakrepro.launch.options import Options, Target
+
+
+@dataclass(frozen=True)
+class Plan:
+    target: Target
+    options: Options
+    framework: Framework
+    command: list[str]
+    variables: dict[str, str]
+    step_at: tuple[str, int] | None
+
+
+def make_plan(target: Target, options: Options) -> Plan:
+    if sys.platform != "linux":
+        raise UsageError("leakrepro reads Linux's memory counters; run it on Linux, or in WSL 2")
+    interpreter = _question(options.python or sys.executable, target)
+    framework = _framework(target, options, interpreter)
+    if framework.has_launcher and framework.name not in interpreter.packages:
+        other = None if options.python else framework.other_interpreter()
+        interpreter = _question(str(other), target) if other else interpreter
+        if framework.name not in interpreter.packages:
+            raise UsageError(
+                f"{target.name} needs {framework.name}, which {interpreter.executable} lacks; "
+                + framework.install_hint
+            )
+    source = _checked_source(target, interpreter)
+    if options.nproc > 1 and not framework.has_launcher:
+        raise UsageError(
+            f"--nproc {options.nproc} needs a launcher, and {target.name} runs without a "
+            "framework; give --framework torch or oneflow, or leave out --nproc"
+        )
+
+    what = ["-m", target.module] if target.module else [_as_argument(source)]
+    if framework.has_launcher:
+        # Else its parser rejects a script's argument that abbreviates two of its own flags.
+        what.insert(-1, "--")
+    return Plan(
+        target=target,
+        options=options,
+        framework=framework,
+        command=[interpreter.executable, *framework.launcher(options.nproc), *what, *target.args],
+        variables=framework.variables(os.environ, interpreter.search_path),
+        step_at=_step_line(options.step_at, source) if options.step_at is not None else None,
+    )
+
+
+def _question(python: str, target: Target) -> Interpreter:
+    launchers = [name for name, framework in FRAMEWORKS.items() if framework.has_launcher]
+    return question(python, launchers, target.script, target.module)
+
+
+def _framework(target: Target, options: Options, interpreter: Interpreter) -> Framework:
+    if options.framework:
+        return FRAMEWORKS[options.framework]
+    source = (interpreter.source or _checked_source(target, interpreter)).absolute()
+    if target.module:
+        depth = target.module.count(".") + (source.stem == "__main__")
+        home = source.parents[min(depth, len(source.parents) - 1)]
+    else:
+        home = source.resolve().parent
+    # What is neither installed nor standard came from PYTHONPATH or an editable install.
+    own = [path for path in interpreter.search_path if not _is_library_folder(path)]
+    return detect_framework(source, [home, Path.cwd(), *own])
+
+
+def _is_library_folder(path: Path) -> bool:
+    return path.name in ("site-packages", "dist-packages") or (path / "os.py").exists()
+
+
+def _checked_source(target: Target, interpreter: Interpreter) -> Path:
+    if interpreter.source is None:
+        raise UsageError(
+            f"{interpreter.executable} finds no module {target.module!r} to run; run from the "
+            "folder that holds it, or give --python the environment that has it"
+        )
+    if interpreter.syntax_error:
+        line, message = interpreter.syntax_error
+        place = f"{interpreter.source}:{line}" if line else str(interpreter.source)
+        version = ".".join(map(str, interpreter.version[:2]))
+        raise UsageError(f"{place}: syntax error for Python {version} ({message}); mend that line")
+    return interpreter.source
+
+
+def _as_argument(script: Path) -> str:
+    return f"./{script}" if str(script).startswith("-") else str(script)
+
+
+def _step_line(text: str, source: Path) -> tuple[str, int]:
+    name, _, number = text.rpartition(":")
+    if not name or not number.isdecimal():
+        raise UsageError(f"--step-at is {text!r}; give FILE:LINE, like train.py:42")
+    path = next((p for p in (Path(name), source.parent / name) if p.is_file()), None)
+    if path is None:
+        raise UsageError(f"--step-at: there is no file {name}; give its path from this folder")
+    lines = path.read_bytes().splitlines()
+    line = int(number)
+    if not 1 <= line <= len(lines) or lines[line - 1].strip()[:1] in (b"", b"#"):
+        raise UsageError(f"--step-at: {text} has no code; give a line that runs once a step")
+    return str(path.resolve()), line

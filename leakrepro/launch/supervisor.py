@@ -1,0 +1,104 @@
+"""Runs a plan into a run folder."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from leakrepro.launch.job import Job
+from leakrepro.launch.plan import Plan
+from leakrepro.probe.journal import Journal, new_path
+from leakrepro.probe.settings import Settings
+from leakrepro.record.folder import NODE_FOLDER, launcher_log
+from leakrepro.record.live import LiveRanks
+from leakrepro.sampler.sampler import Sampler
+
+POLL_SECONDS = 0.025
+# Inherited from an outer job, these would make the launcher pass for a rank.
+_RANK_VARIABLES = ("RANK", "LOCAL_RANK")
+
+Observer = Callable[[Path, LiveRanks], None]
+
+
+def supervise(plan: Plan, folder: Path, observer: Observer | None = None) -> None:
+    node = os.urandom(4).hex()
+    options = plan.options
+    settings = Settings(str(folder), node, plan.framework.has_launcher, plan.step_at, options.steps)
+    environment = settings.environment({**os.environ, **plan.variables})
+    if plan.framework.has_launcher:
+        environment = {k: v for k, v in environment.items() if k not in _RANK_VARIABLES}
+
+    with ExitStack() as cleanup:
+        interrupted = cleanup.enter_context(_catching_interrupts())
+        journal = _open_journal(plan, folder, node)
+        cleanup.callback(journal.close)
+        job = Job(plan.command, environment, launcher_log(folder))
+        cleanup.callback(job.end)
+        sampler = Sampler(folder, node, job.keeper_pid)
+        cleanup.callback(sampler.close)
+
+        ranks = LiveRanks(folder, options.nproc)
+        started = time.monotonic()
+        while True:
+            code = job.wait(POLL_SECONDS)
+            ranks.refresh()
+            sampler.sample(ranks.pids)
+            if observer:
+                observer(folder, ranks)
+            now = time.monotonic()
+            if code is not None:
+                journal.event("exit", code=code, time=now)
+                return
+            reason = "interrupt" if interrupted.is_set() else _limit(plan, ranks, now - started)
+            if reason:
+                journal.event("stop", reason=reason, time=now)
+                return
+
+
+def _limit(plan: Plan, ranks: LiveRanks, elapsed: float) -> str | None:
+    options = plan.options
+    if options.duration is not None and elapsed >= options.duration:
+        return "duration"
+    if options.steps is not None and len(ranks.tracks) == options.nproc:
+        counts = [ranks.steps(rank) for rank in ranks.tracks]
+        # A rank may step less often than the others, or never, as a parameter server does.
+        if min(counts) >= options.steps or max(counts) >= 2 * options.steps:
+            return "steps"
+    return None
+
+
+def _open_journal(plan: Plan, folder: Path, node: str) -> Journal:
+    options = plan.options
+    return Journal(
+        new_path(str(folder / NODE_FOLDER), "node"),
+        node=node,
+        time=time.monotonic(),
+        date=time.strftime("%Y-%m-%dT%H:%M:%S%z"),
+        target=plan.target.name,
+        framework=plan.framework.name,
+        nproc=options.nproc,
+        threshold=options.threshold,
+        steps=options.steps,
+        step_at=options.step_at,
+        variables=plan.variables,
+    )
+
+
+@contextmanager
+def _catching_interrupts() -> Iterator[threading.Event]:
+    """Ctrl-C, a scheduler's SIGTERM and a lost terminal all end in the verdict so far."""
+    interrupted = threading.Event()
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                previous = signal.getsignal(number)
+                under_nohup = number == signal.SIGHUP and previous == signal.SIG_IGN
+                if previous is not None and not under_nohup:
+                    signal.signal(number, lambda *_: interrupted.set())
+                    restore.callback(signal.signal, number, previous)
+        yield interrupted

@@ -1,0 +1,53 @@
+"""What the adapters share: calling the probe around a framework's functions."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+from ..process import ProcessProbe
+
+
+def call_before(owner: object, name: str, callback: Callable[[], None]) -> None:
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        callback()
+        return original(*args, **kwargs)
+
+    setattr(owner, name, call)
+
+
+def call_after(owner: object, name: str, callback: Callable[[], None]) -> None:
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        callback()
+        return result
+
+    setattr(owner, name, call)
+
+
+def watch_model_and_loader(probe: ProcessProbe, framework: Any, opaque: list[str]) -> None:
+    """OneFlow's modules and loaders follow torch's layout.
+
+    `opaque` lists the framework's files and folders below which no main loop is looked for.
+    """
+    probe.note("framework", name=framework.__name__, version=str(framework.__version__))
+    if probe.steps:
+        home = os.path.dirname(framework.__file__)
+        model_call = framework.nn.Module.__call__.__code__
+        probe.steps.watcher.watch_model_calls(model_call)
+        probe.steps.watcher.opaque_paths += (
+            model_call.co_filename,
+            *(os.path.join(home, path) for path in opaque),
+        )
+    data = framework.utils.data
+    call_after(data.dataloader._BaseDataLoaderIter, "__next__", probe.batch_loaded)
+    call_before(data._utils.fetch._MapDatasetFetcher, "fetch", probe.fetch_began)
+    call_before(data._utils.fetch._IterableDatasetFetcher, "fetch", probe.fetch_began)

@@ -1,0 +1,104 @@
+"""PyTorch: optimizer steps, the CUDA allocator's counters and the flight recorder."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+from ..process import ProcessProbe
+from ..safety import guarded
+from .hooks import call_before, watch_model_and_loader
+
+FLIGHT_RECORDER_VARIABLES = ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE")
+_DEFAULT_FLIGHT_RECORDER_ENTRIES = 2000
+_CUDA_COUNTERS = {
+    "allocated": "allocated_bytes.all.current",
+    "reserved": "reserved_bytes.all.current",
+    "peak": "allocated_bytes.all.peak",
+}
+_SAMPLES_BETWEEN_DEVICE_SCANS = 16
+
+
+def attach(probe: ProcessProbe, torch: Any) -> None:
+    probe.add_gauge(CudaGauge(probe, torch).read)
+    opaque = ["_dynamo", "_inductor", "autograd", "fx", "jit", "optim", "utils/data"]
+    watch_model_and_loader(probe, torch, opaque)
+    _count_optimizer_steps(probe, torch)
+    if probe.steps and torch.distributed.is_available():
+        probe.add_gauge(FlightRecorderGauge(torch).read)
+        call_before(torch.distributed, "destroy_process_group", probe.endings.teardown_began)
+
+
+def _count_optimizer_steps(probe: ProcessProbe, torch: Any) -> None:
+    is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", bool)
+
+    def after_step(optimizer: object, _args: object, _kwargs: object) -> None:
+        if not is_compiling():  # else the compiler would trace the probe into the user's graph
+            probe.optimizer_stepped(optimizer)
+
+    sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(after_step)
+
+
+class CudaGauge:
+    """Uses only calls that cannot initialise CUDA, and always names the device."""
+
+    def __init__(self, probe: ProcessProbe, torch: Any) -> None:
+        self._probe = probe
+        self._torch = torch
+        self._in_use: list[int] = []
+        self._samples = 0
+
+    @guarded("reading the CUDA allocator")
+    def read(self) -> dict[str, int]:
+        cuda = self._torch.cuda
+        if not cuda.is_initialized():
+            return {}
+        self._samples += 1
+        scan = not self._in_use or self._samples % _SAMPLES_BETWEEN_DEVICE_SCANS == 0
+        values = {}
+        for index in range(cuda.device_count()) if scan else self._in_use:
+            statistics = cuda.memory_stats(index)
+            if index not in self._in_use:
+                if not any(statistics.get(key) for key in _CUDA_COUNTERS.values()):
+                    continue
+                self._in_use.append(index)
+                self._describe(index)
+            for name, key in _CUDA_COUNTERS.items():
+                if key in statistics:
+                    values[f"cuda{index}.{name}"] = int(statistics[key])
+        return values
+
+    @guarded("naming a CUDA device")
+    def _describe(self, index: int) -> None:
+        properties = self._torch.cuda.get_device_properties(index)
+        uuid = getattr(properties, "uuid", None)
+        self._probe.note(
+            "device",
+            index=index,
+            # NVML writes the same UUID with this prefix.
+            uuid="GPU-" + str(uuid).removeprefix("GPU-") if uuid else None,
+            name=properties.name,
+            total=properties.total_memory,
+        )
+
+
+class FlightRecorderGauge:
+    """How many entries the ring buffer of collectives holds: it grows until it is full."""
+
+    def __init__(self, torch: Any) -> None:
+        self._distributed = torch.distributed
+
+    @guarded("reading the flight recorder")
+    def read(self) -> dict[str, int]:
+        given = [os.environ[name] for name in FLIGHT_RECORDER_VARIABLES if name in os.environ]
+        size = int(given[0]) if given else _DEFAULT_FLIGHT_RECORDER_ENTRIES
+        if not size or not self._distributed.is_initialized():
+            return {}
+        collectives = 0
+        for group in list(self._distributed.distributed_c10d._world.pg_map):
+            try:
+                collectives += group._get_sequence_number_for_group()
+            except RuntimeError:  # a backend that does not number its collectives
+                continue
+        return {"flight_records": min(collectives, size)}

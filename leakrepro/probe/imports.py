@@ -1,0 +1,59 @@
+"""Acts on the program's imports: the probe itself never imports a framework."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+
+class AfterImport:
+    """A finder that calls back once a named module has been imported."""
+
+    def __init__(self, callbacks: dict[str, Callable[[ModuleType], None]]) -> None:
+        self._callbacks = callbacks
+
+    def install(self) -> None:
+        for name in [name for name in self._callbacks if name in sys.modules]:
+            self._callbacks.pop(name)(sys.modules[name])
+        sys.meta_path.insert(0, self)
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in self._callbacks:
+            return None
+        others = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
+        spec = next(filter(None, (f.find_spec(name, path, target) for f in others)), None)
+        if spec is None or not hasattr(spec.loader, "__dict__") or spec.loader is None:
+            return spec
+        loader = spec.loader
+        execute = loader.exec_module
+
+        def execute_and_call_back(module: ModuleType) -> None:
+            vars(loader).pop("exec_module", None)
+            execute(module)
+            if module.__name__ in self._callbacks:
+                self._callbacks.pop(module.__name__)(module)
+
+        loader.exec_module = execute_and_call_back  # type: ignore[method-assign]
+        return spec
+
+
+class StandInPackage:
+    """The last finder asked: supplies `leakrepro.step` where leakrepro is not installed."""
+
+    def __init__(self, step: Callable[[], None]) -> None:
+        self._step = step
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name == "leakrepro" else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["step"] = self._step

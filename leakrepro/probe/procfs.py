@@ -1,0 +1,76 @@
+"""A process's counters, from /proc. One that cannot be read is left out, never given as zero."""
+
+from __future__ import annotations
+
+import os
+import re
+
+_STATUS = {
+    b"VmSize": "mapped",
+    b"VmHWM": "peak_rss",
+    b"RssAnon": "anon",
+    b"RssFile": "file",
+    b"RssShmem": "shm",
+    b"VmData": "data",
+    b"VmSwap": "swap",
+    b"Threads": "threads",
+}
+_STATUS_LINE = re.compile(rb"\n(" + b"|".join(_STATUS) + rb"):\s+(\d+)")
+_SIZE_LINE = re.compile(rb"^(\w+):\s+(\d+) kB", re.MULTILINE)
+
+
+def read(path: str) -> bytes:
+    """The content of a small kernel file; empty if it is gone or forbidden."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            return os.read(descriptor, 16384)
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return b""
+
+
+def sizes(path: str) -> dict[str, int]:
+    """The "Name: N kB" lines of a file, in bytes."""
+    return {name.decode(): int(kib) * 1024 for name, kib in _SIZE_LINE.findall(read(path))}
+
+
+def status(pid: int | str = "self") -> dict[str, int]:
+    """The counters that cost microseconds. Empty for a process that has ended."""
+    values = {
+        _STATUS[name]: int(number) * (1 if name == b"Threads" else 1024)
+        for name, number in _STATUS_LINE.findall(read(f"/proc/{pid}/status"))
+    }
+    if "mapped" not in values:
+        return {}
+    try:
+        # Linux 6.2 and later give the count as the folder's size.
+        folder = f"/proc/{pid}/fd"
+        values["fds"] = os.stat(folder).st_size or len(os.listdir(folder))
+    except OSError:
+        pass
+    return values
+
+
+def sharing(pid: int) -> dict[str, int]:
+    """The counters that tell shared pages from private ones. The kernel walks every page."""
+    found = sizes(f"/proc/{pid}/smaps_rollup")
+    if "Pss" not in found:
+        return {}
+    return {
+        "pss": found["Pss"],
+        "uss": found["Private_Clean"] + found["Private_Dirty"],
+        "private_dirty": found["Private_Dirty"],
+        "shared_dirty": found["Shared_Dirty"],
+    }
+
+
+def is_running(pid: int) -> bool:
+    try:
+        with open(f"/proc/{pid}/statm", "rb", buffering=0) as statm:
+            return not statm.read(2).startswith(b"0")  # a zombie has no memory
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+    except OSError:  # such as no free descriptor, which says nothing about that process
+        return True

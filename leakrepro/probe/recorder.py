@@ -1,0 +1,111 @@
+"""Takes a process's samples: at step boundaries if there are any, else by time."""
+
+from __future__ import annotations
+
+import gc
+import resource
+import sys
+import threading
+from collections.abc import Callable
+from time import monotonic
+
+from . import procfs
+from .journal import TIMER, Journal
+from .safety import guarded
+from .steps.clock import Clock
+
+Gauge = Callable[[], "dict[str, int] | None"]
+
+# Sampling may take this share of a clock's time, after a credit that lets a short loop be seen.
+TIME_SHARE = 0.01
+COUNTED_CREDIT_SECONDS = 0.2
+RIVAL_CREDIT_SECONDS = 0.01
+# Every step is sampled up to here, every second step up to twice as far, and so on.
+DENSE_STEPS = 128
+LONGEST_GAP_SECONDS = 1.0
+
+
+def _interpreter() -> dict[str, int]:
+    return {
+        "modules": len(sys.modules),
+        "gc_enabled": int(gc.isenabled()),
+        "fd_limit": resource.getrlimit(resource.RLIMIT_NOFILE)[0],
+    }
+
+
+class Recorder:
+    def __init__(self, journal: Journal, gauges: list[Gauge], last_step: int | None) -> None:
+        self.journal = journal
+        self.gauges = [procfs.status, _interpreter, *gauges]
+        self.counted: Clock | None = None
+        self.last_step = last_step
+        self._clocks = 0
+        self._busy = threading.Lock()
+        self._started = self._last_sample = monotonic()
+        self._timer_due = 0.0
+
+    def count(self, clock: Clock) -> None:
+        """Make this clock the one whose steps the report counts."""
+        if clock is not self.counted:
+            self.counted = clock
+            clock.due_step = 0
+            self.journal.event("counting", clock=self._introduce(clock))
+
+    def tick(self, clock: Clock) -> None:
+        """Called at every step of a clock, after its count has gone up."""
+        if clock.steps >= clock.due_step or monotonic() >= clock.due_time:
+            self._sample_step(clock)
+
+    def idle(self) -> None:
+        """Called now and then from the background thread."""
+        now = monotonic()
+        age = now - self._started
+        quiet = LONGEST_GAP_SECONDS if self.counted else min(age / 200, LONGEST_GAP_SECONDS)
+        if now >= self._timer_due and now - self._last_sample >= quiet:
+            self._sample(TIMER, self.steps)
+            self._timer_due = now + (monotonic() - now) / TIME_SHARE
+
+    @property
+    def steps(self) -> int:
+        return self.counted.steps if self.counted else 0
+
+    def read(self) -> dict[str, int]:
+        values: dict[str, int] = {}
+        for gauge in self.gauges:
+            values.update(gauge() or {})
+        return values
+
+    @guarded("sampling")
+    def _sample_step(self, clock: Clock) -> None:
+        start = monotonic()
+        clock.first_sample_time = clock.first_sample_time or start
+        age = start - clock.first_sample_time
+        clock.due_step = clock.steps + 1 + clock.steps // DENSE_STEPS
+        if self.last_step and clock.steps < self.last_step:
+            clock.due_step = min(clock.due_step, self.last_step)
+
+        credit = COUNTED_CREDIT_SECONDS if clock is self.counted else RIVAL_CREDIT_SECONDS
+        if clock.sampling_seconds > credit + TIME_SHARE * age and clock.steps != self.last_step:
+            clock.due_time = start + (clock.sampling_seconds - credit) / TIME_SHARE - age
+            return
+        clock.due_time = start + LONGEST_GAP_SECONDS  # stands if the sample fails
+        self._sample(self._introduce(clock), clock.steps)
+        cost = monotonic() - start
+        clock.sampling_seconds += cost
+        clock.due_time = start + min(max(2 * cost / TIME_SHARE, age / 500), LONGEST_GAP_SECONDS)
+
+    def _sample(self, clock_id: int, step: int) -> None:
+        # Never wait: the holder may be this very thread, interrupted by a signal handler.
+        if self._busy.acquire(blocking=False):
+            try:
+                self._last_sample = monotonic()
+                self.journal.sample(clock_id, step, self._last_sample, self.read())
+            finally:
+                self._busy.release()
+
+    def _introduce(self, clock: Clock) -> int:
+        if clock.id is None:
+            self._clocks += 1
+            clock.id = self._clocks
+            self.journal.event("clock", id=clock.id, source=clock.source, where=clock.where)
+        return clock.id

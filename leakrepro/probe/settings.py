@@ -1,0 +1,44 @@
+"""What the supervisor tells the probe, through the environment."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+SETTINGS_VARIABLE = "LEAKREPRO_PROBE"
+# "RANK:PID", set by a rank so that the processes it spawns know whose workers they are.
+OWNER_VARIABLE = "LEAKREPRO_PROBE_OWNER"
+# Set by the keeper, whose child is the launcher, or the only rank if there is no launcher.
+KEEPER_VARIABLE = "LEAKREPRO_PROBE_KEEPER"
+
+PROBE_FOLDER = "probe"
+LOG_FOLDER = "logs"
+
+
+class Settings(NamedTuple):
+    folder: str
+    node: str
+    has_launcher: bool = False
+    step_at: tuple[str, int] | None = None
+    last_step: int | None = None
+
+    def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
+        """The inherited environment, plus what brings the probe into every Python process."""
+        boot = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
+        environment = {name: value for name, value in inherited.items() if name != OWNER_VARIABLE}
+        environment["PYTHONPATH"] = os.pathsep.join(
+            filter(None, [boot, inherited.get("PYTHONPATH")])
+        )
+        environment[SETTINGS_VARIABLE] = json.dumps(self._asdict())
+        return environment
+
+
+def from_environment() -> Settings | None:
+    text = os.environ.get(SETTINGS_VARIABLE)
+    return Settings(**json.loads(text)) if text else None
+
+
+def rank_log(folder: str, rank: int) -> str:
+    return os.path.join(folder, LOG_FOLDER, f"rank-{rank}.log")

@@ -1,0 +1,16 @@
+"""Something that repeats in the program, and could be what the report counts as a step."""
+
+from __future__ import annotations
+
+
+class Clock:
+    def __init__(self, source: str, where: str | None = None) -> None:
+        self.source = source
+        self.where = where
+        self.steps = 0
+        # The rest is the recorder's schedule for this clock.
+        self.id: int | None = None
+        self.due_step = 0
+        self.due_time = 0.0
+        self.first_sample_time = 0.0
+        self.sampling_seconds = 0.0

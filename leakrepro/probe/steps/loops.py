@@ -1,0 +1,84 @@
+"""The loops of the user's code, and which of them is the main one."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from .clock import Clock
+
+# Fewer turns than this are set-up, if any other loop has as many.
+SUBSTANTIAL_TURNS = 20
+# An outer loop with this many turns is the main loop, unless each is a whole epoch of inner turns.
+MANY_OUTER_TURNS = 40
+EPOCH_TURNS = 64
+# A turn this short is arithmetic, not a step of training or inference.
+HOT_TURN_SECONDS = 20e-6
+
+
+class Loop(Clock):
+    def __init__(self, source: str, where: str | None = None, lines: range = range(0)) -> None:
+        super().__init__(source, where)
+        self.lines = lines
+        self.parent: Loop | None = None
+        self.calls_model = False
+        self.retired = False
+        self.first_turn = 0.0
+        self.last_turn = 0.0
+        self.busy_seconds = 0.0
+        self.review_at = 1
+        self._parent_steps = 0
+
+    def turn(self, now: float) -> None:
+        parent_steps = self.parent.steps if self.parent else 0
+        if not self.steps:
+            self.first_turn = now
+        elif parent_steps == self._parent_steps:
+            gap = now - self.last_turn
+            # A far longer gap than usual means that the loop was left and entered again.
+            if self.steps < 5 or gap < 100 * self.busy_seconds / self.steps:
+                self.busy_seconds += gap
+        self._parent_steps = parent_steps
+        self.last_turn = now
+        self.steps += 1
+
+    @property
+    def is_hot(self) -> bool:
+        return self.busy_seconds < HOT_TURN_SECONDS * self.steps
+
+    def is_inside(self, other: Clock | None) -> bool:
+        outer = self.parent
+        while outer is not None and outer is not other:
+            outer = outer.parent
+        return outer is not None
+
+
+def main_loop(loops: Collection[Loop]) -> Loop:
+    candidates = [_working_level(loop, loops) for loop in loops if loop.parent is None]
+    candidates = [loop for loop in candidates if loop.steps >= SUBSTANTIAL_TURNS] or candidates
+    with_model = [loop for loop in candidates if loop.calls_model]
+    if with_model:
+        return max(with_model, key=lambda loop: loop.busy_seconds)
+    # Loading comes before the work, and may take longer; a summary comes after, and is brief.
+    enough = min(max(loop.busy_seconds for loop in candidates) / 10, 1.0)
+    lasting = [loop for loop in candidates if loop.busy_seconds >= enough]
+    return max(lasting, key=lambda loop: loop.first_turn)
+
+
+def _working_level(outer: Loop, loops: Collection[Loop]) -> Loop:
+    """Go inwards from a loop over epochs to the loop over batches."""
+    inner = [loop for loop in loops if loop.parent is outer and _does_the_work(loop, outer)]
+    if not inner:
+        return outer
+    return _working_level(max(inner, key=lambda loop: loop.busy_seconds), loops)
+
+
+def _does_the_work(inner: Loop, outer: Loop) -> bool:
+    turns_each = inner.steps / outer.steps
+    if turns_each < (2 if outer.steps < MANY_OUTER_TURNS else EPOCH_TURNS):
+        return False
+    if outer.calls_model:
+        return inner.calls_model
+    if inner.is_hot and outer.steps >= SUBSTANTIAL_TURNS:
+        return False
+    elapsed = max(inner.last_turn, outer.last_turn) - outer.first_turn
+    return inner.busy_seconds >= elapsed / 3

@@ -1,0 +1,65 @@
+"""Watches loops through sys.monitoring (Python 3.12 and later), which costs only at the marks."""
+
+from __future__ import annotations
+
+import sys
+from threading import get_ident
+from types import CodeType
+from typing import Any
+
+from ..safety import guarded
+from .contest import Contest
+from .marks import ANY_OFFSET
+
+# The ids that Python sets aside for no debugger, coverage tool, profiler or optimizer.
+_FREE_TOOL_IDS = (4, 3)
+
+
+class MonitoringWatcher:
+    def __init__(self, contest: Contest) -> None:
+        self.opaque_paths: tuple[str, ...] = ()
+        self._contest = contest
+        self._api: Any = vars(sys)["monitoring"]
+        self._tool = next(tool for tool in _FREE_TOOL_IDS if self._api.get_tool(tool) is None)
+        self._thread = get_ident()
+        self._model_call: CodeType | None = None
+        self._stopped = False
+
+    def start(self) -> None:
+        events = self._api.events
+        self._api.use_tool_id(self._tool, "leakrepro")
+        self._api.register_callback(self._tool, events.PY_START, self._on_start)
+        self._api.register_callback(self._tool, events.LINE, self._on_line)
+        self._api.set_events(self._tool, events.PY_START)
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._api.set_events(self._tool, 0)
+
+    def watch_model_calls(self, code: CodeType) -> None:
+        self._model_call = code
+
+    def idle(self) -> None:
+        """Unlike tracing, monitoring never loses its place."""
+
+    def _on_start(self, code: CodeType, _offset: int) -> object:
+        if code is not self._model_call:
+            self._instrument(code)
+            return self._api.DISABLE
+        if self._contest.awaits_model_call and get_ident() == self._thread:
+            self._contest.model_called(sys._getframe(1))
+        return None
+
+    @guarded("watching loops")
+    def _instrument(self, code: CodeType) -> None:
+        if self._contest.marks(code):
+            self._api.set_local_events(self._tool, code, self._api.events.LINE)
+
+    def _on_line(self, code: CodeType, line: int) -> object:
+        mark = self._contest.marks(code).get(line)
+        if mark is None or mark.loop.retired or self._stopped:
+            return self._api.DISABLE
+        frame = sys._getframe(1)
+        if mark.offset in (ANY_OFFSET, frame.f_lasti) and get_ident() == self._thread:
+            self._contest.turn(mark.loop, frame)
+        return None

@@ -1,0 +1,189 @@
+"""Watches loops through sys.settrace (Python 3.9 to 3.11), without its usual cost.
+
+A trace function slows every frame of its thread. So tracing is switched off on entering any call
+that is known to hold no loop of interest, and a token left in that call's frame switches it on
+again when the frame is freed. Library code then runs at full speed.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+from threading import get_ident
+from types import CodeType, FrameType
+from typing import Any
+
+from ..safety import guarded
+from ..user_code import PROBE_HOME
+from .contest import MAX_FUNCTIONS, YOUNG_TURNS, Contest
+from .main_thread import MainThreadCall
+from .marks import ANY_OFFSET, LineMark
+
+# A library function is followed this often, to see whether it calls back into the user's loops.
+LIBRARY_VISITS = 3
+# Generator, coroutine, async generator: such a frame outlives the call, and cannot hold a token.
+_RESUMABLE = 0x20 | 0x80 | 0x200
+_IMPORT_MACHINERY = "<frozen importlib"
+
+
+class TracingWatcher:
+    def __init__(self, contest: Contest) -> None:
+        self.opaque_paths: tuple[str, ...] = ()
+        self._contest = contest
+        self._thread = get_ident()
+        self._model_call: CodeType | None = None
+        self._stopped = False
+        self._visits: dict[int, int] = {}
+        self._leads_to_marks: set[int] = set()
+        # Functions whose frames were kept, by a traceback say, so that their tokens never fired.
+        self._outliving: set[int] = set()
+        self._skipped = 0
+        self._awake = True
+        self._steps_when_idle = -1
+        self._wake = MainThreadCall(self._resume)
+        self._trace_call = self._on_call
+        self._trace_line = self._on_line
+        self._trace_exception = self._on_exception
+
+        class Token:
+            # No Python code runs here, where a signal handler's exception would be swallowed.
+            __del__ = staticmethod(functools.partial(sys.settrace, self._trace_call))
+
+            def __call__(self, *_: object) -> None:
+                pass
+
+        self._token = Token
+
+    def start(self) -> None:
+        if sys.gettrace() is None:  # else a debugger or a coverage tool came first
+            sys.settrace(self._trace_call)
+        else:
+            self._stopped = True
+
+    def stop(self) -> None:
+        self._stopped = True
+        del self._token.__del__
+        if sys.gettrace() is self._trace_call:
+            sys.settrace(None)
+
+    def watch_model_calls(self, code: CodeType) -> None:
+        self._model_call = code
+
+    def idle(self) -> None:
+        """From the background thread: wake the tracing if it sleeps through a loop."""
+        steps = self._contest.leader.steps if self._contest.leader else 0
+        if not self._stopped and steps == self._steps_when_idle and self._is_missing_turns():
+            self._wake.request()
+        self._steps_when_idle = steps
+
+    def _on_call(self, frame: FrameType, _event: str, _arg: object) -> Any:
+        if self._stopped or get_ident() != self._thread:
+            sys.settrace(None)
+            return None
+        self._awake = True
+        return self._enter(frame)
+
+    @guarded("watching loops")
+    def _enter(self, frame: FrameType) -> Any:
+        code = frame.f_code
+        if code is self._model_call and self._contest.awaits_model_call:
+            self._contest.model_called(frame)
+        if self._has_live_marks(code):
+            self._remember_callers(frame)
+            return self._trace_line
+        frame.f_trace_lines = False
+        if code.co_flags & _RESUMABLE or self._is_worth_following(code):
+            return self._trace_exception
+        self._skipped = id(code)
+        self._sleep()
+        return self._token()
+
+    def _on_line(self, frame: FrameType, event: str, _arg: object) -> None:
+        self._awake = True
+        if event != "line":
+            return
+        mark = self._contest.marks(frame.f_code).get(frame.f_lineno)
+        if mark is None or mark.offset not in (ANY_OFFSET, frame.f_lasti) or self._stopped:
+            return
+        if not mark.loop.retired:
+            self._contest.turn(mark.loop, frame)
+        elif not mark.loop.is_inside(self._contest.leader):
+            self._skipped = 0
+            self._sleep()  # until idle() finds that the program has left this loop
+
+    def _on_exception(self, frame: FrameType, event: str, _arg: object) -> None:
+        if event == "exception" and self._contest.finder.covers(frame.f_code.co_filename):
+            self._outliving.add(id(frame.f_code))
+
+    def _sleep(self) -> None:
+        self._awake = False
+        sys.settrace(None)
+
+    def _has_live_marks(self, code: CodeType) -> bool:
+        """Loops inside a settled main loop are not worth the cost of counting."""
+        contest = self._contest
+        return any(
+            not mark.loop.retired
+            and not (contest.is_settled and mark.loop.is_inside(contest.leader))
+            for mark in contest.marks(code).values()
+        )
+
+    def _is_worth_following(self, code: CodeType) -> bool:
+        key, filename, finder = id(code), code.co_filename, self._contest.finder
+        if key in self._outliving:
+            return True
+        if filename.startswith((_IMPORT_MACHINERY, PROBE_HOME)):
+            return False
+        if isinstance(finder, LineMark):
+            # The line that was asked for can lie anywhere, and on more than one route.
+            return not self._contest.is_settled or key in self._leads_to_marks
+        if filename.startswith(self.opaque_paths):
+            return False
+        if key in self._leads_to_marks:
+            return True
+        visits = self._visits.get(key, 0)
+        limit = YOUNG_TURNS if finder.covers(filename) else LIBRARY_VISITS
+        if visits >= limit or len(self._visits) >= MAX_FUNCTIONS:
+            return False
+        self._visits[key] = visits + 1
+        return True
+
+    def _remember_callers(self, frame: FrameType) -> None:
+        caller = frame.f_back
+        while caller is not None and len(self._leads_to_marks) < MAX_FUNCTIONS:
+            self._leads_to_marks.add(id(caller.f_code))
+            caller = caller.f_back
+
+    def _is_missing_turns(self) -> bool:
+        if self._awake:
+            return False
+        frame = sys._current_frames().get(self._thread)
+        if any(loop.retired for loop in self._contest.open_loops(frame)):
+            return False
+        unwatched = False
+        while frame is not None:
+            if type(frame.f_trace) is self._token:
+                return unwatched and not self._contest.is_settled
+            if frame.f_code.co_filename.startswith(self.opaque_paths):
+                unwatched = False
+            elif frame.f_trace is None and self._has_live_marks(frame.f_code):
+                unwatched = True
+            frame = frame.f_back
+        return True
+
+    @guarded("watching loops")
+    def _resume(self) -> None:
+        if self._stopped or sys.gettrace() is not None:
+            return
+        frame: FrameType | None = sys._getframe()
+        in_skipped_call = False
+        while frame is not None:
+            in_skipped_call = in_skipped_call or type(frame.f_trace) is self._token
+            if frame.f_trace is None and self._has_live_marks(frame.f_code):
+                self._remember_callers(frame)
+                frame.f_trace = self._trace_line
+            frame = frame.f_back
+        if not in_skipped_call:
+            self._outliving.add(self._skipped)
+        self._awake = True
+        sys.settrace(self._trace_call)

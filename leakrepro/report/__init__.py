@@ -1,0 +1,1 @@
+"""Shows a report, or a run in progress, to a person."""

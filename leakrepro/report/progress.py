@@ -1,0 +1,89 @@
+"""Shows a run as it goes: a live table in a terminal, plain lines elsewhere."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from time import monotonic
+
+import numpy as np
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from leakrepro import units
+from leakrepro.analysis.slope import fit_line
+from leakrepro.analysis.timeline import make_timeline
+from leakrepro.record.live import LiveRanks
+from leakrepro.record.track import Track
+from leakrepro.report.output import OutputFollower
+
+MAX_RANKS = 16
+_LIVE_SECONDS = 0.5
+_FIRST_LINE_SECONDS = 5.0
+_LONGEST_SILENCE_SECONDS = 60.0
+
+
+class Progress:
+    def __init__(self, console: Console, show_output: bool) -> None:
+        self._console = console
+        self._output = OutputFollower(console) if show_output else None
+        self._live = Live(console=console, auto_refresh=False, transient=True)
+        self._started = monotonic()
+        self._due = self._started + (0 if console.is_interactive else _FIRST_LINE_SECONDS)
+
+    def __call__(self, folder: Path, ranks: LiveRanks) -> None:
+        if self._output:
+            self._output.follow(folder)
+        now = monotonic()
+        if now < self._due:
+            return
+        elapsed = now - self._started
+        rows = [(str(rank), *_state(ranks, rank)) for rank in list(ranks.tracks)[:MAX_RANKS]]
+        if self._console.is_interactive:
+            self._due = now + _LIVE_SECONDS
+            self._live.start()
+            self._live.update(_table(rows, elapsed), refresh=True)
+            return
+        self._due = now + min(elapsed, _LONGEST_SILENCE_SECONDS)
+        for rank, step, memory, slope in rows:
+            line = f"[{elapsed:.0f} s] rank {rank}: step {step}, {memory}, slope {slope}"
+            self._console.print(Text(line), soft_wrap=True)
+
+    def close(self) -> None:
+        if self._output:
+            self._output.finish()
+        self._live.stop()
+
+
+def _table(rows: list[tuple[str, str, str, str]], elapsed: float) -> Table:
+    title = (
+        f"{'Running' if rows else 'Starting'}, {elapsed:.0f} s. Ctrl-C gives the verdict so far."
+    )
+    table = Table(box=None, title=title, title_justify="left", header_style="dim", min_width=56)
+    for heading in ("rank", "step", "memory", "current slope"):
+        table.add_column(heading)
+    for row in rows:
+        table.add_row(*row)
+    return table
+
+
+def _state(ranks: LiveRanks, rank: int) -> tuple[str, str, str]:
+    track = ranks.tracks[rank]
+    host = track.latest("anon")
+    memory = f"host {units.size(host)}" if host else "host -"
+    slope = _slope(track, ["heap", "python"] if "heap" in track.columns else ["anon"])
+    on_gpu = [name for name in track.columns if name.endswith(".allocated")]
+    if on_gpu:
+        memory += f", GPU {units.size(sum(track.latest(name) or 0 for name in on_gpu))}"
+        slope += f", GPU {_slope(track, on_gpu)}"
+    return f"{ranks.steps(rank):,}", memory, slope
+
+
+def _slope(track: Track, names: list[str]) -> str:
+    timeline = make_timeline(track, None, None)
+    if not timeline.is_long_enough:
+        return "-"
+    series = timeline.series(track, np.sum([track.column(name) for name in names], axis=0))
+    line = fit_line(series.since(series.at_share(0.5))) if len(series) else None
+    return f"{units.size(line.slope)}/{'step' if timeline.has_steps else 's'}" if line else "-"

@@ -1,0 +1,123 @@
+"""The sentences of a report, whatever it is shown in."""
+
+from __future__ import annotations
+
+from leakrepro import units
+from leakrepro.analysis.results import Failure, Finding, Note, Report
+
+_POOLS = {
+    "host": "host memory",
+    "gpu": "GPU memory",
+    "shm": "shared memory",
+    "fds": "the limit of descriptors",
+    "threads": "the limit of threads",
+}
+CAUSES = {
+    "fragmentation": "fragmentation: the allocator's free space grows, not what is in use",
+    "outside-malloc": "memory mapped directly, outside malloc and Python's heap",
+    "outside-allocator": "GPU memory outside torch's allocator, such as a library's own buffers",
+    "copy-on-access": "copy-on-access: forked workers copy each page of the parent that they touch",
+    "workers-pile-up": "worker processes are started again and again, and never end",
+}
+_STOPS = {"steps": "--steps", "duration": "--duration", "interrupt": "an interrupt"}
+
+
+def rate(finding: Finding) -> str:
+    if finding.per_step is None:
+        return f"{units.amount(finding.per_second, finding.resource)}/s"
+    return f"{units.amount(finding.per_step, finding.resource)}/step"
+
+
+def headline(report: Report) -> str:
+    if report.verdict == "leak":
+        return _leak_headline(report)
+    if report.verdict == "inconclusive":
+        return report.advice[0]
+    rows = [(rank, row) for rank in report.ranks for row in rank.series]
+    rank, row = max(rows, key=lambda pair: pair[1].smallest_visible)
+    unit = "step" if rank.steps else "s"
+    smallest = units.size(row.smallest_visible)
+    return f"no leak on any rank; this run would have shown one of {smallest}/{unit} or more"
+
+
+def _leak_headline(report: Report) -> str:
+    top = report.findings[0]
+    alike = [f for f in report.findings if (f.process, f.resource) == (top.process, top.resource)]
+    ranks = {finding.rank for finding in alike}
+    who = units.name_ranks(ranks)
+    if top.process == "worker":
+        text = f"the workers of {who} grow"
+    else:
+        text = f"{who} grow{'s' if len(ranks) == 1 else ''}"
+    text += f" {'up to ' if rate(alike[-1]) != rate(top) else ''}{rate(top)}"
+    if top.resource in ("gpu", "shm"):
+        text += f" of {_POOLS[top.resource]}"
+    if top.stair:
+        every = f"{units.number(top.stair.period)} {'steps' if top.per_step else 's'}"
+        text += f" ({units.amount(top.stair.size, top.resource)} every {every})"
+    leaking = {finding.rank for finding in report.findings}
+    others = [rank.rank for rank in report.ranks if rank.rank not in leaking and rank.series]
+    if others and not report.advice:
+        text += f"; {units.name_ranks(others)} {'does' if len(others) == 1 else 'do'} not leak"
+    return text
+
+
+def failure_line(failure: Failure) -> str:
+    return failure.message if failure.rank is None else f"rank {failure.rank}: {failure.message}"
+
+
+def forecasts(report: Report) -> list[str]:
+    """For each resource, when it first runs out."""
+    lines: dict[str, str] = {}
+    timed = [(finding, finding.runs_out) for finding in report.findings if finding.runs_out]
+    for finding, end in sorted(timed, key=lambda pair: pair[1].seconds_left):
+        counts = finding.resource in ("fds", "threads")
+        limit = units.number(end.limit) if counts else units.size(end.limit)
+        when = f"after {units.duration(end.seconds_left)} more"
+        if end.step is not None:
+            when = f"near step {units.round_figure(end.step):,}, {when}"
+        text = f"At this rate, {_POOLS[finding.resource]} ({limit}) runs out {when}."
+        lines.setdefault(finding.resource, text)
+    return list(lines.values())
+
+
+def counted_lines(report: Report) -> list[str]:
+    groups: dict[str | None, list[int]] = {}
+    for index, rank in enumerate(report.ranks):
+        groups.setdefault(rank.counted, []).append(index)
+    lines = []
+    for counted, indices in groups.items():
+        ranks = [report.ranks[index] for index in indices]
+        who = f"{units.name_ranks(rank.rank for rank in ranks)}: " if len(groups) > 1 else ""
+        if counted is None:
+            lines.append(f"{who}no steps were seen, so rates are by time")
+            continue
+        text = f"{who}{min(rank.steps or 0 for rank in ranks):,} {counted}"
+        if ranks[0].step_seconds:
+            text += f", {units.duration(ranks[0].step_seconds)} each"
+        lines.append(text)
+    if report.stopped_by:
+        lines.append(f"stopped by {_STOPS[report.stopped_by]}")
+    return lines
+
+
+def note_lines(notes: list[Note]) -> list[str]:
+    """Notes of one kind are said once: the first rank's in full, and the others by number."""
+    groups: dict[tuple[object, ...], list[Note]] = {}
+    for note in notes:
+        same = note.reason if note.rank is None or note.kind == "probe-fault" else None
+        groups.setdefault((note.kind, note.process, note.resource, same), []).append(note)
+    lines = []
+    for first, *rest in groups.values():
+        if first.rank is None:
+            lines.append(first.reason)
+            continue
+        where = [
+            f"rank {first.rank}",
+            "workers" if first.process == "worker" else "",
+            first.resource,
+        ]
+        line = f"{' '.join(filter(None, where))}: {first.reason}"
+        others = {note.rank for note in rest if note.rank is not None} - {first.rank}
+        lines.append(f"{line} (likewise {units.name_ranks(others)})" if others else line)
+    return lines

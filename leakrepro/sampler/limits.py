@@ -1,0 +1,107 @@
+"""How much the machine, or the cgroup that the job runs in, has left to give."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from leakrepro.probe import procfs
+
+
+class _MemoryFiles(NamedTuple):
+    limit: str
+    usage: str
+    stat_prefix: str
+
+
+_VERSION_1 = _MemoryFiles("memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
+_VERSION_2 = _MemoryFiles("memory.max", "memory.current", "")
+
+
+class Machine:
+    def __init__(self, root: Path = Path("/")) -> None:
+        self._root = root
+        self._memory_groups = list(self._cgroups("memory"))
+        self._task_groups = list(self._cgroups("pids"))
+
+    def read(self) -> dict[str, int]:
+        memory = procfs.sizes(str(self._root / "proc/meminfo"))
+        values = {
+            "host.total": memory["MemTotal"],
+            "host.free": memory.get("MemAvailable", memory["MemFree"]),
+            "page_cache": memory["Cached"] - memory["Shmem"],
+        }
+        for group in self._memory_groups:
+            _tighten(values, "host", _memory_room(group))
+        for group in self._task_groups:
+            limit, used = _number(group / "pids.max"), _number(group / "pids.current")
+            if limit is not None and used is not None:
+                _tighten(values, "threads", (limit, limit - used))
+        _tighten(values, "threads", self._thread_room())
+        _tighten(values, "shm", self._shm_room())
+        return values
+
+    def _thread_room(self) -> tuple[int, int] | None:
+        kernel = self._root / "proc/sys/kernel"
+        limits = list(filter(None, (_number(kernel / name) for name in ("threads-max", "pid_max"))))
+        load = _text(self._root / "proc/loadavg").split()
+        if not limits or len(load) < 4:
+            return None
+        return min(limits), min(limits) - int(load[3].split("/")[1])
+
+    def _shm_room(self) -> tuple[int, int] | None:
+        try:
+            space = os.statvfs(self._root / "dev/shm")
+        except OSError:
+            return None
+        return space.f_blocks * space.f_frsize, space.f_bavail * space.f_frsize
+
+    def _cgroups(self, controller: str) -> Iterator[Path]:
+        """This process's group and every group above it: any of them may hold the limit."""
+        memberships = {}
+        for line in _text(self._root / "proc/self/cgroup").splitlines():
+            _, controllers, path = line.split(":", 2)
+            memberships.update(dict.fromkeys(controllers.split(","), path))
+        for line in _text(self._root / "proc/self/mountinfo").splitlines():
+            mount, _, filesystem = (part.split() for part in line.partition(" - "))
+            if filesystem[0] == "cgroup" and controller in filesystem[-1].split(","):
+                own = PurePosixPath(memberships.get(controller, "/"))
+            elif filesystem[0] == "cgroup2":
+                own = PurePosixPath(memberships.get("", "/"))
+            else:
+                continue
+            # In a container, the mount's root is often the container's own group.
+            below = own.relative_to(mount[3]) if own.is_relative_to(mount[3]) else PurePosixPath()
+            top = self._root / mount[4].lstrip("/")
+            yield from (top / part for part in (below, *below.parents))
+
+
+def _memory_room(group: Path) -> tuple[int, int] | None:
+    for files in (_VERSION_2, _VERSION_1):
+        limit, usage = _number(group / files.limit), _number(group / files.usage)
+        if limit is not None and usage is not None:
+            stat = dict(line.split() for line in _text(group / "memory.stat").splitlines())
+            # The kernel drops page cache before it kills.
+            names = (files.stat_prefix + name for name in ("active_file", "inactive_file"))
+            return limit, limit - usage + sum(int(stat.get(name, 0)) for name in names)
+    return None
+
+
+def _tighten(values: dict[str, int], resource: str, room: tuple[int, int] | None) -> None:
+    for part, value in zip(("total", "free"), room or ()):
+        name = f"{resource}.{part}"
+        values[name] = max(min(value, values.get(name, value)), 0)
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def _number(path: Path) -> int | None:
+    text = _text(path).strip()
+    return int(text) if text.isdigit() else None

@@ -1,0 +1,32 @@
+"""How often to repeat a measurement that costs the job something."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import monotonic, thread_time
+
+LONGEST_GAP_SECONDS = 1.0
+
+
+class Pace:
+    """Often at first, since some jobs last a second; then at no more than `share` of a core."""
+
+    def __init__(self, credit_seconds: float, share: float = 0.02) -> None:
+        self._born = monotonic()
+        self._credit = credit_seconds
+        self._share = share
+        self._due = 0.0
+
+    @property
+    def is_due(self) -> bool:
+        return monotonic() >= self._due
+
+    @contextmanager
+    def measuring(self) -> Iterator[None]:
+        start, cpu_start = monotonic(), thread_time()
+        yield
+        cost = thread_time() - cpu_start
+        self._credit -= cost
+        by_age = min((start - self._born) / 200, LONGEST_GAP_SECONDS)
+        self._due = start + max(by_age, cost * 3 if self._credit > 0 else cost / self._share)

@@ -1,0 +1,30 @@
+import subprocess
+import sys
+
+import pytest
+
+from leakrepro.launch.frameworks import FRAMEWORKS
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-oneflow", action="store_true", help="fail, not skip, without OneFlow"
+    )
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("oneflow") and not FRAMEWORKS["oneflow"].other_interpreter():
+        stop = pytest.fail if item.config.getoption("--require-oneflow") else pytest.skip
+        stop("run scripts/setup-oneflow first")
+
+
+@pytest.fixture(scope="session")
+def cuda():
+    question = "import sys, torch; sys.exit(not torch.cuda.is_available())"
+    if subprocess.run([sys.executable, "-c", question], capture_output=True).returncode:
+        pytest.skip("no CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -1,0 +1,70 @@
+"""Stand-ins at the two boundaries to a GPU: `torch.cuda` and NVML."""
+
+from types import SimpleNamespace
+
+import pynvml
+
+GIB = 1024**3
+BLOCK = 20 * 1024**2
+
+
+def uuid_of(index):
+    return f"GPU-0000000{index}-aaaa-bbbb-cccc-dddddddddddd"
+
+
+class Cuda:
+    """Has only calls that cannot initialise CUDA, so that any other fails the test."""
+
+    def __init__(self, devices=2):
+        self.initialised = False
+        self.allocated = [0] * devices
+        self.peak = [0] * devices
+
+    def allocate(self, index, size):
+        self.initialised = True
+        self.allocated[index] += size
+        self.peak[index] = max(self.peak[index], self.allocated[index])
+
+    def is_initialized(self):
+        return self.initialised
+
+    def device_count(self):
+        return len(self.allocated)
+
+    def memory_stats(self, device):
+        return {
+            "allocated_bytes.all.current": self.allocated[device],
+            "allocated_bytes.all.peak": self.peak[device],
+            "reserved_bytes.all.current": -(-self.peak[device] // BLOCK) * BLOCK,
+        }
+
+    def get_device_properties(self, device):
+        assert self.initialised, "this call would initialise CUDA"
+        return SimpleNamespace(name="Stand-in", total_memory=16 * GIB, uuid=uuid_of(device)[4:])
+
+    def install(self, torch):
+        for name in ("is_initialized", "device_count", "memory_stats", "get_device_properties"):
+            setattr(torch.cuda, name, getattr(self, name))
+
+
+def install_nvml(monkeypatch, users, devices=2):
+    """`users(index)` gives the (pid, bytes) pairs that the driver lists on a device."""
+
+    def memory(index):
+        used = GIB + sum(size or 0 for _, size in users(index))
+        return SimpleNamespace(total=16 * GIB, used=used, free=16 * GIB - used)
+
+    calls = {
+        "nvmlInit": lambda: None,
+        "nvmlShutdown": lambda: None,
+        "nvmlDeviceGetCount": lambda: devices,
+        "nvmlDeviceGetHandleByIndex": lambda index: index,
+        "nvmlDeviceGetUUID": uuid_of,
+        "nvmlDeviceGetName": lambda index: b"Stand-in",
+        "nvmlDeviceGetMemoryInfo": memory,
+        "nvmlDeviceGetComputeRunningProcesses": lambda index: [
+            SimpleNamespace(pid=pid, usedGpuMemory=size) for pid, size in users(index)
+        ],
+    }
+    for name, call in calls.items():
+        monkeypatch.setattr(pynvml, name, call)

@@ -1,0 +1,150 @@
+"""Steps without an optimizer, on both ways of watching loops and with leakrepro not installed."""
+
+import sys
+
+import pytest
+from jobs import bare_python, run, script
+
+PRELUDE = """\
+import functools, sys, time
+kept = []
+def work():
+    time.sleep(0.002)
+    kept.append(bytearray(50_000 if "leak" in sys.argv else 0))
+"""
+PROGRAMS = {
+    "flat": (
+        6,
+        """
+for step in range(120):
+    work()
+""",
+    ),
+    "while with continue": (
+        7,
+        """
+step = 0
+while step < 120:
+    step += 1
+    work(
+    )
+    if step % 3:
+        continue
+""",
+    ),
+    "epochs": (
+        8,
+        """
+def epoch():
+    "One pass."
+    for _ in range(30):
+        work()
+for _ in range(4):
+    epoch()
+""",
+    ),
+    "set-up, inner loop and summary": (
+        9,
+        """
+data = []
+for _ in range(300):
+    data.append(bytearray(100_000))
+for step in range(120):
+    for parameter in range(4):
+        parameter += 1
+    work()
+for item in data:
+    len(item)
+""",
+    ),
+    "generator, behind a library's decorator": (
+        11,
+        """
+def batches():
+    while True:
+        yield 1
+@functools.singledispatch
+def main(count):
+    for _ in zip(range(count), batches()):
+        work()
+main(120)
+""",
+    ),
+    "exceptions kept": (
+        10,
+        """
+errors = []
+def fail():
+    work()
+    raise ValueError
+for step in range(120):
+    try:
+        fail()
+    except ValueError as error:
+        errors.append(error)
+""",
+    ),
+}
+
+
+@pytest.fixture(params=["3.9", "3.10", "this", "3.12", "3.13"])
+def python(request):
+    return sys.executable if request.param == "this" else bare_python(request.param)
+
+
+def program(source):
+    return script(PRELUDE + source.lstrip("\n"))
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_main_loops_turns_are_the_steps(python, name):
+    line, source = PROGRAMS[name]
+    report = run(program(source), ["leak"], python=python)
+    assert report.ranks[0].counted == f"turns of the loop at train.py:{line}"
+    assert report.ranks[0].steps == 120
+    assert report.findings[0].per_step == pytest.approx(50_000, rel=0.05)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_each_programs_twin_is_clean(name):
+    report = run(program(PROGRAMS[name][1]))
+    assert (report.failure, report.verdict) == (None, "clean")
+
+
+def test_step_at_overrides(python):
+    source = "for step in range(120):\n    work()\n    if step % 2:\n        print(\n step)"
+    report = run(program(source), ["leak"], python=python, step_at="train.py:9")
+    assert (report.ranks[0].steps, report.ranks[0].counted) == (60, "passes of train.py:9")
+    assert report.findings[0].per_step == pytest.approx(100_000, rel=0.05)
+
+
+def test_a_line_that_never_runs_is_inconclusive():
+    report = run(program("if not sys:\n    work()"), step_at="train.py:7")
+    assert report.verdict == "inconclusive"
+    assert "train.py:7 never ran" in report.advice[0]
+
+
+def test_leakrepro_step_overrides(python):
+    source = "import leakrepro\nfor n in range(180):\n    work()\n    n % 3 or leakrepro.step()"
+    report = run(program(source), ["leak"], python=python)
+    assert (report.ranks[0].steps, report.ranks[0].counted) == (60, "calls of leakrepro.step()")
+    assert report.findings[0].per_step == pytest.approx(150_000, rel=0.05)
+
+
+def test_a_loop_that_runs_during_an_import_is_found(python):
+    script(PRELUDE + "while True:\n    work()", "trainer.py")
+    report = run(script("import trainer"), ["leak"], python=python, steps=150)
+    assert report.ranks[0].counted == "turns of the loop at trainer.py:6"
+    assert report.findings[0].per_step == pytest.approx(50_000, rel=0.05)
+
+
+def test_library_code_is_not_traced_once_the_loop_is_found():
+    source = """
+        import json, sys
+        traced = []
+        for step in range(100):
+            json.loads("{}", object_hook=lambda _: traced.append(sys.gettrace() is not None))
+        sys.exit(any(traced[40:]))
+    """
+    report = run(script(source))
+    assert (report.failure, report.ranks[0].steps) == (None, 100)

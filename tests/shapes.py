@@ -1,0 +1,136 @@
+"""Seeded synthetic series of every shape that the verdict must tell apart."""
+
+import numpy as np
+
+from leakrepro.analysis.series import Series
+
+KIB, MIB = 1024, 1024**2
+
+
+def steps_of(rng):
+    """The steps that a probe samples: all at first, then ever fewer."""
+    total = int(rng.choice([120, 200, 300, 1000, 5000]))
+    steps, step = [], 1
+    while step <= total:
+        steps.append(step)
+        step += 1 + step // 128
+    return np.array(steps, dtype=float)
+
+
+def noise_of(rng, count, sigma):
+    kind = rng.choice(["white", "correlated", "sticky", "skewed"])
+    if kind == "skewed":
+        return rng.exponential(sigma, count)
+    carry = {"white": 0.0, "correlated": 0.7, "sticky": 0.95}[kind]
+    values = np.empty(count)
+    last = rng.normal(0, sigma)
+    for index, shock in enumerate(rng.normal(0, sigma * np.sqrt(1 - carry**2), count)):
+        last = values[index] = carry * last + shock
+    return values
+
+
+def flat(rng, x):
+    return np.zeros_like(x)
+
+
+def warm_up(rng, x):
+    return rng.uniform(2, 50) * MIB * (1 - np.exp(-x / (x[-1] * rng.uniform(0.005, 0.04))))
+
+
+def plateau(rng, x):
+    return rng.uniform(50, 500) * KIB * np.minimum(x, x[-1] * rng.uniform(0.25, 0.85))
+
+
+def one_step(rng, x):
+    return rng.uniform(2, 50) * MIB * (x > x[-1] * rng.uniform(0.1, 0.97))
+
+
+def sawtooth(rng, x, longest=0.6):
+    period = max(int(x[-1] * rng.uniform(0.03, longest)), 4)
+    return rng.uniform(5, 50) * MIB * (x % period) / period
+
+
+def spike(rng, x):
+    y = np.zeros_like(x)
+    for _ in range(rng.integers(1, 4)):
+        at = rng.integers(5, len(x))
+        y[at : at + rng.integers(1, 3)] += rng.uniform(10, 100) * MIB
+    return y
+
+
+def filling_cache(rng, x):
+    """A fixed set of shapes, each allocating once when first drawn."""
+    kinds = int(x[-1] // 15)
+    draws = rng.integers(kinds, size=int(x[-1]))
+    first_seen = np.sort(np.unique(draws, return_index=True)[1])
+    return 300 * KIB * np.searchsorted(first_seen, x).astype(float)
+
+
+def kept_last_few(rng, x):
+    period = int(x[-1] // 10)
+    return 8 * MIB * np.minimum(x // period, rng.integers(2, 7))
+
+
+def random_walk(rng, x):
+    return np.cumsum(rng.normal(0, 100 * KIB, len(x)) * np.sqrt(np.diff(x, prepend=0)))
+
+
+def _rate(rng):
+    return rng.uniform(20, 500) * KIB
+
+
+def steady(rng, x):
+    rate = _rate(rng)
+    return rate * x, rate
+
+
+def periodic(rng, x):
+    period, size = int(x[-1] / rng.uniform(3.5, 20)), rng.uniform(4, 50) * MIB
+    return size * (x // period), size / period
+
+
+def late_start(rng, x):
+    rate = _rate(rng)
+    return rate * np.maximum(x - x[-1] * rng.uniform(0.2, 0.6), 0), rate
+
+
+def _steady_under(cover):
+    def shape(rng, x):
+        y, rate = steady(rng, x)
+        return y + cover(rng, x), rate
+
+    return shape
+
+
+CLEAN = {
+    shape.__name__: shape
+    for shape in (
+        flat,
+        warm_up,
+        plateau,
+        one_step,
+        sawtooth,
+        spike,
+        filling_cache,
+        kept_last_few,
+        random_walk,
+    )
+}
+LEAKING = {
+    "steady": steady,
+    "periodic": periodic,
+    "late_start": late_start,
+    "steady_after_warm_up": _steady_under(warm_up),
+    "steady_with_one_step": _steady_under(one_step),
+    "steady_with_spikes": _steady_under(spike),
+    "steady_under_sawtooth": _steady_under(lambda rng, x: sawtooth(rng, x, longest=0.25)),
+}
+
+
+def draw(name, seed):
+    """A series of this shape, with noise, and the slope that it ends on."""
+    rng = np.random.default_rng([seed, *name.encode()])
+    x = steps_of(rng)
+    y, rate = LEAKING[name](rng, x) if name in LEAKING else (CLEAN[name](rng, x), 0.0)
+    sigma = rng.choice([0.2, 5, 50]) * KIB
+    return Series(x, 200 * MIB + y + noise_of(rng, len(x), sigma)), rate

@@ -1,0 +1,68 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from leakrepro import UsageError
+from leakrepro.probe.journal import MAX_ROWS, Journal
+from leakrepro.record.track import Track
+
+PATH = Path("journal.jsonl")
+
+
+@pytest.fixture
+def journal():
+    journal = Journal(str(PATH), rank=3)
+    yield journal
+    journal.close()
+
+
+def test_a_counter_that_appears_later_is_unknown_before(journal):
+    journal.sample(1, 1, 0.5, {"heap": 10})
+    journal.sample(1, 2, 0.6, {"gpu": 7, "heap": 11})
+    track = Track(PATH)
+    assert (track.header["format"], track.header["rank"]) == (1, 3)
+    np.testing.assert_equal(track.column("heap"), [10, 11])
+    np.testing.assert_equal(track.column("gpu"), [np.nan, 7])
+
+
+def test_old_samples_thin_out_and_keep_their_extremes(journal):
+    journal.event("clock", id=1)
+    follower = Track(PATH)
+    for step in range(1, 30_001):
+        journal.sample(1, step, step, {"heap": {777: 10**9, 888: -5}.get(step, step)})
+    follower.refresh()
+    steps = follower.column("step")
+    assert len(steps) < MAX_ROWS
+    assert np.diff(steps).max() < 100
+    np.testing.assert_equal(steps[-1000:], np.arange(29_001, 30_001))
+    assert follower.highest("heap") == 10**9
+    assert ",-5]" in PATH.read_text()
+    assert follower.events("clock") == [{"kind": "clock", "id": 1}]
+
+
+def test_a_torn_last_line_is_left_until_it_is_whole(journal):
+    journal.sample(1, 1, 0.5, {"heap": 10})
+    with PATH.open("a", buffering=1) as rest:
+        print("[1,2,0.6,", end="", file=rest, flush=True)
+        track = Track(PATH)
+        assert (track.is_torn, track.latest("heap")) == (True, 10)
+        print("11]", file=rest)
+    track.refresh()
+    assert (track.is_torn, track.latest("heap")) == (False, 11)
+
+
+def test_a_descriptor_that_the_program_took_over_is_not_written_to(journal):
+    with open("weights.bin", "wb") as theirs:
+        taken = os.dup2(theirs.fileno(), journal._descriptor)
+        journal.sample(1, 1, 0.5, {"heap": 10})
+        os.close(taken)
+    assert Path("weights.bin").read_bytes() == b""
+    assert Track(PATH).latest("heap") == 10
+
+
+def test_a_newer_format_is_refused():
+    PATH.write_text('{"kind":"header","format":99}\n')
+    with pytest.raises(UsageError, match=r"format 99.*upgrade"):
+        Track(PATH)
