@@ -3,6 +3,7 @@
 import numpy as np
 
 from leakrepro.analysis.series import Series
+from leakrepro.probe.recorder import stride_at
 
 KIB, MIB = 1024, 1024**2
 
@@ -13,7 +14,7 @@ def steps_of(rng):
     steps, step = [], 1
     while step <= total:
         steps.append(step)
-        step += 1 + step // 128
+        step += stride_at(step)
     return np.array(steps, dtype=float)
 
 

@@ -48,8 +48,8 @@ def _private_memory(source: Source, bar: Bar, page_bar: Bar) -> Iterator[Reading
             yield explained
         else:
             candidates.append(explained)
-    if not sees_malloc and not any(candidates):
-        candidates.append(resident)
+    elif not sees_malloc and resident and not (resident.trend.leaks or resident.trend.is_open):
+        candidates.append(resident)  # its coarser bar is then what "clean" is worth
     candidates.append(_copy_on_access(source, page_bar))
 
     readings = [reading for reading in candidates if reading]

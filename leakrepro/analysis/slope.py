@@ -22,8 +22,9 @@ _T_95 = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18
 _T_999 = (636.6, 31.6, 12.92, 8.61, 6.87, 5.96, 5.41, 5.04, 4.78, 4.59, 4.44, 4.32)
 # A later start must narrow the interval this much before the samples ahead of it are given up.
 _WORTH_CUTTING = 1.6
-# Picking the calmest of several windows understates the scatter.
-_SELECTION_ALLOWANCE = 1.15
+# Block levels smooth a random walk, which hides a factor of 1.22 of its scatter, and picking the
+# calmest of several windows hides a little more.
+_HIDDEN_SCATTER = 1.4
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Line:
         slope = rises.sum() / widths.sum()
         freedom = len(widths) - 1
         variance = np.sum((rises - slope * widths) ** 2 / widths) / freedom
-        error = float(np.sqrt(variance / widths.sum())) * _SELECTION_ALLOWANCE
+        error = float(np.sqrt(variance / widths.sum())) * _HIDDEN_SCATTER
         row = min(freedom, len(_T_95)) - 1
         slopes = tuple((rises / widths).tolist())
         return cls(float(slope), _T_95[row] * error, _T_999[row] * error, start, end, slopes)

@@ -57,7 +57,8 @@ def is_another_tooth(series: Series, line: Line, teeth: list[Tooth]) -> bool:
     climb = series.end - teeth[-1].trough_at
     level = float(series.without_spikes[-1])
     return any(
-        tooth.peak_at - tooth.began >= 0.5 * climb
+        tooth.fall >= 0.5 * line.growth
+        and tooth.peak_at - tooth.began >= 0.5 * climb
         and tooth.peak >= level - 0.3 * line.slope * climb
         for tooth in teeth
     )
@@ -75,3 +76,17 @@ def trough_line(series: Series, teeth: list[Tooth]) -> Line | None:
         return None
     levels = np.array([tooth.trough for tooth in teeth])
     return Line.through(at, levels, max(at[0] - gaps.mean(), series.start), series.end)
+
+
+def rising_peaks(series: Series, teeth: list[Tooth], tolerance: float) -> Line | None:
+    """The line over three or more teeth, if each reaches higher than the one before."""
+    if len(teeth) < 3 or series.end - teeth[-1].peak_at > 2 * series.span / len(teeth):
+        return None
+    tips = [np.flatnonzero((series.x >= t.began) & (series.x <= t.trough_at)) for t in teeth]
+    indices = np.array([tip[np.argmax(series.y[tip])] for tip in tips])
+    at, levels = series.x[indices], series.y[indices]
+    # Between two samples, a tooth can climb this much further unseen.
+    unseen = max(series.drift, 0) * (np.diff(series.x, append=series.end)[indices] - 1).clip(0)
+    if np.any(np.diff(levels) <= tolerance + unseen[:-1]) or np.any(np.diff(at) <= 0):
+        return None
+    return Line.through(at, levels, series.start, series.end)

@@ -13,6 +13,7 @@ from leakrepro.record.track import Array, Event, Track
 
 MIN_STEPS = 30
 MIN_SECONDS = 3.0
+_IMPORT_BURST = 10
 _COUNTED = {
     "optimizer": "optimizer steps",
     "loop": "turns of the loop at {where}",
@@ -76,11 +77,14 @@ def make_timeline(track: Track, last_step: int | None, stopped_at: float | None)
             return Timeline(track, clock["id"], counted, int(total), times[keep], steps[keep])
 
     keep = (clocks == TIMER) & (times <= until)
-    if keep.any():
-        modules = track.column("modules")
-        keep &= modules >= 0.98 * np.nanmax(modules[keep])  # importing is no leak
-    times = times[keep]
+    times = _between_imports(times[keep], track.column("modules")[keep])
     return Timeline(track, TIMER, None, None, times, times - times[:1])
+
+
+def _between_imports(times: Array, modules: Array) -> Array:
+    """The longest stretch without a burst of imports, whose growth is no leak."""
+    stretches = np.split(times, np.flatnonzero(np.diff(modules) >= _IMPORT_BURST) + 1)
+    return max(stretches, key=lambda stretch: stretch[-1] - stretch[0] if len(stretch) else 0)
 
 
 def _was_only_set_up(clock: Event, times: Array, end: float) -> bool:

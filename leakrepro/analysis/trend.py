@@ -17,7 +17,7 @@ from leakrepro.analysis.stairs import (
     one_off_steps,
     without,
 )
-from leakrepro.analysis.teeth import Tooth, find_teeth, is_another_tooth, trough_line
+from leakrepro.analysis.teeth import Tooth, find_teeth, is_another_tooth, rising_peaks, trough_line
 
 MIN_SAMPLES = 12
 # A leak must have gone on for this share of the run, and a plateau must have held for that one.
@@ -79,9 +79,9 @@ def find_trend(series: Series, bar: Bar) -> Trend | None:
     jumps = find_jumps(series, tolerance)
     staircase = find_staircase(series, jumps)
     teeth = find_teeth(series, tolerance)
-    trend = _staircase_trend(staircase, bar) if staircase else None
-    if trend and not is_another_tooth(series, trend.line, teeth):
-        return trend
+    by_stairs = _staircase_trend(staircase, teeth, bar) if staircase else None
+    if by_stairs and by_stairs.shape is Shape.PERIODIC:
+        return by_stairs
 
     steps = one_off_steps(series, jumps)
     level = without(series, steps)
@@ -90,17 +90,20 @@ def find_trend(series: Series, bar: Bar) -> Trend | None:
     line = calmest_line(rest, map(rest.at_share, _EARLY_STARTS)) or fit_line(level)
     if line is None:
         return None
-    trend = _growth_trend(level, line, settled, teeth, bar)
-    if trend:
-        return trend
+    by_line = _growth_trend(level, line, settled, teeth, bar)
+    growing = list(filter(None, [by_line, by_stairs, _peak_trend(series, teeth, tolerance, bar)]))
+    if growing:
+        return next((trend for trend in growing if trend.leaks), growing[0])
     return _quiet_trend(
         series, trough_line(series, teeth) or line, settled, steps, teeth, tolerance
     )
 
 
-def _staircase_trend(staircase: Staircase, bar: Bar) -> Trend | None:
+def _staircase_trend(staircase: Staircase, teeth: list[Tooth], bar: Bar) -> Trend | None:
     line, count = staircase.line(), len(staircase.stairs)
     if not (staircase.goes_on and bar.is_cleared_by(line)):
+        return None
+    if is_another_tooth(staircase.series, line, teeth):
         return None
     if staircase.is_regular:
         size, period = staircase.size, staircase.period
@@ -112,6 +115,15 @@ def _staircase_trend(staircase: Staircase, bar: Bar) -> Trend | None:
     elif staircase.count_since(0.5) >= max(3, 0.3 * count) and staircase.count_since(0.75):
         return Trend(Shape.STEADY if count >= 8 else Shape.UNSETTLED, line)
     return None
+
+
+def _peak_trend(series: Series, teeth: list[Tooth], tolerance: float, bar: Bar) -> Trend | None:
+    """What kills a job is its peak, even if every trough is level."""
+    line = rising_peaks(series, teeth, tolerance)
+    if line is None or not bar.is_cleared_by(line):
+        return None
+    certain = len(teeth) >= 5 and line.certainly_rises
+    return Trend(Shape.STEADY if certain else Shape.UNSETTLED, line)
 
 
 def _end_of_growth(series: Series, tolerance: float) -> float:

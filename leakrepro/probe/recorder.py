@@ -20,8 +20,9 @@ Gauge = Callable[[], "dict[str, int] | None"]
 TIME_SHARE = 0.01
 COUNTED_CREDIT_SECONDS = 0.2
 RIVAL_CREDIT_SECONDS = 0.01
-# Every step is sampled up to here, every second step up to twice as far, and so on.
-DENSE_STEPS = 128
+# Every step is sampled up to here, about every second step up to twice as far, and so on.
+DENSE_STEPS = 400
+_GOLDEN_RATIO = 0.6180339887
 LONGEST_GAP_SECONDS = 1.0
 
 
@@ -31,6 +32,11 @@ def _interpreter() -> dict[str, int]:
         "gc_enabled": int(gc.isenabled()),
         "fd_limit": resource.getrlimit(resource.RLIMIT_NOFILE)[0],
     }
+
+
+def stride_at(step: int) -> int:
+    """Uneven, since a fixed stride could skip every trough of a sawtooth."""
+    return 1 + int((step * step * _GOLDEN_RATIO) % 1 * (2 * (step // DENSE_STEPS) + 1))
 
 
 class Recorder:
@@ -80,7 +86,7 @@ class Recorder:
         start = monotonic()
         clock.first_sample_time = clock.first_sample_time or start
         age = start - clock.first_sample_time
-        clock.due_step = clock.steps + 1 + clock.steps // DENSE_STEPS
+        clock.due_step = clock.steps + stride_at(clock.steps)
         if self.last_step and clock.steps < self.last_step:
             clock.due_step = min(clock.due_step, self.last_step)
 

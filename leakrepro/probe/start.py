@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import functools
 import os
 import sys
@@ -45,6 +46,7 @@ def start() -> None:
     ).install()
     if _probe.steps:
         _probe.steps.watcher.start()
+        atexit.register(_probe.steps.stop_watching_loops)
 
 
 def _identify(settings: Settings) -> tuple[str, int | None]:

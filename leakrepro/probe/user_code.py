@@ -29,7 +29,7 @@ def _is_users(path: str) -> bool:
     if package is None:
         return not path.startswith(_STANDARD_LIBRARY)
     # An installed program is the user's own when it is what they ran.
-    main = vars(sys.modules["__main__"]).get("__file__")
+    main = getattr(sys.modules.get("__main__"), "__file__", None)
     return isinstance(main, str) and package == _installed_package(os.path.abspath(main))
 
 

@@ -8,7 +8,16 @@ from jobs import PATIENCE_SECONDS, ROOT
 
 
 def test_the_wheel_carries_the_probe_and_the_cases():
-    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", Path("dist").resolve()]
+    build = [
+        sys.executable,
+        "-m",
+        "hatchling",
+        "build",
+        "-t",
+        "wheel",
+        "-d",
+        Path("dist").resolve(),
+    ]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     with zipfile.ZipFile(next(Path("dist").glob("*.whl"))) as wheel:
         wheel.extractall()

@@ -71,7 +71,9 @@ def test_an_interpreter_that_is_too_old_is_refused(refusal):
     assert "is Python 3.8" in refusal("run", "train.py", "--python", bare_python("3.8"))
 
 
-@pytest.mark.parametrize(("entry", "said"), [("nodes", "holds a run"), ("report.json", "holds 're")])
+@pytest.mark.parametrize(
+    ("entry", "said"), [("nodes", "holds a run"), ("report.json", "holds 're")]
+)
 def test_a_folder_that_is_taken_is_left_alone(refusal, entry, said):
     os.mkdir("out")
     Path("out", entry).write_text("precious")

@@ -144,7 +144,9 @@ def test_without_steps_the_rate_is_by_time():
 
 def test_without_steps_growth_while_importing_is_no_leak():
     importing = lambda step: min(step, 200)  # noqa: E731
-    report = judge(clock=None, modules=lambda s: 20 * importing(s), heap=lambda s: MIB * importing(s))
+    report = judge(
+        clock=None, modules=lambda s: 20 * importing(s), heap=lambda s: MIB * importing(s)
+    )
     assert (report.verdict, report.notes) == ("clean", [])
 
 

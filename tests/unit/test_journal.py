@@ -35,7 +35,7 @@ def test_old_samples_thin_out_and_keep_their_extremes(journal):
     follower.refresh()
     steps = follower.column("step")
     assert len(steps) < MAX_ROWS
-    assert np.diff(steps).max() < 100
+    assert np.diff(steps).max() < 30_000 / 200, "no part of the run may be lost"
     np.testing.assert_equal(steps[-1000:], np.arange(29_001, 30_001))
     assert follower.highest("heap") == 10**9
     assert ",-5]" in PATH.read_text()

@@ -31,6 +31,7 @@ def trend_of(values, bar=None):
         (500 * KIB * (STEPS % 5), Shape.SAWTOOTH),
         (300.0 * MIB * (STEPS == 200), Shape.SPIKE),
         (50 * MIB * (1 - np.exp(-STEPS / 200)), Shape.SLOWING),
+        (500 * KIB * (STEPS % 40) * (1 + STEPS // 40 / 20), Shape.STEADY),
         (8 * MIB * (STEPS // 150), Shape.UNSETTLED),
         (100 * KIB * np.maximum(STEPS - 320, 0), Shape.UNSETTLED),
     ],
