@@ -29,6 +29,7 @@ def run(
     duration: float | None = None,
     step_at: str | None = None,
     threshold: float = 1024,
+    inspect: bool = True,
     fixed: bool = False,
     device: str | None = None,
 ) -> Report:
@@ -41,7 +42,7 @@ def run(
     interpreter = None if python is None else os.fspath(python)
     return execute(
         resolve_target(name, module, args, fixed, device),
-        Options(nproc, interpreter, framework, steps, duration, step_at, threshold),
+        Options(nproc, interpreter, framework, steps, duration, step_at, threshold, inspect),
         None if out is None else Path(out),
     )
 

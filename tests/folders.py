@@ -42,7 +42,14 @@ class Folder:
         self.path = claim(Path("run"), "run")
         self.steps = steps
         defaults = {"target": "train.py", "framework": "torch", "threshold": KIB, "variables": {}}
-        header = {**defaults, "steps": None, "step_at": None, **header}
+        header = {
+            **defaults,
+            "cwd": "/project",
+            "inspect": False,
+            "steps": None,
+            "step_at": None,
+            **header,
+        }
         self._journals = []
         self.node = self._journal("nodes", nproc=nproc, **header)
         self.launcher = self._journal("probe", role="launcher")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -9,12 +10,13 @@ import numpy as np
 
 from leakrepro.analysis import advice, notes
 from leakrepro.analysis.failure import find_failure
-from leakrepro.analysis.findings import make_findings
+from leakrepro.analysis.findings import make_findings, room_left
 from leakrepro.analysis.gpu import gpu_coverage, read_gpu, read_whole_devices
 from leakrepro.analysis.host import read_host
 from leakrepro.analysis.reading import MIB, Reading
 from leakrepro.analysis.results import SCHEMA, Note, RankSummary, Report, SeriesSummary
 from leakrepro.analysis.sources import Source
+from leakrepro.analysis.suspects.explain import Explanation, explain
 from leakrepro.analysis.timeline import Timeline, make_timeline
 from leakrepro.analysis.trend import Bar
 from leakrepro.analysis.workers import read_pile_up, read_replaced_workers, standing_workers
@@ -29,6 +31,7 @@ class _RankResult:
     rank: Rank
     timeline: Timeline
     readings: list[Reading] = field(default_factory=list)
+    leaks: list[Explanation] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
 
@@ -36,7 +39,7 @@ class _RankResult:
 def analyse(run: Run) -> Report:
     header, stop = run.node.header, run.node.last("stop")
     results = [_read_rank(run, rank, stop["time"] if stop else None) for rank in run.ranks]
-    findings = make_findings(run, [r for one in results for r in one.readings if r.trend.leaks])
+    findings = make_findings(run, [leak for one in results for leak in one.leaks])
     failure, all_notes = find_failure(run)
     all_notes += [note for one in results for note in one.notes]
     doubts = _doubts_by_rank(results, header["nproc"])
@@ -84,15 +87,28 @@ def _read_rank(run: Run, rank: Rank, stopped_at: float | None) -> _RankResult:
         for item in _observations(rank, timeline, _bar(run, timeline)):
             if isinstance(item, Note):
                 result.notes.append(item)
-                continue
-            result.readings.append(item)
-            if item.trend.is_open:
-                result.doubts.append(advice.for_open_reading(item))
-            elif note := notes.shape_note(item):
-                result.notes.append(note)
+            else:
+                _weigh(run, item, result)
     if not any((r.source.kind, r.resource) == ("main", "host") for r in result.readings):
         result.doubts.append(advice.for_short_run(timeline, header["step_at"]))
     return result
+
+
+def _weigh(run: Run, reading: Reading, result: _RankResult) -> None:
+    if reading.trend.leaks or reading.trend.is_open:
+        _, free = room_left(run, reading) or (None, math.inf)
+        explanation = explain(reading, result.rank.main, free, run.node.header["cwd"])
+        reading = explanation.reading
+        result.notes += explanation.notes
+        if reading.trend.leaks:
+            result.leaks.append(explanation)
+            if run.node.header["inspect"]:
+                result.notes += notes.inspection_notes(explanation)
+    result.readings.append(reading)
+    if reading.trend.is_open:
+        result.doubts.append(advice.for_open_reading(reading))
+    elif note := notes.shape_note(reading):
+        result.notes.append(note)
 
 
 def _observations(rank: Rank, timeline: Timeline, bar: Bar) -> Iterator[Reading | Note]:

@@ -8,16 +8,19 @@ import numpy as np
 
 from leakrepro.analysis.reading import Reading
 from leakrepro.analysis.results import Exhaustion, Finding, Stair
+from leakrepro.analysis.suspects.explain import Explanation
 from leakrepro.analysis.trend import Shape
 from leakrepro.record.run import Run
 
 
-def make_findings(run: Run, leaks: list[Reading]) -> list[Finding]:
-    findings = [_finding(run, reading, leaks) for reading in leaks]
+def make_findings(run: Run, explanations: list[Explanation]) -> list[Finding]:
+    leaks = [explanation.reading for explanation in explanations]
+    findings = [_finding(run, explanation, leaks) for explanation in explanations]
     return sorted(findings, key=lambda f: (-(f.per_step or f.per_second), f.rank))
 
 
-def _finding(run: Run, reading: Reading, leaks: list[Reading]) -> Finding:
+def _finding(run: Run, explanation: Explanation, leaks: list[Reading]) -> Finding:
+    reading, explained = explanation.reading, explanation.explained
     trend, line = reading.trend, reading.trend.line
     kind = reading.cause or trend.shape.value
     periodic = trend.shape is Shape.PERIODIC
@@ -29,16 +32,20 @@ def _finding(run: Run, reading: Reading, leaks: list[Reading]) -> Finding:
         per_step=line.slope if reading.source.timeline.has_steps else None,
         per_second=_per_second(reading),
         interval=(line.slope - line.margin, line.slope + line.margin),
-        fingerprint=_fingerprint(reading),
+        fingerprint=_fingerprint(explanation),
         signal=reading.signal,
         device=reading.device,
         stair=Stair(trend.size, trend.period) if periodic and trend.size and trend.period else None,
         runs_out=_exhaustion(run, reading, leaks),
+        suspects=explanation.suspects,
+        explained=explained,
+        unexplained=None if explained is None else 1 - explained,
     )
 
 
-def _fingerprint(reading: Reading) -> str:
-    parts = (reading.resource, reading.source.kind, reading.cause or "")
+def _fingerprint(explanation: Explanation) -> str:
+    reading = explanation.reading
+    parts = (reading.resource, reading.source.kind, explanation.identity or reading.cause or "")
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:12]
 
 
@@ -48,7 +55,7 @@ def _per_second(reading: Reading) -> float:
 
 
 def _exhaustion(run: Run, reading: Reading, leaks: list[Reading]) -> Exhaustion | None:
-    room = _room(run, reading)
+    room = room_left(run, reading)
     if room is None:
         return None
     limit, free = room
@@ -67,7 +74,7 @@ def _draws_on_same(reading: Reading, other: Reading) -> bool:
     return (other.resource, other.device) == (reading.resource, reading.device)
 
 
-def _room(run: Run, reading: Reading) -> tuple[float, float] | None:
+def room_left(run: Run, reading: Reading) -> tuple[float, float] | None:
     """The limit, and what was left of it at the last step."""
     tracks = [process.inside for process in reading.source.processes if process.inside]
     if reading.resource == "fds":

@@ -9,8 +9,10 @@ import numpy as np
 from leakrepro import units
 from leakrepro.analysis.reading import MIB, Reading
 from leakrepro.analysis.results import Note
+from leakrepro.analysis.suspects.explain import Explanation
 from leakrepro.analysis.timeline import Timeline
 from leakrepro.analysis.trend import Shape
+from leakrepro.probe.heap.walk import MAX_OBJECTS, MAX_WALK_SECONDS
 from leakrepro.probe.journal import TIMER
 from leakrepro.record.run import Rank, Run
 
@@ -76,6 +78,34 @@ def after_last_step_note(rank: Rank, timeline: Timeline) -> Iterator[Note]:
         )
 
 
+def inspection_notes(explanation: Explanation) -> Iterator[Note]:
+    """Why a finding has fewer suspects, or fewer lines, than it might."""
+    reading = explanation.reading
+    processes = reading.source.processes
+    tracks = [process.inside for process in processes if process.inside]
+    summaries = [s for one in processes for t in one.snapshots for s in t.events("summary")]
+    if any(summary["partial"] for summary in summaries):
+        yield reading.note(
+            "partial",
+            f"the heap walk stopped at its budget ({MAX_OBJECTS:,} objects or "
+            f"{MAX_WALK_SECONDS:.0f} s), so the suspects are partial",
+        )
+    if explanation.explained is None:
+        skipped = [
+            event["reason"] for track in tracks for event in track.events("snapshot-skipped")
+        ]
+        why = skipped[0] if skipped else "they need three snapshots at steps while it grows"
+        yield reading.note("not-inspected", f"no suspects: {why}")
+    gaps = [event["reason"] for track in tracks for event in track.events("no-memray")]
+    lacks_lines = not all(suspect.sites for suspect in explanation.suspects)
+    if gaps and reading.resource == "host" and (lacks_lines or (explanation.explained or 0) < 0.75):
+        yield reading.note(
+            "no-memray",
+            f"{gaps[0]}; with `pip install memray` there, the report also gives the lines behind "
+            "native memory and autograd graphs",
+        )
+
+
 def measurement_notes(run: Run) -> Iterator[Note]:
     if run.node.header["variables"].get("TORCH_FR_BUFFER_SIZE") == "0":
         yield Note(
@@ -88,7 +118,9 @@ def measurement_notes(run: Run) -> Iterator[Note]:
         if header["heap_gap"]:
             reason = f"{header['heap_gap']}, so RSS stands in for the heap and hides small leaks"
             yield Note("not-measured", reason, rank.number, "main", "host")
-        tracks = [track for one in (rank.main, *rank.workers) for track in one.tracks]
+        tracks = [
+            track for one in (rank.main, *rank.workers) for track in one.tracks + one.snapshots
+        ]
         faults = {event["message"] for track in tracks for event in track.events("fault")}
         for message in sorted(faults):
             yield Note("probe-fault", f"in the probe, {message}", rank.number)

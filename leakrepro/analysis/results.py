@@ -38,11 +38,28 @@ class Exhaustion:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """The user's line that made a suspect, and the library line behind it."""
+
+    site: str
+    text: str
+    library: str | None
+
+
+@dataclass(frozen=True)
 class Suspect:
     type: str
     path: str | None
     per_step: float | None
     sites: list[str]
+    count_per_step: float | None
+    share: float
+    detail: str | None
+    origin: Origin | None
+    mechanism: str
+    mend: str
+    # The path again, as (step, class) pairs.
+    chain: list[tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -60,6 +77,8 @@ class Finding:
     stair: Stair | None = None
     runs_out: Exhaustion | None = None
     suspects: list[Suspect] = field(default_factory=list)
+    explained: float | None = None
+    unexplained: float | None = None
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leakrepro.analysis.results import ProcessKind
 from leakrepro.analysis.series import Series
 from leakrepro.analysis.timeline import Timeline
 from leakrepro.record.run import Process, counted_clock
+from leakrepro.record.track import Array
+
+_SHARING_COUNTERS = {"pss", "uss", "private_dirty", "shared_dirty"}
+_TEARDOWN_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,17 @@ class Source:
         for track in process.tracks:
             if all(name in track.columns for name in names):
                 values = np.sum([track.column(name) for name in names], axis=0)
+                if _SHARING_COUNTERS.intersection(names):
+                    values[_while_copied(process, track.column("time"))] = np.nan
                 clock = counted_clock(track)
                 return self.timeline.series(track, values, clock["id"] if clock else None)
         return Series(np.empty(0), np.empty(0))
+
+
+def _while_copied(process: Process, times: Array) -> NDArray[np.bool_]:
+    """A snapshot's copy shares the process's pages for as long as it lives."""
+    disturbed = np.zeros(len(times), dtype=bool)
+    for snapshot in process.snapshots:
+        end = (snapshot.last("summary") or snapshot.header)["time"]
+        disturbed |= (times >= snapshot.header["time"]) & (times <= end + _TEARDOWN_SECONDS)
+    return disturbed

@@ -48,9 +48,15 @@ class Timeline:
 
     def seconds_each(self, since: float) -> float:
         """The mean length of a step from this position on."""
-        start = min(since, self.positions[-2])
-        elapsed = self.times[-1] - np.interp(start, self.positions, self.times)
-        return max(float(elapsed / (self.positions[-1] - start)), 1e-9)
+        wanted = self.positions[1:] > min(since, self.positions[-2])
+        undisturbed = wanted.copy()
+        inspections = [event["start"] for event in self.track.events("pause")]
+        inspections += [event["time"] for event in self.track.events("snapshot")]
+        gaps = np.searchsorted(self.times, inspections) - 1
+        undisturbed[gaps[(gaps >= 0) & (gaps < len(wanted))]] = False
+        used = undisturbed if undisturbed.any() else wanted
+        seconds = np.diff(self.times)[used].sum() / np.diff(self.positions)[used].sum()
+        return max(float(seconds), 1e-9)
 
     def series(self, track: Track, values: Array, clock: int | None = None) -> Series:
         """A column of any track. The rank's own is read at its steps, others by their time."""

@@ -33,6 +33,7 @@ class Shape(str, Enum):
     SLOWING = "slowing"
     UNSETTLED = "unsettled"
     SMALL = "small"
+    BOUNDED = "bounded"
     WARM_UP = "warm-up"
     PLATEAU = "plateau"
     ONE_STEP = "one-step"

@@ -22,6 +22,8 @@ import click
 @click.option(
     "--threshold", metavar="SIZE", default="1KiB", show_default=True, help="Least leak, per step."
 )
+@click.option("--no-inspect", is_flag=True, help="Only count: do not look for what is retained.")
+@click.option("--graph", metavar="FILE", help="Draw what holds the top suspect (.dot, .svg, .png).")
 @click.option("--show-output", is_flag=True, help="Stream the ranks' output to stderr.")
 @click.option("--fixed", is_flag=True, help="For a case: run its fixed twin.")
 @click.option("--device", metavar="auto|cpu|cuda", help="For a case.  [default: auto]")
@@ -37,6 +39,8 @@ def run(
     duration: str | None,
     step_at: str | None,
     threshold: str,
+    no_inspect: bool,
+    graph: str | None,
     show_output: bool,
     fixed: bool,
     device: str | None,
@@ -50,6 +54,8 @@ def run(
 
     from leakrepro.api import execute
     from leakrepro.launch.options import Options
+    from leakrepro.report.graph import check_graph_path, draw_graph
+    from leakrepro.report.plain import one_line
     from leakrepro.report.progress import Progress
     from leakrepro.report.text import print_report
     from leakrepro.suite.targets import resolve_target
@@ -58,11 +64,18 @@ def run(
     name, args = (None, words) if module or not words else (words[0], words[1:])
     target = resolve_target(name, module, args, fixed, device)
     seconds = None if duration is None else parse_duration(duration)
-    options = Options(nproc, python, framework, steps, seconds, step_at, parse_size(threshold))
+    options = Options(
+        nproc, python, framework, steps, seconds, step_at, parse_size(threshold), not no_inspect
+    )
+    folder = None if out is None else Path(out)
+    if graph is not None:
+        check_graph_path(Path(graph), folder)
     with contextlib.closing(Progress(Console(stderr=True), show_output)) as progress:
-        report = execute(target, options, None if out is None else Path(out), progress)
+        report = execute(target, options, folder, progress)
     if as_json:
         click.echo(report.to_json())
     else:
         print_report(report, Console(highlight=False))
+    if graph is not None:
+        click.echo(one_line(draw_graph(report, Path(graph))), err=True)
     return report.exit_code

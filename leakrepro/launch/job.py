@@ -12,10 +12,10 @@ import sys
 from pathlib import Path
 
 from leakrepro.launch import keeper
-from leakrepro.probe.settings import KEEPER_VARIABLE, SETTINGS_VARIABLE
+from leakrepro.probe.settings import COPY_NAME, COPY_SECONDS, KEEPER_VARIABLE, SETTINGS_VARIABLE
 
 # A process stuck in a driver ignores SIGKILL. The keeper goes on trying; the report need not wait.
-_LONGEST_STOP_SECONDS = keeper.GRACE_SECONDS + 25
+_LONGEST_STOP_SECONDS = keeper.GRACE_SECONDS + COPY_SECONDS
 
 
 class Job:
@@ -48,7 +48,9 @@ class Job:
         return self._keeper.wait() or 1
 
     def end(self) -> None:
-        """End whatever is left of the job."""
+        """End whatever is left of the job, and wait for the snapshots that are under way."""
+        with contextlib.suppress(OSError):
+            self._link.sendall(COPY_NAME.encode())
         self._link.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._keeper.wait(_LONGEST_STOP_SECONDS)

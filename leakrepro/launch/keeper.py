@@ -4,7 +4,8 @@
 
 DESCRIPTOR is a socket to the supervisor. It brings the command and environment, and takes back the
 job's exit status. When the supervisor closes it, or dies in any way, the keeper ends the job. As a
-subreaper it inherits every orphan, whatever session the launcher put it in.
+subreaper it inherits every orphan, whatever session the launcher put it in. A supervisor that is
+still there may first send the name of processes that are to be waited for, not ended.
 """
 
 from __future__ import annotations
@@ -31,6 +32,7 @@ def main(descriptor: int) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     supervisor = socket.socket(fileno=descriptor)
     request = json.loads(supervisor.makefile("rb").readline())
+    spared = ""
     try:
         # OneFlow's launcher signals only a group that it leads.
         job = subprocess.Popen(request["command"], env=request["env"], start_new_session=True)
@@ -39,9 +41,11 @@ def main(descriptor: int) -> None:
             if code is not None:
                 with contextlib.suppress(OSError):
                     supervisor.sendall(b"%d\n" % code)
+        with contextlib.suppress(OSError):
+            spared = supervisor.recv(64).decode()
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        _end_descendants()
+        _end_descendants(spared)
 
 
 def _reap() -> dict[int, int]:
@@ -52,12 +56,14 @@ def _reap() -> dict[int, int]:
     return codes
 
 
-def _end_descendants() -> None:
+def _end_descendants(spared: str) -> None:
     deadline = time.monotonic() + GRACE_SECONDS
     asked: set[int] = set()
     while family := psutil.Process().children(recursive=True):
         for process in family:
             with contextlib.suppress(psutil.Error):
+                if spared and process.name() == spared:
+                    continue
                 if time.monotonic() > deadline:
                     process.kill()
                 elif process.pid not in asked:

@@ -29,6 +29,7 @@ class Options:
     duration: float | None
     step_at: str | None
     threshold: float
+    inspect: bool
 
     def __post_init__(self) -> None:
         if self.nproc < 1:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import os
+import shutil
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from importlib.resources import files
 from pathlib import Path
 
 from leakrepro.launch.job import Job
 from leakrepro.launch.plan import Plan
 from leakrepro.probe.journal import Journal, new_path
-from leakrepro.probe.settings import Settings
+from leakrepro.probe.settings import SCRATCH_FOLDER, Settings
 from leakrepro.record.folder import NODE_FOLDER, launcher_log
 from leakrepro.record.live import LiveRanks
 from leakrepro.sampler.sampler import Sampler
@@ -28,7 +30,15 @@ Observer = Callable[[Path, LiveRanks], None]
 def supervise(plan: Plan, folder: Path, observer: Observer | None = None) -> None:
     node = os.urandom(4).hex()
     options = plan.options
-    settings = Settings(str(folder), node, plan.framework.has_launcher, plan.step_at, options.steps)
+    settings = Settings(
+        folder=str(folder),
+        node=node,
+        has_launcher=plan.framework.has_launcher,
+        step_at=plan.step_at,
+        last_step=options.steps,
+        threshold=options.threshold,
+        sizer_path=str(files("pympler") / "asizeof.py") if options.inspect else None,
+    )
     environment = settings.environment({**os.environ, **plan.variables})
     if plan.framework.has_launcher:
         environment = {k: v for k, v in environment.items() if k not in _RANK_VARIABLES}
@@ -37,6 +47,7 @@ def supervise(plan: Plan, folder: Path, observer: Observer | None = None) -> Non
         interrupted = cleanup.enter_context(_catching_interrupts())
         journal = _open_journal(plan, folder, node)
         cleanup.callback(journal.close)
+        cleanup.callback(shutil.rmtree, folder / SCRATCH_FOLDER, ignore_errors=True)
         job = Job(plan.command, environment, launcher_log(folder))
         cleanup.callback(job.end)
         sampler = Sampler(folder, node, job.keeper_pid)
@@ -79,12 +90,14 @@ def _open_journal(plan: Plan, folder: Path, node: str) -> Journal:
         node=node,
         time=time.monotonic(),
         date=time.strftime("%Y-%m-%dT%H:%M:%S%z"),
+        cwd=os.getcwd(),
         target=plan.target.name,
         framework=plan.framework.name,
         nproc=options.nproc,
         threshold=options.threshold,
         steps=options.steps,
         step_at=options.step_at,
+        inspect=options.inspect,
         variables=plan.variables,
     )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import atexit
 import os
 import platform
 import signal
@@ -12,6 +13,8 @@ import time
 from . import procfs, safety
 from .allocators import MallocHeap, PythonHeap
 from .endings import Endings
+from .inspection import clone
+from .inspection.inspector import Extensions, Inspector
 from .journal import Journal, new_path
 from .recorder import Gauge, Recorder
 from .safety import guarded
@@ -43,11 +46,13 @@ class ProcessProbe:
         self._python = PythonHeap()
         self._keeper = int(os.environ.get(KEEPER_VARIABLE, 0))
         self._gauges: list[Gauge] = [self._malloc.read, self._python.read]
+        self.extensions = Extensions()
         self._begin(role, forked=False)
         self.steps: StepCounter | None = None
         self.endings = Endings(self.recorder)
         safety.listeners.append(lambda message: self.note("fault", message=message))
         os.register_at_fork(after_in_child=self._become_forked_worker)
+        atexit.register(lambda: self._inspector.abandon_window())
         if role == "rank":
             self.endings.install()
             self.steps = StepCounter(self.recorder, settings.step_at)
@@ -91,6 +96,9 @@ class ProcessProbe:
         )
         last_step = self.settings.last_step if role == "rank" else None
         self.recorder = Recorder(journal, self._gauges, last_step)
+        self._inspector = Inspector(self.settings, self.recorder, self.extensions, role)
+        if self.settings.sizer_path and clone.is_possible():
+            self.recorder.at_step = self._inspector.at_step
         self._fetches = Clock("fetch")
         # A bare thread: the program's `threading.enumerate()` and its exit do not see it.
         _thread.start_new_thread(self._run_in_background, ())
@@ -100,6 +108,7 @@ class ProcessProbe:
         if self.steps:
             self.steps.stop_watching_loops()
             self.steps = None
+        self._inspector.forget_after_fork()
         self.recorder.journal.close()
         self._begin("worker", forked=True)
 
@@ -115,5 +124,6 @@ class ProcessProbe:
     @guarded("sampling in the background")
     def _idle(self) -> None:
         self.recorder.idle()
+        self._inspector.idle()
         if self.steps:
             self.steps.watcher.idle()

@@ -6,7 +6,8 @@ import gc
 import resource
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from time import monotonic
 
 from . import procfs
@@ -24,6 +25,7 @@ RIVAL_CREDIT_SECONDS = 0.01
 DENSE_STEPS = 400
 _GOLDEN_RATIO = 0.6180339887
 LONGEST_GAP_SECONDS = 1.0
+_ADDITIVE_COUNTERS = ("heap", "arena", "python", "anon", "data", "mapped", "file", "modules")
 
 
 def _interpreter() -> dict[str, int]:
@@ -49,6 +51,10 @@ class Recorder:
         self._busy = threading.Lock()
         self._started = self._last_sample = monotonic()
         self._timer_due = 0.0
+        # Told of the counted clock's sampled steps, after the sample.
+        self.at_step: Callable[[Clock, dict[str, int] | None], None] | None = None
+        self._paused_at: float | None = None
+        self._own_bytes = dict.fromkeys(_ADDITIVE_COUNTERS, 0)
 
     def count(self, clock: Clock) -> None:
         """Make this clock the one whose steps the report counts."""
@@ -60,7 +66,31 @@ class Recorder:
     def tick(self, clock: Clock) -> None:
         """Called at every step of a clock, after its count has gone up."""
         if clock.steps >= clock.due_step or monotonic() >= clock.due_time:
-            self._sample_step(clock)
+            sample = self._sample_step(clock)
+            if self.at_step and clock is self.counted:
+                self.at_step(clock, sample)
+
+    def pause(self) -> None:
+        """Tracing swells every counter, so no sample is taken while it is on."""
+        self._paused_at = monotonic()
+
+    def resume(self) -> None:
+        self.journal.event("pause", start=self._paused_at, end=monotonic())
+        self._paused_at = None
+
+    @contextmanager
+    def own_cost(self) -> Iterator[None]:
+        """What is allocated inside this is the probe's, and is left out of later samples."""
+        before, collecting = self.read(), gc.isenabled()
+        gc.disable()  # a collection would free the program's garbage, and charge that to the probe
+        try:
+            yield
+        finally:
+            after = self.read()
+            for name in self._own_bytes.keys() & before.keys() & after.keys():
+                self._own_bytes[name] += after[name] - before[name]
+            if collecting:
+                gc.enable()
 
     def idle(self) -> None:
         """Called now and then from the background thread."""
@@ -79,10 +109,13 @@ class Recorder:
         values: dict[str, int] = {}
         for gauge in self.gauges:
             values.update(gauge() or {})
+        for name, size in self._own_bytes.items():
+            if size and name in values:
+                values[name] -= size
         return values
 
     @guarded("sampling")
-    def _sample_step(self, clock: Clock) -> None:
+    def _sample_step(self, clock: Clock) -> dict[str, int] | None:
         start = monotonic()
         clock.first_sample_time = clock.first_sample_time or start
         age = start - clock.first_sample_time
@@ -93,21 +126,25 @@ class Recorder:
         credit = COUNTED_CREDIT_SECONDS if clock is self.counted else RIVAL_CREDIT_SECONDS
         if clock.sampling_seconds > credit + TIME_SHARE * age and clock.steps != self.last_step:
             clock.due_time = start + (clock.sampling_seconds - credit) / TIME_SHARE - age
-            return
+            return None
         clock.due_time = start + LONGEST_GAP_SECONDS  # stands if the sample fails
-        self._sample(self._introduce(clock), clock.steps)
+        sample = self._sample(self._introduce(clock), clock.steps)
         cost = monotonic() - start
         clock.sampling_seconds += cost
         clock.due_time = start + min(max(2 * cost / TIME_SHARE, age / 500), LONGEST_GAP_SECONDS)
+        return sample
 
-    def _sample(self, clock_id: int, step: int) -> None:
+    def _sample(self, clock_id: int, step: int) -> dict[str, int] | None:
         # Never wait: the holder may be this very thread, interrupted by a signal handler.
-        if self._busy.acquire(blocking=False):
-            try:
-                self._last_sample = monotonic()
-                self.journal.sample(clock_id, step, self._last_sample, self.read())
-            finally:
-                self._busy.release()
+        if self._paused_at is not None or not self._busy.acquire(blocking=False):
+            return None
+        try:
+            self._last_sample = monotonic()
+            values = self.read()
+            self.journal.sample(clock_id, step, self._last_sample, values)
+            return values
+        finally:
+            self._busy.release()
 
     def _introduce(self, clock: Clock) -> int:
         if clock.id is None:

@@ -15,6 +15,12 @@ KEEPER_VARIABLE = "LEAKREPRO_PROBE_KEEPER"
 
 PROBE_FOLDER = "probe"
 LOG_FOLDER = "logs"
+SNAPSHOT_FOLDER = "snapshots"
+SCRATCH_FOLDER = "scratch"
+
+# The name of a process's copy that walks its heap, and how long that copy may live.
+COPY_NAME = "leakrepro-heap"
+COPY_SECONDS = 60
 
 
 class Settings(NamedTuple):
@@ -23,6 +29,9 @@ class Settings(NamedTuple):
     has_launcher: bool = False
     step_at: tuple[str, int] | None = None
     last_step: int | None = None
+    threshold: float = 0.0
+    # pympler's asizeof.py; None switches inspection off.
+    sizer_path: str | None = None
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
         """The inherited environment, plus what brings the probe into every Python process."""

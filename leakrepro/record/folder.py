@@ -9,13 +9,20 @@ import time
 from pathlib import Path
 
 from leakrepro.errors import UsageError
-from leakrepro.probe.settings import LOG_FOLDER, PROBE_FOLDER
+from leakrepro.probe.settings import LOG_FOLDER, PROBE_FOLDER, SCRATCH_FOLDER, SNAPSHOT_FOLDER
 
 SAMPLER_FOLDER = "sampler"
 NODE_FOLDER = "nodes"
 REPORT_FILE = "report.json"
 DEFAULT_PARENT = "leakrepro-runs"
-_SUBFOLDERS = (NODE_FOLDER, PROBE_FOLDER, SAMPLER_FOLDER, LOG_FOLDER)
+_SUBFOLDERS = (
+    NODE_FOLDER,
+    PROBE_FOLDER,
+    SAMPLER_FOLDER,
+    SNAPSHOT_FOLDER,
+    SCRATCH_FOLDER,
+    LOG_FOLDER,
+)
 
 
 def launcher_log(folder: Path) -> Path:

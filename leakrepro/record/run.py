@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from leakrepro.errors import UsageError
-from leakrepro.probe.settings import PROBE_FOLDER
+from leakrepro.probe.settings import PROBE_FOLDER, SNAPSHOT_FOLDER
 from leakrepro.record.folder import NODE_FOLDER, SAMPLER_FOLDER
 from leakrepro.record.track import Event, Track
 
@@ -19,6 +19,7 @@ class Process:
     pid: int
     inside: Track | None = None
     outside: Track | None = None
+    snapshots: list[Track] = field(default_factory=list)
 
     @property
     def tracks(self) -> list[Track]:
@@ -65,7 +66,14 @@ def read_run(folder: Path) -> Run:
     if not nodes:
         raise UsageError(f"{folder} holds no run; give the folder that `leakrepro run` named")
 
-    processes = _pair(inside, outside)
+    # The sampler may have seen a process's copy before the copy could rename itself.
+    copies = {event["pid"] for track in inside for event in track.events("snapshot")}
+    processes = [one for one in _pair(inside, outside) if one.inside or one.pid not in copies]
+    snapshots = _read_tracks(folder / SNAPSHOT_FOLDER)
+    by_journal = {one.inside.path.name: one for one in processes if one.inside}
+    for snapshot in snapshots:
+        if snapshot.header["journal"] in by_journal:
+            by_journal[snapshot.header["journal"]].snapshots.append(snapshot)
     ranks: dict[int, Rank] = {}
     for process in processes:
         if process.inside and process.inside.header["role"] == "rank":
@@ -80,7 +88,7 @@ def read_run(folder: Path) -> Run:
         machine=next((track for track in outside if track.header["role"] == "machine"), None),
         ranks=[ranks[number] for number in sorted(ranks)],
         exits=[event for track in inside for event in track.events("exit")],
-        tracks=nodes + inside + outside,
+        tracks=nodes + inside + outside + snapshots,
     )
 
 

@@ -13,6 +13,7 @@ from leakrepro import units
 from leakrepro.analysis.results import RankSummary, Report, SeriesSummary
 from leakrepro.report import wording
 from leakrepro.report.plain import inert, one_line
+from leakrepro.report.suspects import suspect_blocks
 
 MAX_ROWS = 24
 TRACEBACK_LINES = 24
@@ -37,6 +38,11 @@ def print_report(report: Report, console: Console) -> None:
         console.print()
         console.print(Padding(_table(report, console), (0, 0, 0, 2), expand=False))
     console.print()
+    for heading, lines in suspect_blocks(report):
+        say(heading, style="bold")
+        for line in lines:
+            say(line, indent=4)
+        console.print()
     for kind in dict.fromkeys(finding.kind for finding in report.findings):
         if kind in wording.CAUSES:
             say(f"Cause: {wording.CAUSES[kind]}.")
@@ -87,7 +93,7 @@ def _table(report: Report, console: Console) -> Table:
 def _slope(rank: RankSummary, row: SeriesSummary, leaks: bool, unit: str) -> str:
     low, high = row.interval
     by_time = "/s" if unit == "step" and not rank.steps else ""
-    if not leaks and row.shape not in ("slowing", "unsettled"):
+    if not leaks and row.shape not in ("slowing", "unsettled", "bounded"):
         return f"under {units.amount(max(high, 1), row.resource)}{by_time}"
     if row.resource in ("fds", "threads"):
         return f"{units.number(row.slope)}{by_time} ({units.number(low)} to {units.number(high)})"

@@ -13,6 +13,7 @@ _POOLS = {
     "threads": "the limit of threads",
 }
 CAUSES = {
+    "garbage": "garbage: nothing refers to it, but no collection frees it in time",
     "fragmentation": "fragmentation: the allocator's free space grows, not what is in use",
     "outside-malloc": "memory mapped directly, outside malloc and Python's heap",
     "outside-allocator": "GPU memory outside torch's allocator, such as a library's own buffers",

@@ -11,8 +11,9 @@ import psutil
 
 from leakrepro.probe import procfs
 from leakrepro.probe.journal import TIMER, Journal, new_path
+from leakrepro.probe.limits import Machine
+from leakrepro.probe.settings import COPY_NAME
 from leakrepro.record.folder import SAMPLER_FOLDER
-from leakrepro.sampler.limits import Machine
 from leakrepro.sampler.nvml import Gpus
 from leakrepro.sampler.pace import Pace
 
@@ -81,7 +82,7 @@ class Sampler:
             with contextlib.suppress(psutil.Error):
                 line = [process, *process.parents()]
                 rank = next((ranks[one.pid] for one in line if one.pid in ranks), None)
-                if rank is not None:
+                if rank is not None and process.name() != COPY_NAME:
                     self._watch(process, rank, is_rank=process.pid in ranks)
 
     def _watch(self, process: psutil.Process, rank: int, is_rank: bool) -> None:

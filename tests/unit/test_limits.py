@@ -1,6 +1,6 @@
 import pytest
 
-from leakrepro.sampler.limits import Machine
+from leakrepro.probe.limits import Machine
 
 GIB = 1024**3
 MEMINFO = (

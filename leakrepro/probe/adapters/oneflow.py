@@ -9,9 +9,11 @@ from typing import Any
 
 from ..process import ProcessProbe
 from .hooks import watch_model_and_loader
+from .oneflow_heap import OneFlowReaders
 
 
 def attach(probe: ProcessProbe, oneflow: Any) -> None:
+    probe.extensions.readers.append(lambda: OneFlowReaders(oneflow))
     _count_optimizer_steps(probe, oneflow)
     watch_model_and_loader(probe, oneflow, opaque=["autograd", "nn/graph", "optim", "utils/data"])
 

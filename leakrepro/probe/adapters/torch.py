@@ -9,6 +9,7 @@ from typing import Any
 from ..process import ProcessProbe
 from ..safety import guarded
 from .hooks import call_before, watch_model_and_loader
+from .torch_heap import CudaWindow, TorchReaders
 
 FLIGHT_RECORDER_VARIABLES = ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE")
 _DEFAULT_FLIGHT_RECORDER_ENTRIES = 2000
@@ -22,6 +23,8 @@ _SAMPLES_BETWEEN_DEVICE_SCANS = 16
 
 def attach(probe: ProcessProbe, torch: Any) -> None:
     probe.add_gauge(CudaGauge(probe, torch).read)
+    probe.extensions.readers.append(lambda: TorchReaders(torch))
+    probe.extensions.windows.append(lambda: CudaWindow(torch))
     opaque = ["_dynamo", "_inductor", "autograd", "fx", "jit", "optim", "utils/data"]
     watch_model_and_loader(probe, torch, opaque)
     _count_optimizer_steps(probe, torch)

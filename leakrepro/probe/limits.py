@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from leakrepro.probe import procfs
+from . import procfs
 
 
 class _MemoryFiles(NamedTuple):

@@ -1,0 +1,176 @@
+"""Weighs the candidates behind one reading, and says how much of its growth they explain."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from leakrepro import units
+from leakrepro.analysis.reading import MIB, Reading
+from leakrepro.analysis.results import Note, Suspect
+from leakrepro.analysis.suspects import unowned
+from leakrepro.analysis.suspects.growth import Growth
+from leakrepro.analysis.suspects.mends import MENDS
+from leakrepro.analysis.suspects.retained import Candidate, retained
+from leakrepro.analysis.suspects.sites import order_sites
+from leakrepro.analysis.trend import Bar, Shape
+from leakrepro.record.run import Process
+
+MAX_SUSPECTS = 6
+# Less than this share of the growth is not what the user is looking for.
+LEAST_SHARE = 0.05
+# Sizes of objects are estimates, so bounded ones may leave this share unexplained.
+_ESTIMATE_ERROR = 0.15
+# Garbage that reaches this before it is collected ends jobs, as a leak does.
+_MOST_HARMLESS_GARBAGE = 256 * MIB
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """The reading, less any growth that turned out to be bounded."""
+
+    reading: Reading
+    suspects: list[Suspect] = field(default_factory=list)
+    identity: str = ""
+    explained: float | None = None
+    notes: list[Note] = field(default_factory=list)
+
+
+def explain(reading: Reading, rank: Process, room: float, home: str) -> Explanation:
+    """`room` is what is left of the resource, and `home` the job's working folder."""
+    growths = [Growth(process, reading) for process in reading.source.processes]
+    growths = [growth for growth in growths if growth.is_known]
+    measured = growths[0].measured_rate if growths else reading.trend.line.slope
+    candidates = _merged([c for growth in growths for c in _candidates(growth, reading)])
+    _rescale(candidates, reading.trend.line.slope / measured)
+
+    bounded = [candidate for candidate in candidates if _is_harmless(candidate, room)]
+    candidates = [candidate for candidate in candidates if not _is_harmless(candidate, room)]
+    notes = _bound_notes(reading, bounded)
+    reading = _less_bounded(reading, bounded, candidates)
+    if not reading.trend.leaks:
+        return Explanation(reading, notes=notes)
+
+    slope = reading.trend.line.slope
+    candidates += _beyond_objects(reading, rank, growths, slope - _total(candidates))
+    candidates.sort(key=lambda candidate: -(candidate.rate or 0))
+    chosen = _worth_naming(candidates, slope)
+    if chosen and chosen[0].mechanism == "cycle" and not reading.cause:
+        reading = replace(reading, cause="garbage")
+    return Explanation(
+        reading,
+        [_suspect(candidate, slope, home) for candidate in chosen],
+        chosen[0].identity if chosen else "",
+        min(_total(chosen) / slope, 1.0) if growths or chosen else None,
+        notes,
+    )
+
+
+def _total(candidates: list[Candidate]) -> float:
+    return sum(candidate.rate or 0 for candidate in candidates)
+
+
+def _candidates(growth: Growth, reading: Reading) -> Iterator[Candidate]:
+    if reading.cause == "copy-on-access":
+        return
+    for candidate in retained(growth, reading.resource):
+        if candidate.mechanism == "autograd":
+            # The nodes are C++ objects, which only memray sees being made.
+            candidate.tallies += [site for site, _ in unowned.native_tallies(growth)[:3]]
+        yield candidate
+    if reading.resource in ("fds", "threads"):
+        yield from unowned.bare_handles(growth, reading.resource)
+
+
+def _merged(candidates: list[Candidate]) -> list[Candidate]:
+    """The same suspect in several workers is one, with the rates added."""
+    merged: dict[tuple[str, str], Candidate] = {}
+    for one in candidates:
+        first = merged.setdefault((one.identity, one.type), one)
+        if first is not one:
+            first.tallies += one.tallies
+            for name in ("rate", "count_rate", "ceiling"):
+                if getattr(first, name) is not None:
+                    setattr(first, name, getattr(first, name) + (getattr(one, name) or 0))
+    return list(merged.values())
+
+
+def _rescale(candidates: list[Candidate], factor: float) -> None:
+    """Snapshots span only part of the fit, and may take in one stair more or fewer."""
+    for candidate in candidates:
+        candidate.rate = candidate.rate and candidate.rate * factor
+        candidate.count_rate = candidate.count_rate and candidate.count_rate * factor
+
+
+def _is_harmless(candidate: Candidate, room: float) -> bool:
+    most = min(room, _MOST_HARMLESS_GARBAGE) if candidate.mechanism == "cycle" else room
+    return candidate.ceiling is not None and candidate.ceiling <= most
+
+
+def _bound_notes(reading: Reading, bounded: list[Candidate]) -> list[Note]:
+    notes = []
+    for bound in dict.fromkeys(candidate.bound for candidate in bounded):
+        parts = [candidate for candidate in bounded if candidate.bound == bound]
+        if _total(parts) >= LEAST_SHARE * reading.trend.line.slope:
+            rate, ceiling = (
+                units.amount(value, reading.resource)
+                for value in (_total(parts), sum(part.ceiling or 0 for part in parts))
+            )
+            reason = f"rises {rate} a step, but {bound}, so it will stop near {ceiling}"
+            notes.append(reading.note("bounded", reason))
+    return notes
+
+
+def _less_bounded(reading: Reading, bounded: list[Candidate], others: list[Candidate]) -> Reading:
+    if not bounded:
+        return reading
+    trend, line = reading.trend, reading.trend.line
+    rest, doubt = line.slope - _total(bounded), _ESTIMATE_ERROR * _total(bounded)
+    seen = _total([one for one in others if (one.rate or 0) >= reading.bar.slope])
+    if rest <= max(doubt, reading.bar.slope) and not seen:
+        bar = Bar(max(reading.bar.slope, doubt), reading.bar.growth)
+        return replace(reading, bar=bar, trend=replace(trend, shape=Shape.BOUNDED))
+    slope = rest if rest > doubt + seen else seen or rest
+    line = replace(line, slope=slope, margin=line.margin + min(doubt, slope / 2))
+    return replace(reading, trend=replace(trend, line=line))
+
+
+def _beyond_objects(
+    reading: Reading, rank: Process, growths: list[Growth], remainder: float
+) -> Iterator[Candidate]:
+    if reading.cause == "fragmentation":
+        yield unowned.free_space(reading)
+    elif reading.cause == "copy-on-access":
+        yield from unowned.inherited_objects(rank, reading)
+    elif reading.resource == "host" and remainder >= reading.trend.line.slope / 4:
+        each = remainder / max(len(growths), 1)
+        yield from _merged([c for g in growths for c in unowned.native_memory(g, reading, each)])
+
+
+def _worth_naming(candidates: list[Candidate], slope: float) -> list[Candidate]:
+    large = [one for one in candidates if (one.rate or 0) >= LEAST_SHARE * slope]
+    mechanisms = {one.mechanism for one in large}
+    # Of several hooks that close over one object, only the first is charged for it. And what
+    # fragments a heap is small by nature.
+    accomplices = [one for one in candidates if one.mechanism == "native-hook"]
+    accomplices = accomplices if "native-hook" in mechanisms else []
+    if mechanisms & {"fragmentation", "gpu-fragmentation"}:
+        accomplices = [one for one in candidates if one.count_rate][:1]
+    return [one for one in candidates if one in large or one in accomplices][:MAX_SUSPECTS]
+
+
+def _suspect(candidate: Candidate, slope: float, home: str) -> Suspect:
+    sites, origin = order_sites(candidate.tallies, home)
+    return Suspect(
+        type=candidate.type,
+        path=candidate.path,
+        per_step=candidate.rate,
+        sites=sites,
+        count_per_step=candidate.count_rate,
+        share=min((candidate.rate or 0) / slope, 1.0),
+        detail=candidate.detail,
+        origin=origin,
+        mechanism=candidate.mechanism,
+        mend=MENDS[candidate.mechanism],
+        chain=list(candidate.chain),
+    )

@@ -1,0 +1,154 @@
+"""Finds the rows of a process's snapshots that grow every time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from leakrepro.analysis.reading import Reading
+from leakrepro.probe.heap.table import TOTALS
+from leakrepro.record.run import Process, counted_clock
+from leakrepro.record.track import Event, Track
+
+Chain = tuple[tuple[str, str], ...]
+# Two intervals are three snapshots.
+LEAST_INTERVALS = 2
+_MOST_INTERVALS = 4
+
+
+@dataclass(frozen=True)
+class Interval:
+    """From one snapshot to the next, placed on the rank's axis."""
+
+    start: float
+    end: float
+    earlier: Track
+    later: Track
+
+    @cached_property
+    def rows(self) -> dict[Chain, Event]:
+        return rows_of(self.later)
+
+    def change(self, chain: Chain, total: str) -> float:
+        row, index = self.rows.get(chain), TOTALS.index(total)
+        if row is None:
+            return 0.0
+        now, before = (row[when][index] if row[when] else 0 for when in ("now", "before"))
+        return float(now - before)
+
+
+def rows_of(snapshot: Track) -> dict[Chain, Event]:
+    return {tuple(map(tuple, row["chain"])): row for row in snapshot.events("row")}
+
+
+class Growth:
+    """What one process kept while a reading rose."""
+
+    def __init__(self, process: Process, reading: Reading) -> None:
+        self.snapshots = [one for one in process.snapshots if one.last("summary")]
+        self._reading = reading
+        rising = [one for one in _intervals(process, reading) if self._rate_of([one]) > 0]
+        settled = [one for one in rising if one.start >= reading.trend.line.start]
+        self.intervals = rising[-min(max(len(settled), LEAST_INTERVALS), _MOST_INTERVALS) :]
+        self.latest = self.intervals[-LEAST_INTERVALS:]
+
+    @property
+    def is_known(self) -> bool:
+        return len(self.intervals) >= LEAST_INTERVALS
+
+    @property
+    def measured_rate(self) -> float:
+        """The reading's own rise over the snapshots, which the suspects' must be held against."""
+        slope, rate = self._reading.trend.line.slope, self._rate_of(self.latest)
+        return rate if slope / 3 <= rate <= 3 * slope else slope
+
+    @property
+    def length(self) -> float:
+        return sum(one.end - one.start for one in self.latest)
+
+    def rate(self, chain: Chain, total: str) -> float:
+        return sum(one.change(chain, total) for one in self.latest) / self.length
+
+    def grows(self, chain: Chain, total: str) -> bool:
+        changes = [one.change(chain, total) for one in self.intervals]
+        rises = sum(change > 0 for change in changes)
+        return rises >= LEAST_INTERVALS and changes[-1] > 0 and min(changes) >= 0
+
+    def growing(self, total: str) -> list[Chain]:
+        return [chain for chain in self.intervals[-1].rows if self.grows(chain, total)]
+
+    def row(self, chain: Chain) -> Event:
+        return self.intervals[-1].rows.get(chain, {})
+
+    def latest_fact(self, chain: Chain, name: str) -> list[Event]:
+        """Sites are known only from the snapshots that ended a tracing window."""
+        known = (rows.get(chain, {}).get(name) for rows in reversed(self._all_rows))
+        return next(filter(None, known), [])
+
+    @cached_property
+    def _all_rows(self) -> list[dict[Chain, Event]]:
+        return [rows_of(snapshot) for snapshot in self.snapshots]
+
+    def _rate_of(self, intervals: list[Interval]) -> float:
+        """Zero where the reading hardly rose, as between two stairs."""
+        series = self._reading.series
+        edges = np.array([(one.start, one.end) for one in intervals])
+        levels = series.floor[np.minimum(np.searchsorted(series.x, edges), len(series) - 1)]
+        rate = float(np.diff(levels).sum() / np.diff(edges).sum())
+        return rate if rate >= self._reading.trend.line.slope / 10 else 0.0
+
+
+def growth_points(growth: Growth, total: str) -> list[tuple[Chain, float]]:
+    """The rows at which growth begins, with their rates. No row lies below another.
+
+    That is a row whose members multiply, or one whose members swell by themselves.
+    """
+    chains = growth.growing(total)
+    multiplying = {chain for chain in chains if growth.grows(chain, "count")}
+    below: dict[Chain, float] = {}
+    points = []
+    for chain in sorted(chains, key=len, reverse=True):
+        if any(chain[:length] in multiplying for length in range(1, len(chain))):
+            continue
+        rate, explained = growth.rate(chain, total), below.get(chain, 0.0)
+        is_object = bool(chain[-1][1])
+        if chain in multiplying or (is_object and explained < rate / 2):
+            points.append((chain, rate - explained))
+            for length in range(1, len(chain)):
+                below[chain[:length]] = below.get(chain[:length], 0.0) + rate - explained
+    return points
+
+
+def _intervals(process: Process, reading: Reading) -> list[Interval]:
+    timeline = reading.source.timeline
+    clock = counted_clock(process.inside) if process.inside else None
+    by_step = {
+        one.header["step"]: one
+        for one in process.snapshots
+        if clock and one.header["clock"] == clock["id"] and not one.header["census"]
+    }
+
+    def position(snapshot: Track) -> float:
+        if process.inside is timeline.track:
+            return float(snapshot.header["step"])
+        # A worker's batches are spread evenly over the steps; its clock runs ahead of the rank's.
+        return float(snapshot.header["step"] * steps_a_batch)
+
+    steps_a_batch = _steps_a_batch(process, reading)
+    intervals = []
+    for later in by_step.values():
+        summary = later.last("summary")
+        earlier = by_step.get(summary["earlier_step"]) if summary else None
+        if earlier and position(earlier) < position(later) <= timeline.positions[-1] * 1.1:
+            intervals.append(Interval(position(earlier), position(later), earlier, later))
+    return intervals
+
+
+def _steps_a_batch(process: Process, reading: Reading) -> float:
+    if process.inside is None or not process.snapshots:
+        return 0.0
+    timeline, track = reading.source.timeline, process.inside
+    batches = timeline.series(track, track.column("step"), process.snapshots[0].header["clock"])
+    return batches.span / (batches.y[-1] - batches.y[0]) if len(batches) > 1 else 0.0

@@ -1,0 +1,112 @@
+"""Suspects that Python objects account for."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from leakrepro.analysis.suspects.growth import Chain, Growth, growth_points
+from leakrepro.analysis.suspects.mends import mechanism_of
+from leakrepro.analysis.suspects.paths import write_path
+from leakrepro.probe.heap.table import TOTALS
+from leakrepro.probe.heap.walk import GARBAGE
+from leakrepro.record.track import Event
+
+# CPython runs a full collection once its oldest generation has grown by a quarter.
+_FULL_COLLECTION_GROWTH = 0.25
+
+
+@dataclass
+class Candidate:
+    """A suspect, before it is weighed against the others."""
+
+    type: str
+    rate: float | None
+    mechanism: str
+    # What makes it the same suspect in another process or run.
+    identity: str
+    chain: Chain = ()
+    path: str | None = None
+    count_rate: float | None = None
+    detail: str | None = None
+    tallies: list[Event] = field(default_factory=list)
+    # What it will have grown to when something stops it, and what that something is.
+    ceiling: float | None = None
+    bound: str | None = None
+
+
+def retained(growth: Growth, resource: str) -> Iterator[Candidate]:
+    for point, rate in growth_points(growth, resource):
+        yield candidate_at(growth, point, rate, resource, resource)
+
+
+def candidate_at(growth: Growth, point: Chain, rate: float, total: str, resource: str) -> Candidate:
+    inside = [chain for chain in growth.growing(total) if chain[: len(point)] == point]
+    multiplies = growth.grows(point, "count")
+    shown, count_rate = _heaviest_content(growth, point, inside if multiplies else [], total)
+    way = [shown[:length] for length in range(len(shown), len(point) - 1, -1)]
+    traits = {trait for chain in way for trait in growth.row(chain).get("traits", [])}
+    row = growth.row(shown)
+    mechanism = mechanism_of(shown, traits, resource, multiplies)
+    if mechanism == "container" and any(kind.startswith("generator ") for _, kind in point[-1:]):
+        mechanism = "generator"
+    candidate = Candidate(
+        type=shown[-1][1],
+        rate=rate,
+        mechanism=mechanism,
+        identity=f"{write_path(point)} {point[-1][1]}",
+        chain=shown,
+        path=write_path(shown, growth.row(shown[:1]).get("cycle")),
+        count_rate=count_rate if multiplies else None,
+        detail=row.get("detail") or ", ".join(row.get("handles", [])) or None,
+        tallies=[
+            tally
+            for name in ("block_sites", "sites")
+            for chain in way
+            for tally in growth.latest_fact(chain, name)[:2]
+        ],
+    )
+    if multiplies:
+        _find_bound(growth, point, total, candidate)
+    return candidate
+
+
+def _heaviest_content(
+    growth: Growth, point: Chain, inside: list[Chain], total: str
+) -> tuple[Chain, float]:
+    """Look inside a retained object for the class that makes it heavy, such as its tensors."""
+    own = {chain: growth.rate(chain, total) for chain in inside}
+    for chain in inside:
+        if chain != point and chain[:-1] in own:
+            own[chain[:-1]] -= growth.rate(chain, total)
+    by_class: Counter[str] = Counter()
+    for chain, rate in own.items():
+        by_class[chain[-1][1]] += int(1000 * rate)
+    for heaviest, weight in by_class.most_common(1):
+        if weight >= 1000 * growth.rate(point, total) / 2:
+            alike = sorted(chain for chain in inside if chain[-1][1] == heaviest)
+            return max(alike, key=own.__getitem__), sum(growth.rate(c, "count") for c in alike)
+
+    shown = point
+    while True:
+        children = [chain for chain in inside if chain[:-1] == shown]
+        heavy = [c for c in children if growth.rate(c, total) > growth.rate(point, total) / 2]
+        if not heavy:
+            return shown, growth.rate(shown, "count")
+        shown = heavy[0]
+
+
+def _find_bound(growth: Growth, point: Chain, total: str, candidate: Candidate) -> None:
+    held = growth.row(point)["now"][TOTALS.index(total)]
+    declared = growth.row(point[:-1]).get("bound")
+    last = growth.intervals[-1].later
+    if declared:
+        entries, most = declared
+        candidate.ceiling = held * most / max(entries, 1)
+        candidate.bound = f"{write_path(point[:-1])} holds {entries:,} of at most {most:,} entries"
+    elif point[0][0] == GARBAGE and last.header["gc_enabled"] and total in ("host", "gpu"):
+        population = last.events("summary")[-1]["tracked"]
+        each = growth.rate(point, total) / max(growth.rate(point, "objects"), 1e-9)
+        candidate.ceiling = each * population * _FULL_COLLECTION_GROWTH
+        candidate.bound = "it is garbage that awaits Python's next full collection"

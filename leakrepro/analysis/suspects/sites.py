@@ -1,0 +1,39 @@
+"""Puts the traced allocation sites of a suspect in the order that a reader needs them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+from leakrepro.analysis.results import Origin
+from leakrepro.record.track import Event
+
+MAX_SITES = 6
+
+
+def order_sites(tallies: Iterable[Event], home: str) -> tuple[list[str], Origin | None]:
+    """The user's lines, then their callers, then the library lines behind them."""
+    direct, callers, libraries = [], [], []
+    origin = None
+    for tally in tallies:
+        users = [f"{_short(name, home)}:{line}" for name, line, _ in tally["users"]]
+        library = tally["library"] and f"{_short(tally['library'][0], home)}:{tally['library'][1]}"
+        direct += users[:1]
+        callers += users[1:]
+        libraries += [library] if library else []
+        if users and origin is None:
+            origin = Origin(users[0], tally["users"][0][2], library)
+    ordered = list(dict.fromkeys(direct + callers))[: MAX_SITES - 1]
+    return ordered + libraries[:1], origin
+
+
+def _short(path: str, home: str) -> str:
+    """No folder of the machine's: from the package, from the working folder, or the name alone."""
+    parts = PurePosixPath(path).parts
+    for index in range(len(parts) - 1, -1, -1):
+        if parts[index] in ("site-packages", "dist-packages"):
+            return "/".join(parts[index + 1 :])
+    if PurePosixPath(path).is_relative_to(home):
+        return os.path.relpath(path, home)
+    return "/".join(parts[-2:] if parts[-1] == "__init__.py" else parts[-1:])

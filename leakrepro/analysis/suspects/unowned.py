@@ -1,0 +1,102 @@
+"""Suspects that no growing Python object accounts for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from leakrepro.analysis.reading import Reading
+from leakrepro.analysis.suspects.growth import Growth, rows_of
+from leakrepro.analysis.suspects.paths import write_path
+from leakrepro.analysis.suspects.retained import Candidate, candidate_at
+from leakrepro.analysis.trend import Shape
+from leakrepro.probe.heap.table import TOTALS
+from leakrepro.record.run import Process
+from leakrepro.record.track import Event, Track
+
+
+def native_tallies(growth: Growth) -> list[tuple[Event, float]]:
+    """The sites of the last memray window, each with the bytes that it left behind a step."""
+    for snapshot in reversed(growth.snapshots):
+        sites = snapshot.events("summary")[-1]["native_sites"]
+        if sites:
+            steps = max(snapshot.header["traced_steps"], 1)
+            return [(site, site["weight"] / steps) for site in sites]
+    return []
+
+
+def native_memory(growth: Growth, reading: Reading, remainder: float) -> Iterator[Candidate]:
+    """Never more than is left to explain: a window also sees blocks that the next step frees."""
+    in_stairs = reading.trend.shape is Shape.PERIODIC
+    least = remainder / 5
+    for site, rate in native_tallies(growth):
+        if in_stairs:
+            rate = site["weight"] / (reading.trend.period or 1)
+        if (site["count"] >= 2 or in_stairs) and min(rate, remainder) >= least:
+            source = site["users"][0][2] if site["users"] else site["library"][0].rpartition("/")[2]
+            share = min(rate, remainder)
+            yield Candidate("native memory", share, "native", f"native {source}", tallies=[site])
+            remainder -= share
+
+
+def free_space(reading: Reading) -> Candidate:
+    """Fragmentation: the allocator's own counters show it, and no object does."""
+    if reading.resource == "gpu":
+        return Candidate("free GPU blocks", reading.trend.line.slope, "gpu-fragmentation", "free")
+    in_use = reading.rise_of(reading.source.series("heap", "python"))
+    rate = reading.trend.line.slope * (1 - in_use / reading.rise)
+    return Candidate("free blocks in malloc's heap", rate, "fragmentation", "free")
+
+
+def bare_handles(growth: Growth, resource: str) -> Iterator[Candidate]:
+    """Descriptors and threads that native code, or a bare `os.open`, left open."""
+
+    def counts(snapshot: Track) -> dict[str, int]:
+        if resource == "threads":
+            return dict(snapshot.header["native_threads"])
+        return dict(snapshot.events("summary")[-1]["unowned_descriptors"])
+
+    owner = _owner_of_handles(growth, resource)
+    summaries = (snapshot.events("summary")[-1] for snapshot in reversed(growth.snapshots))
+    opened_at = next(filter(None, (summary["descriptor_sites"] for summary in summaries)), [])
+    for kind in counts(growth.latest[-1].later):
+        changes = [
+            counts(one.later).get(kind, 0) - counts(one.earlier).get(kind, 0)
+            for one in growth.latest
+        ]
+        if min(changes) <= 0:
+            continue
+        name = f"native thread {kind}" if resource == "threads" else kind
+        rate = sum(changes) / growth.length
+        if owner:
+            fields = (owner.mechanism, owner.identity, owner.chain, owner.path)
+            yield Candidate(name, rate, *fields, detail=f"of a {owner.type}", tallies=owner.tallies)
+        elif resource == "fds":
+            yield Candidate(name, rate, "descriptor", name, tallies=opened_at)
+        else:
+            yield Candidate(name, rate, "thread", name)
+
+
+def _owner_of_handles(growth: Growth, resource: str) -> Candidate | None:
+    owners = [chain for chain in growth.growing("count") if growth.row(chain).get("owns_handles")]
+    if not owners:
+        return None
+    chain = max(owners, key=lambda chain: growth.rate(chain, "count"))
+    return candidate_at(growth, chain, 0.0, "host", resource)
+
+
+def inherited_objects(rank: Process, reading: Reading) -> Iterator[Candidate]:
+    """Copy-on-access: the rank's largest group of objects, if it is enough to be the cause."""
+    host = TOTALS.index("host")
+    for snapshot in rank.snapshots:
+        rows = rows_of(snapshot) if snapshot.header["census"] else {}
+        for chain, row in sorted(rows.items(), key=lambda item: -item[1]["now"][host])[:1]:
+            count, size = row["now"][0], row["now"][host]
+            copied = float(np.ptp(reading.series.y)) / len(reading.source.processes)
+            if size >= copied / 2:
+                path, slope = write_path(chain), reading.trend.line.slope
+                detail = f"{count:,} objects, inherited from the rank"
+                yield Candidate(
+                    chain[-1][1], slope, "copy-on-access", path, chain, path, None, detail
+                )

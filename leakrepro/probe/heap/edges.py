@@ -1,0 +1,166 @@
+"""Writes the step from an object to each of its children as Python."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from string import digits
+from types import (
+    CellType,
+    FrameType,
+    FunctionType,
+    GeneratorType,
+    MemberDescriptorType,
+    MethodType,
+    TracebackType,
+)
+from typing import Any
+
+from .safe import attributes, class_field, is_literal, scope_name
+from .walk import Heap
+
+ANY = "[*]"
+UNNAMED = ".<ref>"
+_CACHED_FUNCTION = type(functools.lru_cache(len))
+# What lies between an object and its attributes or variables, and has no name in a path.
+_PLUMBING = (dict, tuple, CellType)
+_BOUND_NAMES = ("maxlen", "maxsize", "max_size", "capacity")
+# In a namespace with more numbered names than this, they are made by the program, and fold.
+_MOST_NUMBERED_NAMES = 8
+
+
+def labelled_children(
+    heap: Heap, index: int, matters: Callable[[int], bool] | None
+) -> Iterator[tuple[str, int]]:
+    """`matters` picks the fields worth naming. A container's items are always given."""
+    owner = heap.objects[index]
+    is_namespace = type(owner) is dict and heap.roots.get(index, "<")[:1] != "<"
+    is_container = not is_namespace and heap.kinds.of(owner).container is not None
+    wanted = None if is_container or type(owner) is _CACHED_FUNCTION else matters
+    pending = list(filter(wanted, heap.children(index)) if wanted else heap.children(index))
+    if not pending:
+        return
+    if is_namespace:
+        names, fallback = _names(owner, "{}"), None
+    else:
+        names, fallback = _names_of(heap, owner), _fallback(heap, owner)
+    names.update(heap.links.get(index, {}))
+    own_dict = attributes(owner)
+
+    for child in pending:
+        one = heap.objects[child]
+        label = names.get(id(one))
+        if label is None and (one is own_dict or (not is_container and type(one) in _PLUMBING)):
+            pending += filter(wanted, heap.children(child)) if wanted else heap.children(child)
+        elif label or fallback:
+            yield label or fallback or "", child
+
+
+def bound_of(heap: Heap, index: int) -> tuple[int, int] | None:
+    """How many entries a container has, and the most that it may have, if it says so."""
+    owner: Any = heap.objects[index]
+    if type(owner) is _CACHED_FUNCTION:
+        info = owner.cache_info()
+        return (info.currsize, info.maxsize) if info.maxsize else None
+    container: Any = heap.kinds.of(owner).container
+    if container is None:
+        return None
+    limits = [vars(deque)["maxlen"].__get__(owner)] if container is deque else []
+    holder = heap.parents[index]
+    if holder >= 0 and type(heap.objects[holder]) is dict:
+        holder = heap.parents[holder]
+    for declarer in (owner, heap.objects[holder] if holder >= 0 else None):
+        fields = attributes(declarer)
+        limits += [fields.get(prefix + name) for name in _BOUND_NAMES for prefix in ("", "_")]
+    length = container.__len__(owner)
+    return next(((length, n) for n in limits if type(n) is int and 0 < length <= n), None)
+
+
+def _fallback(heap: Heap, owner: object) -> str:
+    if type(owner) is _CACHED_FUNCTION:
+        return ".<cache>" + ANY
+    return ANY if heap.kinds.of(owner).container else UNNAMED
+
+
+def _names_of(heap: Heap, owner: Any) -> dict[int, str]:
+    kind = type(owner)
+    scope = scope_name(owner)
+    if scope:
+        return _names(_variables(owner), f" -> {scope}() -> {{}}")
+    names = {}
+    if heap.kinds.of(owner).container is dict:
+        names = _names(dict(item for item in dict.items(owner) if is_literal(item[0])), "['{}']")
+    if issubclass(kind, threading.local):
+        for one_threads in _dicts_under(owner):
+            names.update(_names(one_threads, ".{}"))
+    names.update(_names(_fields(owner), ".{}"))
+    return names
+
+
+def _names(namespace: Any, form: str) -> dict[int, str]:
+    # Backwards, so that of two names for one object the earlier stands.
+    pairs = [pair for pair in reversed(dict.items(namespace)) if type(pair[0]) is str]
+    if len(pairs) > _MOST_NUMBERED_NAMES:
+        stems = Counter(name.rstrip(digits) for name, _ in pairs if name[-1:].isdigit())
+        serial = {stem for stem, count in stems.items() if count > _MOST_NUMBERED_NAMES}
+        if serial:
+            pairs = [
+                (n.rstrip(digits) + "*" if n.rstrip(digits) in serial else n, v) for n, v in pairs
+            ]
+    before, _, after = form.partition("{}")
+    return {id(value): before + name + after for name, value in pairs}
+
+
+def _variables(owner: Any) -> dict[str, object]:
+    kind = type(owner)
+    if kind is MethodType:
+        return {"self": owner.__self__}
+    if kind is FunctionType:
+        variables = dict(attributes(owner))
+        code = owner.__code__
+        for name, cell in zip(code.co_freevars, owner.__closure__ or ()):
+            with contextlib.suppress(ValueError):  # a variable that has no value yet
+                variables[name] = cell.cell_contents
+        positional = code.co_varnames[: code.co_argcount]
+        variables.update(zip(reversed(positional), reversed(owner.__defaults__ or ())))
+        return {**variables, **(owner.__kwdefaults__ or {})}
+    frame: FrameType | None = owner.gi_frame if kind is GeneratorType else owner
+    return dict(frame.f_locals) if frame else {}
+
+
+def _fields(owner: Any) -> dict[str, object]:
+    fields = dict(attributes(owner))
+    for base in class_field(type(owner), "__mro__") or ():
+        for name, slot in _slots(base):
+            with contextlib.suppress(AttributeError):  # an empty slot
+                fields[name] = slot.__get__(owner)
+    if issubclass(type(owner), BaseException):
+        for name in ("args", "__traceback__", "__context__", "__cause__"):
+            fields[name] = vars(BaseException)[name].__get__(owner)
+    elif type(owner) is TracebackType:
+        fields["tb_next"] = owner.tb_next
+    return fields
+
+
+_slots_by_class: dict[int, list[tuple[str, Any]]] = {}
+
+
+def _slots(kind: type) -> list[tuple[str, Any]]:
+    if id(kind) not in _slots_by_class:
+        members = class_field(kind, "__dict__").items()
+        _slots_by_class[id(kind)] = [
+            (name, slot)
+            for name, slot in members
+            if type(slot) is MemberDescriptorType and name != "__dict__"
+        ]
+    return _slots_by_class[id(kind)]
+
+
+def _dicts_under(local: object) -> list[dict[Any, object]]:
+    """A thread local keeps a dict of dicts: one for each thread."""
+    outer = [one for one in gc.get_referents(local) if type(one) is dict]
+    return [one for one in gc.get_referents(*outer) if type(one) is dict]

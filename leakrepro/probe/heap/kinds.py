@@ -1,0 +1,116 @@
+"""What the walk needs to know of each class: the size of an instance, and who can read it."""
+
+from __future__ import annotations
+
+import gc
+import importlib.util
+import sys
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterable, Sequence
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from .payload import Reader
+from .safe import class_field, class_name
+
+_BUILTINS = (
+    str,
+    bytes,
+    bytearray,
+    int,
+    float,
+    tuple,
+    list,
+    OrderedDict,
+    dict,
+    set,
+    frozenset,
+    deque,
+)
+_CONTAINERS = (tuple, list, dict, set, frozenset, deque)
+_ALIGNMENT = 16
+_HAS_GC, _GC_HEADER_BYTES = 1 << 14, 16
+# An instance's attribute values lie in a small array beside it.
+_HEAP_TYPE, _ATTRIBUTE_BYTES = 1 << 9, 48
+
+
+class Kind(NamedTuple):
+    size: int | Callable[[Any], int]
+    references: Callable[[Any], Iterable[object]] | None
+    reader: Reader | None
+    container: type | None
+
+
+class Kinds(dict[int, Kind]):
+    """By the class's id, since hashing a class would ask its metaclass."""
+
+    def __init__(self, readers: Sequence[Reader], sizer_path: str) -> None:
+        self._readers = {id(reader.base): reader for reader in readers}
+        self._flat_size = _load_pympler(sizer_path)
+        self._names: dict[int, str] = {}
+
+    def of(self, owner: object) -> Kind:
+        return self.get(id(type(owner))) or self.learn(type(owner))
+
+    def name(self, owner: object) -> str:
+        key = id(type(owner))
+        if key not in self._names:
+            reader = self.of(owner).reader
+            self._names[key] = (reader and reader.name) or class_name(type(owner))
+        return self._names[key]
+
+    def learn(self, kind: type) -> Kind:
+        ancestors = [id(base) for base in class_field(kind, "__mro__") or ()]
+        flags = class_field(kind, "__flags__")
+        reader = next((self._readers[key] for key in ancestors if key in self._readers), None)
+        builtin = next((base for base in _BUILTINS if id(base) in ancestors), None)
+        overhead = _GC_HEADER_BYTES * bool(flags & _HAS_GC)
+        overhead += _ATTRIBUTE_BYTES * bool(flags & _HEAP_TYPE)
+        size: int | Callable[[Any], int]
+        if builtin is kind:
+            size = self._builtin_sizer()
+        elif builtin:
+            size = _plus(builtin.__sizeof__, overhead)
+        else:
+            size = class_field(kind, "__basicsize__") + overhead
+        container = next((base for base in _CONTAINERS if id(base) in ancestors), None)
+        references = _function_references if kind is FunctionType else gc.get_referents
+        self[id(kind)] = Kind(size, references if flags & _HAS_GC else None, reader, container)
+        return self[id(kind)]
+
+    def _builtin_sizer(self) -> Callable[[Any], int]:
+        # pympler takes microseconds an object, so it is asked once for each distinct size.
+        known: dict[int, int] = {}
+        flat_size, raw_size = self._flat_size, sys.getsizeof
+
+        def size(owner: object) -> int:
+            raw = raw_size(owner)
+            return known.get(raw) or known.setdefault(raw, flat_size(owner, align=_ALIGNMENT))
+
+        return size
+
+
+def _plus(size: Callable[[Any], int], overhead: int) -> Callable[[Any], int]:
+    return lambda owner: size(owner) + overhead
+
+
+def _function_references(function: object) -> Iterable[object]:
+    """Without its names, docstring and code: a third of a heap's objects, and never the leak."""
+    return [one for one in gc.get_referents(function) if type(one) is tuple or type(one) is dict]
+
+
+def _load_pympler(path: str) -> Callable[..., int]:
+    """From leakrepro's own environment, by path: the job's need not have it."""
+    spec = importlib.util.spec_from_file_location("_leakrepro_asizeof", path)
+    if spec is None or spec.loader is None:
+        raise ImportError(path)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    hidden: Any = None
+    numpy = sys.modules.get("numpy")
+    sys.modules["numpy"] = hidden  # which pympler would import, and only builtins are its job
+    try:
+        spec.loader.exec_module(module)
+    finally:
+        sys.modules["numpy"] = numpy or hidden
+    flat_size: Callable[..., int] = module.flatsize
+    return flat_size

@@ -1,0 +1,51 @@
+"""What an object holds beyond its own bytes, where Python's collector cannot see."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+
+class Block(NamedTuple):
+    """Storage that several objects may share. It is counted once, by its address."""
+
+    resource: str
+    address: int
+    size: int
+
+
+class Payload(NamedTuple):
+    native_bytes: int = 0
+    blocks: Sequence[Block] = ()
+    descriptors: Sequence[int] = ()
+    threads: int = 0
+    # Shapes and names, never values.
+    detail: str | None = None
+    # Evidence of a mechanism, such as "view".
+    traits: Sequence[str] = ()
+    # It has descriptors and threads of its own in native code, which cannot be listed.
+    owns_handles: bool = False
+
+
+def _no_links(_owner: Any) -> Iterable[tuple[str, object]]:
+    return ()
+
+
+class Reader(NamedTuple):
+    """Knows the instances of one class and of its subclasses."""
+
+    base: type
+    read: Callable[[Any], Payload]
+    # References that gc does not list, each with the Python that follows it.
+    links: Callable[[Any], Iterable[tuple[str, object]]] = _no_links
+    # Of two objects that share storage, the one with the lower order is charged for it.
+    order: Callable[[Any], int] | None = None
+    name: str | None = None
+
+
+def array_detail(dtype: str, shape: Iterable[int], device: str) -> str:
+    return f"{dtype.rpartition('.')[2]} [{', '.join(map(str, shape))}] on {device}"
+
+
+def view_traits(visible_bytes: int, stored_bytes: int) -> tuple[str, ...]:
+    return ("view",) if 2 * visible_bytes <= stored_bytes else ()

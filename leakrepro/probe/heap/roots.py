@@ -1,0 +1,81 @@
+"""Where paths start: running frames, modules and their classes. The user's come first."""
+
+from __future__ import annotations
+
+import gc
+import sys
+from collections.abc import Iterator
+from threading import get_ident
+from types import FrameType, ModuleType
+from typing import Any, NamedTuple
+
+from ..user_code import PROBE_HOME, UserCode
+from .safe import attributes, class_field, class_name
+
+_MAIN_MODULES = ("__main__", "__mp_main__")
+
+
+class Root(NamedTuple):
+    """A namespace, and the text that comes before one of its names in a path."""
+
+    prefix: str
+    names: object
+
+
+class Roots:
+    def __init__(self) -> None:
+        self.users: list[Root] = []
+        self.libraries: list[Root] = []
+        # Objects that a path never passes through, since they are roots or belong to the probe.
+        self.boundaries: list[object] = []
+        self._user_code = UserCode()
+        self._taken: set[int] = set()
+        self._add_frames()
+        self._add_modules()
+
+    def _add_frames(self) -> None:
+        ours = get_ident()
+        stacks = sorted(sys._current_frames().items(), key=lambda item: item[0] != ours)
+        for thread, top in stacks:
+            for frame in reversed(list(_outwards(top))):
+                self.boundaries.append(frame)
+                code = frame.f_code
+                if code.co_filename.startswith(PROBE_HOME) or frame.f_locals is frame.f_globals:
+                    continue
+                # Other threads are somewhere else each time, which would make paths unsteady.
+                first = thread == ours and self._user_code.includes(code.co_filename)
+                self.boundaries.append(frame.f_locals)
+                root = Root(f"{code.co_name}() -> ", dict(frame.f_locals))
+                (self.users if first else self.libraries).append(root)
+
+    def _add_modules(self) -> None:
+        modules = [(n, m) for n, m in sys.modules.items() if issubclass(type(m), ModuleType)]
+        for name, module in sorted(modules, key=lambda item: (item[0].count("."), item[0])):
+            names = attributes(module)
+            if id(names) in self._taken:
+                continue
+            self._taken.add(id(names))
+            self.boundaries += [module, names]
+            if name.startswith("_leakrepro"):
+                continue
+            filename = names.get("__file__")
+            is_users = type(filename) is str and self._user_code.includes(filename)
+            roots = self.users if is_users else self.libraries
+            roots.append(Root("" if name in _MAIN_MODULES else f"{name}.", names))
+            classes: list[Any] = [v for v in names.values() if issubclass(type(v), type)]
+            for kind in classes:
+                home = class_field(kind, "__module__")
+                if type(home) is str and home == name and id(kind) not in self._taken:
+                    self._add_class(kind, roots)
+
+    def _add_class(self, kind: type, roots: list[Root]) -> None:
+        self._taken.add(id(kind))
+        (names,) = gc.get_referents(class_field(kind, "__dict__"))
+        self.boundaries += [kind, names]
+        roots.append(Root(f"{class_name(kind)}.", names))
+
+
+def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back

@@ -1,0 +1,70 @@
+"""Reads objects and classes without running anything that they define."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from collections.abc import Mapping
+from types import FrameType, FunctionType, GeneratorType, MethodType
+from typing import Any
+
+_TYPE = vars(type)
+_PLAIN_MODULES = ("builtins", "__main__", "__mp_main__")
+
+
+def class_field(kind: type, name: str) -> Any:
+    """A field of the class itself, whatever its metaclass would answer."""
+    try:
+        return _TYPE[name].__get__(kind)
+    except AttributeError:
+        return None
+
+
+def attributes(owner: object) -> Mapping[Any, object]:
+    kind = type(owner)
+    if not class_field(kind, "__dictoffset__") and not class_field(kind, "__flags__") & 16:
+        return {}
+    try:
+        found = _generic_dict(ctypes.py_object(owner), None)
+    except (AttributeError, SystemError):
+        return {}
+    return found if type(found) is dict else {}
+
+
+_generic_dict = ctypes.PyDLL(None).PyObject_GenericGetDict
+_generic_dict.restype = ctypes.py_object
+
+
+def class_name(kind: type) -> str:
+    """Such as "torch.Tensor", or "Saver" for a class of the main script."""
+    module, name = class_field(kind, "__module__"), class_field(kind, "__qualname__")
+    name = str(name).rpartition("<locals>.")[2]
+    if type(module) is not str or module in _PLAIN_MODULES:
+        return name
+    # The shortest name under which the package offers it.
+    parts = module.split(".")
+    for length in range(1, len(parts)):
+        package = ".".join(parts[:length])
+        if attributes(sys.modules.get(package)).get(name) is kind:
+            return f"{package}.{name}"
+    return f"{module}.{name}"
+
+
+def scope_name(owner: Any) -> str | None:
+    """The function whose variables this object holds, if it is such an object."""
+    kind = type(owner)
+    if kind is MethodType and type(owner.__func__) is FunctionType:
+        owner, kind = owner.__func__, FunctionType
+    if kind is FunctionType or kind is GeneratorType:
+        return str(owner.__qualname__).rpartition("<locals>.")[2]
+    return str(owner.f_code.co_name) if kind is FrameType else None
+
+
+def is_literal(key: object) -> bool:
+    """Whether a key is spelled out in some source file, and so is not the user's data.
+
+    Python interns the names in source code; strings that a program reads or builds are not.
+    """
+    if type(key) is not str or not key.isidentifier() or len(key) > 60:
+        return False
+    return len(key) == 1 or sys.intern(key[:1] + key[1:]) is key

@@ -1,0 +1,135 @@
+"""Folds the heap's tree into rows: one for all the objects of one class on like paths."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator
+from typing import Any
+
+from .edges import ANY, bound_of, labelled_children
+from .safe import scope_name
+from .walk import GARBAGE, NATIVE, Heap
+from .weights import SPARSE_RESOURCES, Weights
+
+# A branch lighter than this has no row of its own; its weight is in its parent's.
+LIGHTEST_ROW_BYTES = 2048
+# Libraries have thousands of small branches that never change.
+LIGHTEST_LIBRARY_ROW_BYTES = 16 * 1024
+# Objects this light are not looked into.
+_TRIVIAL_BYTES = 256
+MAX_DEPTH = 40
+TOTALS = ("count", "objects", "host", *SPARSE_RESOURCES)
+
+
+class Row:
+    """`chain` is the path as (step, class) pairs; the totals include all that hangs below."""
+
+    def __init__(self, chain: tuple[tuple[str, str], ...]) -> None:
+        self.chain = chain
+        self.members: list[int] = []
+        self.totals: list[int] = []
+
+    @property
+    def key(self) -> str:
+        return "\n".join(f"{step}\t{kind}" for step, kind in self.chain)
+
+
+def fold(heap: Heap, weights: Weights) -> Iterator[Row]:
+    pending = list(_root_rows(heap, weights))
+    while pending:
+        row = pending.pop()
+        total = sum(map(weights.host.__getitem__, row.members))
+        holds_sparse = not weights.holds_sparse.isdisjoint(row.members)
+        if total < _lightest(heap, row.members[0]) and not holds_sparse:
+            continue
+        objects = sum(map(weights.objects.__getitem__, row.members))
+        sparse = [
+            sum(totals.get(index, 0) for index in row.members) if holds_sparse else 0
+            for totals in weights.sparse.values()
+        ]
+        if len(row.chain) < MAX_DEPTH and (
+            holds_sparse or total > _TRIVIAL_BYTES * len(row.members)
+        ):
+            pending += _child_rows(heap, weights, row)
+        row.totals = [len(row.members), objects, total, *sparse]
+        yield row
+
+
+def describe(heap: Heap, weights: Weights, row: Row) -> dict[str, Any]:
+    """What a row's heaviest members are. Only rows that grew are worth the cost."""
+    readable = [index for index in row.members[-256:] if index in heap.payloads]
+    payloads = [heap.payloads[index] for index in sorted(readable, key=weights.bytes_of)[-8:]]
+    facts: dict[str, Any] = {}
+    if payloads:
+        facts["detail"] = payloads[-1].detail
+        facts["traits"] = sorted({trait for payload in payloads for trait in payload.traits})
+        facts["owns_handles"] = payloads[-1].owns_handles
+    bounds = [bound_of(heap, index) for index in row.members[-64:]]
+    if all(bounds):
+        facts["bound"] = [sum(part) for part in zip(*filter(None, bounds))]
+    if row.chain[0][0] == GARBAGE and len(row.chain) == 1:
+        facts["cycle"] = _cycle_classes(heap, row.members[-1])
+    return facts
+
+
+def _lightest(heap: Heap, index: int) -> int:
+    return LIGHTEST_LIBRARY_ROW_BYTES if index in heap.in_libraries else LIGHTEST_ROW_BYTES
+
+
+def _root_rows(heap: Heap, weights: Weights) -> Iterator[Row]:
+    rows: dict[tuple[str, str], Row] = {}
+    for index, prefix in heap.roots.items():
+        is_object = prefix in (NATIVE, GARBAGE)
+        is_light = weights.host[index] < LIGHTEST_ROW_BYTES and index not in weights.holds_sparse
+        if is_light and not is_object:
+            continue
+        step = (prefix, _class_of(heap, index) if is_object else "")
+        if step not in rows:
+            rows[step] = Row((step,))
+        rows[step].members.append(index)
+    return iter(rows.values())
+
+
+def _child_rows(heap: Heap, weights: Weights, row: Row) -> Iterator[Row]:
+    rows: dict[tuple[str, str], Row] = {}
+    # Fields so light that all the members' together would not make a row are not worth naming.
+    lightest = _lightest(heap, row.members[0]) / len(row.members)
+    sizes, sparse = weights.host, weights.holds_sparse
+
+    def matters(index: int) -> bool:
+        return sizes[index] >= lightest or index in sparse
+
+    # The list grows where a step leads round to this same row, as in a linked list.
+    for index in row.members:
+        for label, child in labelled_children(heap, index, matters):
+            step = (label, _class_of(heap, child))
+            if step == row.chain[-1] and label != ANY:
+                row.members.append(child)
+                lightest = 0
+            elif step in rows:
+                rows[step].members.append(child)
+            elif row.chain.count(step) < 3:
+                rows[step] = Row((*row.chain, step))
+                rows[step].members.append(child)
+    return iter(rows.values())
+
+
+def _class_of(heap: Heap, index: int) -> str:
+    one = heap.objects[index]
+    scope = scope_name(one)
+    return f"{heap.kinds.name(one)} {scope}" if scope else heap.kinds.name(one)
+
+
+def _cycle_classes(heap: Heap, root: int) -> list[str]:
+    """The classes on the way from a piece of garbage round to itself."""
+    pending = [root]
+    for index in pending:
+        if any(one is heap.objects[root] for one in gc.get_referents(heap.objects[index])):
+            names = []
+            while index != root:
+                names.append(_class_of(heap, index))
+                index = heap.parents[index]
+            return list(dict.fromkeys([_class_of(heap, root), *reversed(names)]))
+        if len(pending) < 10_000:
+            pending += heap.children(index)
+    return [_class_of(heap, root)]

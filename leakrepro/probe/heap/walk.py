@@ -1,0 +1,157 @@
+"""The tree of shortest paths to every object, with what each branch weighs."""
+
+from __future__ import annotations
+
+import gc
+import sys
+from collections import Counter
+from collections.abc import Iterable
+from time import process_time
+from typing import Any
+
+from .kinds import Kinds
+from .payload import Payload
+from .roots import Roots
+
+MAX_OBJECTS = 10_000_000
+MAX_WALK_SECONDS = 20.0
+NO_PARENT = -1
+NATIVE, GARBAGE = "<native>", "<unreachable>"
+_OBJECTS_BETWEEN_CHECKS = 20_000
+
+
+class Heap:
+    """Objects are known by their place in `objects`; a parent's children lie side by side."""
+
+    def __init__(self, kinds: Kinds, max_objects: int, max_seconds: float) -> None:
+        self.kinds = kinds
+        self.objects: list[object] = []
+        self.parents: list[int] = []
+        self.first_child: list[int] = []
+        self.end_child: list[int] = []
+        self.bytes: list[int] = []
+        self.roots: dict[int, str] = {}
+        self.links: dict[int, dict[int, str]] = {}
+        self.payloads: dict[int, Payload] = {}
+        self.in_libraries = range(0)
+        self.is_partial = False
+        self._to_read: list[int] = []
+        self._seen: set[int] = set()
+        self._max_objects = max_objects
+        self._deadline = process_time() + max_seconds
+
+    def walk(self, tracked: list[object], roots: Roots) -> None:
+        """`tracked` is gc's list from before the walk made any object; it is used up."""
+        self._seen.update(map(id, roots.boundaries))
+        self._spread(roots.users)
+        first_of_libraries = len(self.objects)
+        self._spread(roots.libraries)
+        self.in_libraries = range(first_of_libraries, len(self.objects))
+        if not self.is_partial:
+            seen = self._seen
+            tracked[:] = [one for one in tracked if id(one) not in seen]
+            self._spread((NATIVE, one) for one in _held_from_outside(tracked))
+            for one in _in_cycles([one for one in tracked if id(one) not in seen], self.kinds):
+                if id(one) not in seen:
+                    self._spread([(GARBAGE, one)])
+        self._read_payloads()
+
+    def children(self, index: int) -> range:
+        return range(self.first_child[index], self.end_child[index])
+
+    def _spread(self, roots: Iterable[tuple[str, object]]) -> None:
+        objects, parents, seen = self.objects, self.parents, self._seen
+        index = len(objects)
+        for prefix, root in roots:
+            self.roots[len(objects)] = prefix
+            seen.add(id(root))
+            objects.append(root)
+            parents.append(NO_PARENT)
+
+        while index < len(objects):
+            if len(objects) > self._max_objects or process_time() > self._deadline:
+                self.is_partial = True
+            index = self._visit(index, objects[index : index + _OBJECTS_BETWEEN_CHECKS])
+
+    def _visit(self, index: int, batch: list[object]) -> int:
+        """This loop is most of a snapshot's time, hence the local names."""
+        seen, kinds, go_on = self._seen, self.kinds, not self.is_partial
+        add, keep, adopt = seen.add, self.objects.append, self.parents.append
+        weigh, begin = self.bytes.append, self.first_child.append
+        count = len(self.objects)
+        batch_kinds: Iterable[Any] = map(kinds.get, map(id, map(type, batch)))
+        for one, kind in zip(batch, batch_kinds):
+            size, references, reader, _ = kind or kinds.learn(type(one))
+            weigh(size if type(size) is int else size(one))
+            begin(count)
+            if (references or reader) and go_on:
+                for child in self._references(index) if reader else references(one):
+                    if (key := id(child)) not in seen:
+                        add(key)
+                        keep(child)
+                        adopt(index)
+                        count += 1
+            index += 1
+        self.end_child += self.first_child[len(self.end_child) + 1 :]
+        self.end_child.append(count)
+        return index
+
+    def _references(self, index: int) -> list[object]:
+        one = self.objects[index]
+        reader = self.kinds.of(one).reader
+        self._to_read.append(index)
+        try:
+            links = list(reader.links(one)) if reader else []
+        except Exception:  # an odd tensor, say; the rest of the heap is still worth having
+            links = []
+        if links:
+            self.links[index] = {id(child): label for label, child in links}
+        return [*(child for _, child in links), *gc.get_referents(one)]
+
+    def _read_payloads(self) -> None:
+        def order(index: int) -> int:
+            reader = self.kinds.of(self.objects[index]).reader
+            return reader.order(self.objects[index]) if reader and reader.order else -1
+
+        for number, index in enumerate(sorted(self._to_read, key=order)):
+            if not number % _OBJECTS_BETWEEN_CHECKS and process_time() > self._deadline:
+                self.is_partial = True
+                return
+            reader = self.kinds.of(self.objects[index]).reader
+            try:
+                self.payloads[index] = reader.read(self.objects[index]) if reader else Payload()
+            except Exception:  # such as a closed file, or a tensor without storage
+                continue
+
+
+def _held_from_outside(unreached: list[object]) -> list[object]:
+    """Those with more references than other Python objects account for: C or C++ holds them."""
+    unreached.append(object())  # held as the others are, and by nothing else
+    explained = Counter(map(id, gc.get_referents(*unreached)))
+    counts = list(map(sys.getrefcount, unreached))
+    ours = counts.pop()
+    unreached.pop()
+    return [one for one, count in zip(unreached, counts) if count - ours > explained[id(one)]]
+
+
+def _in_cycles(garbage: list[object], kinds: Kinds) -> list[object]:
+    """The garbage that is not merely hanging from a cycle; instances of classes come first."""
+    referrers: dict[int, list[int]] = {id(one): [] for one in garbage}
+    ways_on = dict.fromkeys(referrers, 0)
+    for one in garbage:
+        for key in map(id, gc.get_referents(one)):
+            if key in referrers:
+                referrers[key].append(id(one))
+                ways_on[id(one)] += 1
+    dead_ends = [key for key, ways in ways_on.items() if not ways]
+    for key in dead_ends:
+        for referrer in referrers[key]:
+            ways_on[referrer] -= 1
+            if not ways_on[referrer]:
+                dead_ends.append(referrer)
+
+    def rank(one: object) -> tuple[bool, bool, str]:
+        name = kinds.name(one)
+        return name.rpartition(".")[2].islower(), kinds.of(one).container is not None, name
+
+    return sorted((one for one in garbage if ways_on[id(one)]), key=rank)

@@ -1,0 +1,63 @@
+"""Adds up each branch of the heap's tree, counting shared storage once."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from .walk import NO_PARENT, Heap
+
+SPARSE_RESOURCES = ("gpu", "shm", "fds", "threads")
+
+
+class Weights:
+    def __init__(self, heap: Heap, open_descriptors: Mapping[int, str]) -> None:
+        self.host = heap.bytes
+        self.objects = [1] * len(heap.objects)
+        self.sparse: dict[str, dict[int, int]] = {
+            name: defaultdict(int) for name in SPARSE_RESOURCES
+        }
+        self.addresses: set[int] = set()
+        self.unowned_descriptors = dict(open_descriptors)
+        for index in heap.payloads:
+            self._charge(heap, index)
+
+        host, objects, parents = self.host, self.objects, heap.parents
+        for index in range(len(parents) - 1, -1, -1):
+            parent = parents[index]
+            if parent != NO_PARENT:
+                host[parent] += host[index]
+                objects[parent] += objects[index]
+        for totals in self.sparse.values():
+            _add_upwards(totals, parents)
+        self.holds_sparse = {index for totals in self.sparse.values() for index in totals}
+
+    def bytes_of(self, index: int) -> int:
+        return (
+            self.host[index] + self.sparse["gpu"].get(index, 0) + self.sparse["shm"].get(index, 0)
+        )
+
+    def _charge(self, heap: Heap, index: int) -> None:
+        payload = heap.payloads[index]
+        self.host[index] += payload.native_bytes
+        for resource, address, size in payload.blocks:
+            if address not in self.addresses:
+                self.addresses.add(address)
+                totals = self.host if resource == "host" else self.sparse[resource]
+                totals[index] += size
+        for number in payload.descriptors:
+            if self.unowned_descriptors.pop(number, None):
+                self.sparse["fds"][index] += 1
+        if payload.threads or payload.owns_handles:
+            self.sparse["threads"][index] += payload.threads
+
+
+def _add_upwards(totals: dict[int, int], parents: list[int]) -> None:
+    affected = set()
+    for index in totals:
+        while index != NO_PARENT and index not in affected:
+            affected.add(index)
+            index = parents[index]
+    for index in sorted(affected, reverse=True):  # a child always comes after its parent
+        if parents[index] != NO_PARENT:
+            totals[parents[index]] += totals[index]

@@ -1,0 +1,156 @@
+"""Short spells of allocation tracing. Each is opened and closed in the job, and read in the copy."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from .origins import Origins, Stack
+
+TRACED_FRAMES = 24
+# Older ones trust a stack that they first saw from inside a trace function.
+OLDEST_MEMRAY = (1, 18)
+
+
+class Window(Protocol):
+    def open(self) -> None: ...
+
+    def before_copy(self) -> None: ...
+
+    def read(self, origins: Origins) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class ObjectWindow:
+    """tracemalloc: the line that made each Python object, a tensor's wrapper included."""
+
+    def __init__(self) -> None:
+        self._tracer: Any = importlib.import_module("_tracemalloc")
+        self._allocators = [(ctypes.c_void_p * 5)() for _ in range(3)]
+        self._is_ours = False
+
+    def open(self) -> None:
+        self._is_ours = not self._tracer.is_tracing()
+        if self._is_ours:
+            for domain, allocator in enumerate(self._allocators):
+                ctypes.pythonapi.PyMem_GetAllocator(domain, allocator)
+            self._tracer.start(TRACED_FRAMES)
+
+    def before_copy(self) -> None:
+        pass
+
+    def read(self, origins: Origins) -> None:
+        origins.has_objects = True
+        if self._is_ours:
+            # Stopping would drop the traces, and going on would trace the walk itself.
+            for domain, allocator in enumerate(self._allocators):
+                ctypes.pythonapi.PyMem_SetAllocator(domain, allocator)
+
+    def close(self) -> None:
+        if self._is_ours:
+            self._tracer.stop()
+
+
+class DescriptorWindow:
+    """The line that opened each bare descriptor, which has no object to be traced."""
+
+    _OPENERS = ("open", "dup", "pipe", "pipe2", "memfd_create")
+
+    def __init__(self) -> None:
+        self._stacks: dict[int, Stack] = {}
+        self._originals: dict[str, Callable[..., Any]] = {}
+
+    def open(self) -> None:
+        for name in self._OPENERS:
+            if hasattr(os, name):
+                self._originals[name] = getattr(os, name)
+                setattr(os, name, self._recording(getattr(os, name)))
+
+    def before_copy(self) -> None:
+        pass
+
+    def read(self, origins: Origins) -> None:
+        origins.descriptors = self._stacks
+
+    def close(self) -> None:
+        while self._originals:
+            name, original = self._originals.popitem()
+            if getattr(getattr(os, name), "__wrapped__", None) is original:
+                setattr(os, name, original)
+
+    def _recording(self, opener: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(opener)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            opened = opener(*args, **kwargs)
+            frames = []
+            frame = sys._getframe().f_back
+            while frame is not None and self._originals:
+                frames.append((frame.f_code.co_filename, frame.f_lineno))
+                frame = frame.f_back
+            for number in opened if type(opened) is tuple else [opened]:
+                self._stacks[number] = tuple(frames)
+            return opened
+
+        return call
+
+
+class NativeWindow:
+    """memray: the line behind each block from malloc or mmap."""
+
+    def __init__(self, memray: Any, path: str) -> None:
+        self._memray = memray
+        self._path = path
+        self._tracker: Any = None
+
+    def open(self) -> None:
+        destination = self._memray.FileDestination(self._path, compress_on_exit=False)
+        tracker = self._memray.Tracker(destination=destination, memory_interval_ms=1000)
+        tracker.__enter__()
+        self._tracker = tracker
+
+    def before_copy(self) -> None:
+        self.close()  # else the copy would write to the same capture
+
+    def read(self, origins: Origins) -> None:
+        kinds = self._memray.AllocatorType
+        releases = (int(kinds.FREE), int(kinds.MUNMAP))
+        live: dict[int, Any] = {}
+        with self._memray.FileReader(self._path) as capture:
+            for record in capture.get_allocation_records():
+                if record.allocator in releases:
+                    live.pop(record.address, None)
+                else:
+                    live[record.address] = record
+            stacks: dict[int, Stack] = {}
+            for address, record in live.items():
+                if record.stack_id not in stacks:
+                    frames = record.stack_trace()
+                    stacks[record.stack_id] = tuple((name, line) for _, name, line in frames)
+                origins.blocks[address] = (record.size, stacks[record.stack_id])
+        with contextlib.suppress(OSError):
+            os.remove(self._path)
+
+    def close(self) -> None:
+        tracker, self._tracker = self._tracker, None
+        if tracker is not None:
+            tracker.__exit__(None, None, None)
+
+
+def import_memray() -> tuple[Any, str | None]:
+    """The module, or why it cannot serve."""
+    if sys.getprofile() is not None:
+        return None, "another profiler is running"
+    try:
+        memray = importlib.import_module("memray")
+    except ImportError:
+        return None, "memray is not installed in the job's environment"
+    if tuple(map(int, memray.__version__.split(".")[:2])) < OLDEST_MEMRAY:
+        return None, "the job's memray is older than " + ".".join(map(str, OLDEST_MEMRAY))
+    return memray, None
