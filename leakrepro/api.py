@@ -8,6 +8,7 @@ from pathlib import Path
 
 from leakrepro.analysis.analyse import analyse
 from leakrepro.analysis.results import Report
+from leakrepro.launch.interrupts import catching_interrupts
 from leakrepro.launch.options import Options, Target
 from leakrepro.launch.plan import make_plan
 from leakrepro.launch.supervisor import Observer, supervise
@@ -52,7 +53,8 @@ def execute(
 ) -> Report:
     plan = make_plan(target, options)
     folder = claim(out, target.module or Path(target.name).stem)
-    supervise(plan, folder, observer)
-    report = analyse(read_run(folder))
-    write_atomically(folder / REPORT_FILE, report.to_json() + "\n")
+    with catching_interrupts() as interrupted:
+        supervise(plan, folder, interrupted, observer)
+        report = analyse(read_run(folder))
+        write_atomically(folder / REPORT_FILE, report.to_json() + "\n")
     return report

@@ -44,6 +44,7 @@ class Folder:
         defaults = {"target": "train.py", "framework": "torch", "threshold": KIB, "variables": {}}
         header = {
             **defaults,
+            "uses_launcher": True,
             "cwd": "/project",
             "inspect": False,
             "steps": None,
@@ -92,7 +93,7 @@ class Folder:
     def _fill(self, journal, steps, clock, base, growth):
         if clock:
             journal.event("clock", id=1, source=clock, where="train.py:7")
-            journal.event("counting", clock=1)
+            journal.event("counting", clock=1, provisional=False)
         for step in steps:
             added = {name: base.get(name, 0) + int(at(step)) for name, at in growth.items()}
             journal.sample(1 if clock else TIMER, step, step * STEP_SECONDS, {**base, **added})

@@ -41,5 +41,12 @@ def for_open_reading(reading: Reading) -> str:
     return f"{seen}; run at least {_longer(line.end)} {unit}s"
 
 
+def for_unproven_loop(reading: Reading, where: str) -> str:
+    return (
+        f"{reading.signal} rises, but the job was stopped in the loop at {where}, which may only "
+        f"be loading data; run for longer, or give --step-at {where} if that is the main loop"
+    )
+
+
 def _longer(length: float) -> str:
     return f"{units.round_figure(math.ceil(3 * length), 2):,}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from leakrepro.analysis.results import SCHEMA, Note, RankSummary, Report, Series
 from leakrepro.analysis.sources import Source
 from leakrepro.analysis.suspects.explain import Explanation, explain
 from leakrepro.analysis.timeline import Timeline, make_timeline
-from leakrepro.analysis.trend import Bar
+from leakrepro.analysis.trend import Bar, Shape
 from leakrepro.analysis.workers import read_pile_up, read_replaced_workers, standing_workers
 from leakrepro.record.run import Rank, Run
 from leakrepro.units import name_ranks
@@ -80,7 +80,7 @@ def _bar(run: Run, timeline: Timeline) -> Bar:
 
 def _read_rank(run: Run, rank: Rank, stopped_at: float | None) -> _RankResult:
     header = run.node.header
-    result = _RankResult(rank, make_timeline(rank.track, header["steps"], stopped_at))
+    result = _RankResult(rank, make_timeline(rank.stepping_track, header["steps"], stopped_at))
     timeline = result.timeline
     line_never_ran = header["step_at"] and not timeline.has_steps
     if timeline.is_long_enough and not line_never_ran:
@@ -95,6 +95,12 @@ def _read_rank(run: Run, rank: Rank, stopped_at: float | None) -> _RankResult:
 
 
 def _weigh(run: Run, reading: Reading, result: _RankResult) -> None:
+    if reading.trend.leaks and result.timeline.unproven_loop:
+        result.readings.append(
+            replace(reading, trend=replace(reading.trend, shape=Shape.UNSETTLED))
+        )
+        result.doubts.append(advice.for_unproven_loop(reading, result.timeline.unproven_loop))
+        return
     if reading.trend.leaks or reading.trend.is_open:
         _, free = room_left(run, reading) or (None, math.inf)
         explanation = explain(reading, result.rank.main, free, run.node.header["cwd"])
@@ -123,6 +129,7 @@ def _observations(rank: Rank, timeline: Timeline, bar: Bar) -> Iterator[Reading 
     yield from piled_up
     staying = set(map(id, standing))
     yield from read_replaced_workers([w for w in rank.workers if id(w) not in staying], timeline)
+    yield from notes.other_loop_notes(rank, timeline, bar)
     yield from notes.after_last_step_note(rank, timeline)
 
 

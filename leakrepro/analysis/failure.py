@@ -48,7 +48,7 @@ def find_failure(run: Run) -> tuple[Failure | None, list[Note]]:
 
 
 def _exit_code(run: Run, rank: Rank) -> int | None:
-    if run.node.header["framework"] == "none":
+    if not run.node.header["uses_launcher"]:
         own = run.node.last("exit")
     else:
         own = next((event for event in run.exits if event["pid"] == rank.main.pid), None)

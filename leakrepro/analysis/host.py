@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from leakrepro import units
 from leakrepro.analysis.reading import MIB, Reading, read
+from leakrepro.analysis.residue import without_tracing_residue
 from leakrepro.analysis.results import Note
 from leakrepro.analysis.series import Series
 from leakrepro.analysis.sources import Source
@@ -35,6 +36,7 @@ def read_host(source: Source, bar: Bar) -> Iterator[Reading | Note]:
 def _private_memory(source: Source, bar: Bar, page_bar: Bar) -> Iterator[Reading | Note]:
     sees_malloc = "heap" in source.columns
     in_use = source.series("heap", "python") if sees_malloc else source.series("python")
+    in_use = without_tracing_residue(in_use, source)
     heap = read(source, "host", "heap in use" if sees_malloc else "Python's heap", in_use, bar)
     if heap:
         heap, recorder_note = _allowing_for_flight_recorder(heap)

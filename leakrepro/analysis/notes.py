@@ -9,9 +9,10 @@ import numpy as np
 from leakrepro import units
 from leakrepro.analysis.reading import MIB, Reading
 from leakrepro.analysis.results import Note
+from leakrepro.analysis.series import Series
 from leakrepro.analysis.suspects.explain import Explanation
 from leakrepro.analysis.timeline import Timeline
-from leakrepro.analysis.trend import Shape
+from leakrepro.analysis.trend import Bar, Shape, find_trend
 from leakrepro.probe.heap.walk import MAX_OBJECTS, MAX_WALK_SECONDS
 from leakrepro.probe.journal import TIMER
 from leakrepro.record.run import Rank, Run
@@ -29,7 +30,11 @@ def shape_note(reading: Reading) -> Note | None:
     unit = "step" if has_steps else "second"
     counts = reading.resource in _NOTEWORTHY
     if trend.shape is Shape.SMALL and not counts and line.slope >= _NOTEWORTHY_SMALL_SLOPE:
-        why = "under the threshold" if line.slope < reading.bar.slope else "too little in all"
+        why = (
+            "not above the threshold"
+            if line.slope - line.margin < reading.bar.slope
+            else "too little in all"
+        )
         return reading.note("small", f"rises {units.size(line.slope)} a {unit}, which is {why}")
     if (trend.size or 0) < _NOTEWORTHY.get(reading.resource, _NOTEWORTHY_BYTES):
         return None
@@ -58,6 +63,31 @@ def page_cache_note(run: Run, timeline: Timeline) -> Iterator[Note]:
             "but the kernel drops it when memory is short",
             resource="host",
         )
+
+
+def other_loop_notes(rank: Rank, timeline: Timeline, bar: Bar) -> Iterator[Note]:
+    """A loop that was not counted may be the one that the user means."""
+    track = rank.track
+    in_use = track.column("python") + track.column("heap" if "heap" in track.columns else "anon")
+    for clock in track.events("clock"):
+        if clock["id"] == timeline.clock or not clock["where"]:
+            continue
+        rows = track.column("clock") == clock["id"]
+        series = Series.of(track.column("step")[rows], in_use[rows])
+        is_apart = not np.any(
+            (track.column("time")[rows] > timeline.times[0])
+            & (track.column("time")[rows] < timeline.times[-1])
+        )
+        trend = find_trend(series, Bar(bar.slope, 8 * MIB)) if is_apart else None
+        if trend and trend.leaks:
+            yield Note(
+                "other-loop",
+                f"rose {units.size(trend.line.slope)} a turn in the loop at {clock['where']}, "
+                f"which is not the main loop; give --step-at {clock['where']} to judge it",
+                rank.number,
+                "main",
+                "host",
+            )
 
 
 def after_last_step_note(rank: Rank, timeline: Timeline) -> Iterator[Note]:

@@ -31,6 +31,8 @@ class Timeline:
     steps: int | None
     times: Array
     positions: Array
+    # Where the loop is, if the run was stopped in one that may be set-up.
+    unproven_loop: str | None = None
 
     @property
     def has_steps(self) -> bool:
@@ -75,12 +77,16 @@ def make_timeline(track: Track, last_step: int | None, stopped_at: float | None)
     clock = counted_clock(track)
     if clock:
         keep = (clocks == clock["id"]) & (times <= until) & (steps <= (last_step or np.inf))
-        if keep.any() and not _was_only_set_up(clock, times[keep], times[times <= until][-1]):
+        end = until if np.isfinite(until) else track.latest("time") or 0.0
+        if keep.any() and not _was_only_set_up(clock, times[keep], end):
             # Not every step is sampled, but the last words of a process carry its count.
             final = track.last("exception") or ending or {}
             total = min(max(steps[keep][-1], final.get("step", 0)), last_step or np.inf)
             counted = _COUNTED[clock["source"]].format(where=clock["where"])
-            return Timeline(track, clock["id"], counted, int(total), times[keep], steps[keep])
+            counted += " in a worker" if track.header["role"] == "worker" else ""
+            unproven = clock["where"] if clock["provisional"] and stopped_at else None
+            axis = (times[keep], steps[keep])
+            return Timeline(track, clock["id"], counted, int(total), *axis, unproven)
 
     keep = (clocks == TIMER) & (times <= until)
     times = _between_imports(times[keep], track.column("modules")[keep])
@@ -96,4 +102,4 @@ def _between_imports(times: Array, modules: Array) -> Array:
 def _was_only_set_up(clock: Event, times: Array, end: float) -> bool:
     """A loop that was over early, after which the program worked long without one."""
     afterwards = end - times[-1]
-    return clock["source"] == "loop" and bool(afterwards > max(5.0, 4 * (times[-1] - times[0])))
+    return bool(clock["provisional"] and afterwards > max(2.0, 2 * (times[-1] - times[0])))

@@ -156,6 +156,7 @@ def _growth_trend(
         return (
             candidate.certainly_rises
             and bar.is_cleared_by(candidate)
+            and candidate.slope - candidate.margin >= bar.slope
             and not is_another_tooth(series, candidate, teeth)
         )
 

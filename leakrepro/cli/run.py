@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from pathlib import Path
 
 import click
+
+from leakrepro.cli.streams import Forgiving
+from leakrepro.errors import UsageError
 
 
 @click.command(options_metavar="[OPTIONS]")
@@ -67,15 +71,20 @@ def run(
     options = Options(
         nproc, python, framework, steps, seconds, step_at, parse_size(threshold), not no_inspect
     )
+    if out == "":
+        raise UsageError("--out is empty; give the path of a new folder")
     folder = None if out is None else Path(out)
     if graph is not None:
         check_graph_path(Path(graph), folder)
-    with contextlib.closing(Progress(Console(stderr=True), show_output)) as progress:
+    stdout, stderr = (
+        Console(file=Forgiving.around(s), highlight=False) for s in (sys.stdout, sys.stderr)
+    )
+    with contextlib.closing(Progress(stderr, show_output)) as progress:
         report = execute(target, options, folder, progress)
     if as_json:
-        click.echo(report.to_json())
+        print(report.to_json(), file=stdout.file, flush=True)
     else:
-        print_report(report, Console(highlight=False))
+        print_report(report, stdout)
     if graph is not None:
-        click.echo(one_line(draw_graph(report, Path(graph))), err=True)
+        print(one_line(draw_graph(report, Path(graph))), file=stderr.file, flush=True)
     return report.exit_code

@@ -11,6 +11,11 @@ from pathlib import Path
 from leakrepro.launch.frameworks import FRAMEWORKS, PLAIN, Framework
 
 MAX_FILES = 300
+_SELF_LAUNCH = re.compile(
+    rb"^[^#\n]*(\bspawn\([^)]*nprocs|\b(mp|multiprocessing)\.spawn\(|\bstart_processes\("
+    rb"|MASTER_PORT.\]\s*=[^=])",
+    re.MULTILINE,
+)
 
 
 def detect_framework(source: Path, roots: list[Path]) -> Framework:
@@ -25,6 +30,11 @@ def detect_framework(source: Path, roots: list[Path]) -> Framework:
         level = sorted({f for path, name in imports for f in _files(name, path, roots)} - seen)
         seen.update(level)
     return PLAIN
+
+
+def launches_itself(source: Path) -> bool:
+    """It spawns its own trainers or picks its own port, and would hang under a launcher."""
+    return bool(_SELF_LAUNCH.search(source.read_bytes()))
 
 
 def _imported_names(path: Path) -> Iterator[str]:

@@ -16,12 +16,16 @@ _ANSWER_MARK = "leakrepro-answer:"
 
 # Old syntax, so that an old interpreter can still say how old it is.
 _QUESTIONS = """
-import json, os, sys
+import sys
+search_path, sys.path = sys.path, [entry for entry in sys.path if entry]
+import json
 question = json.loads(sys.argv[1])
 answer = {"version": list(sys.version_info[:3]), "path": sys.path}
 if sys.version_info >= (3, 9):
     from importlib.machinery import PathFinder
     from importlib.util import find_spec
+
+    sys.path = search_path  # only now: the working folder may shadow the standard library
 
     def locate(name):
         top, *rest = name.split(".")

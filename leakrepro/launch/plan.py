@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from leakrepro.errors import UsageError
-from leakrepro.launch.detection import detect_framework
-from leakrepro.launch.frameworks import FRAMEWORKS, Framework
+from leakrepro.launch.detection import detect_framework, launches_itself
+from leakrepro.launch.frameworks import FRAMEWORKS, PLAIN, Framework
 from leakrepro.launch.interpreter import Interpreter, question
 from leakrepro.launch.options import Options, Target
 
@@ -19,6 +19,7 @@ class Plan:
     target: Target
     options: Options
     framework: Framework
+    uses_launcher: bool
     command: list[str]
     variables: dict[str, str]
     step_at: tuple[str, int] | None
@@ -45,14 +46,17 @@ def make_plan(target: Target, options: Options) -> Plan:
         )
 
     what = ["-m", target.module] if target.module else [_as_argument(source)]
-    if framework.has_launcher:
+    uses_launcher = framework.has_launcher and not (options.nproc == 1 and launches_itself(source))
+    launcher = (framework if uses_launcher else PLAIN).launcher(options.nproc)
+    if uses_launcher:
         # Else its parser rejects a script's argument that abbreviates two of its own flags.
         what.insert(-1, "--")
     return Plan(
         target=target,
         options=options,
         framework=framework,
-        command=[interpreter.executable, *framework.launcher(options.nproc), *what, *target.args],
+        uses_launcher=uses_launcher,
+        command=[interpreter.executable, *launcher, *what, *target.args],
         variables=framework.variables(os.environ, interpreter.search_path),
         step_at=_step_line(options.step_at, source) if options.step_at is not None else None,
     )

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 import shutil
-import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from importlib.resources import files
 from pathlib import Path
 
@@ -21,30 +20,33 @@ from leakrepro.record.live import LiveRanks
 from leakrepro.sampler.sampler import Sampler
 
 POLL_SECONDS = 0.025
+# For this long, the turns of a loop that may only be loading data do not count towards --steps.
+SET_UP_SECONDS = 30.0
 # Inherited from an outer job, these would make the launcher pass for a rank.
 _RANK_VARIABLES = ("RANK", "LOCAL_RANK")
 
 Observer = Callable[[Path, LiveRanks], None]
 
 
-def supervise(plan: Plan, folder: Path, observer: Observer | None = None) -> None:
+def supervise(
+    plan: Plan, folder: Path, interrupted: threading.Event, observer: Observer | None
+) -> None:
     node = os.urandom(4).hex()
     options = plan.options
     settings = Settings(
         folder=str(folder),
         node=node,
-        has_launcher=plan.framework.has_launcher,
+        has_launcher=plan.uses_launcher,
         step_at=plan.step_at,
         last_step=options.steps,
         threshold=options.threshold,
         sizer_path=str(files("pympler") / "asizeof.py") if options.inspect else None,
     )
     environment = settings.environment({**os.environ, **plan.variables})
-    if plan.framework.has_launcher:
+    if plan.uses_launcher:
         environment = {k: v for k, v in environment.items() if k not in _RANK_VARIABLES}
 
     with ExitStack() as cleanup:
-        interrupted = cleanup.enter_context(_catching_interrupts())
         journal = _open_journal(plan, folder, node)
         cleanup.callback(journal.close)
         cleanup.callback(shutil.rmtree, folder / SCRATCH_FOLDER, ignore_errors=True)
@@ -75,6 +77,8 @@ def _limit(plan: Plan, ranks: LiveRanks, elapsed: float) -> str | None:
     options = plan.options
     if options.duration is not None and elapsed >= options.duration:
         return "duration"
+    if ranks.may_be_setting_up() and elapsed < SET_UP_SECONDS:
+        return None
     if options.steps is not None and len(ranks.tracks) == options.nproc:
         counts = [ranks.steps(rank) for rank in ranks.tracks]
         # A rank may step less often than the others, or never, as a parameter server does.
@@ -93,6 +97,7 @@ def _open_journal(plan: Plan, folder: Path, node: str) -> Journal:
         cwd=os.getcwd(),
         target=plan.target.name,
         framework=plan.framework.name,
+        uses_launcher=plan.uses_launcher,
         nproc=options.nproc,
         threshold=options.threshold,
         steps=options.steps,
@@ -100,18 +105,3 @@ def _open_journal(plan: Plan, folder: Path, node: str) -> Journal:
         inspect=options.inspect,
         variables=plan.variables,
     )
-
-
-@contextmanager
-def _catching_interrupts() -> Iterator[threading.Event]:
-    """Ctrl-C, a scheduler's SIGTERM and a lost terminal all end in the verdict so far."""
-    interrupted = threading.Event()
-    with ExitStack() as restore:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                previous = signal.getsignal(number)
-                under_nohup = number == signal.SIGHUP and previous == signal.SIG_IGN
-                if previous is not None and not under_nohup:
-                    signal.signal(number, lambda *_: interrupted.set())
-                    restore.callback(signal.signal, number, previous)
-        yield interrupted

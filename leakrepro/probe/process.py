@@ -21,6 +21,7 @@ from .safety import guarded
 from .settings import KEEPER_VARIABLE, PROBE_FOLDER, Settings
 from .steps.clock import Clock
 from .steps.counter import StepCounter
+from .steps.optimizers import OptimizerTurns
 
 IDLE_SECONDS = 0.05
 
@@ -71,18 +72,21 @@ class ProcessProbe:
     def optimizer_stepped(self, optimizer: object) -> None:
         if self.steps:
             self.steps.optimizer_stepped(optimizer)
+        elif steps := self._optimizer_turns.steps_in_call(optimizer):
+            self._count_in_worker(self._updates, steps)
 
     def batch_loaded(self) -> None:
         if self.steps:
             self.steps.batch_loaded(sys._getframe(2))
 
-    @guarded("counting a worker's batches")
     def fetch_began(self) -> None:
         """Between two batches, a loader worker holds nothing that is only passing through."""
-        if self.steps is None:
-            self._fetches.steps += 1
-            self.recorder.count(self._fetches)
-            self.recorder.tick(self._fetches)
+        if self.steps is None and not self._updates.steps:
+            self._count_in_worker(self._fetches, 1)
+
+    @guarded("counting a worker's steps")
+    def _count_in_worker(self, clock: Clock, steps: int) -> None:
+        self.recorder.advance(clock, steps)
 
     def _begin(self, role: str, forked: bool) -> None:
         journal = open_journal(
@@ -94,12 +98,14 @@ class ProcessProbe:
             heap_gap=self._malloc.gap,
             python_heap_is_exact=self._python.is_exact,
         )
-        last_step = self.settings.last_step if role == "rank" else None
-        self.recorder = Recorder(journal, self._gauges, last_step)
+        self.recorder = Recorder(journal, self._gauges, self.settings.last_step)
         self._inspector = Inspector(self.settings, self.recorder, self.extensions, role)
         if self.settings.sizer_path and clone.is_possible():
             self.recorder.at_step = self._inspector.at_step
         self._fetches = Clock("fetch")
+        # A worker that the script spawned may be the one that trains.
+        self._updates = Clock("optimizer")
+        self._optimizer_turns = OptimizerTurns()
         # A bare thread: the program's `threading.enumerate()` and its exit do not see it.
         _thread.start_new_thread(self._run_in_background, ())
 

@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from time import monotonic
+from time import monotonic, thread_time
 
 from . import procfs
 from .journal import TIMER, Journal
@@ -47,6 +47,7 @@ class Recorder:
         self.gauges = [procfs.status, _interpreter, *gauges]
         self.counted: Clock | None = None
         self.last_step = last_step
+        self._is_provisional = False
         self._clocks = 0
         self._busy = threading.Lock()
         self._started = self._last_sample = monotonic()
@@ -58,10 +59,17 @@ class Recorder:
 
     def count(self, clock: Clock) -> None:
         """Make this clock the one whose steps the report counts."""
-        if clock is not self.counted:
-            self.counted = clock
+        if clock is not self.counted or clock.is_provisional != self._is_provisional:
+            self.counted, self._is_provisional = clock, clock.is_provisional
             clock.due_step = 0
-            self.journal.event("counting", clock=self._introduce(clock))
+            clock_id = self._introduce(clock)
+            self.journal.event("counting", clock=clock_id, provisional=clock.is_provisional)
+
+    def advance(self, clock: Clock, steps: int) -> None:
+        """Count steps of a clock that outranks all others."""
+        clock.steps += steps
+        self.count(clock)
+        self.tick(clock)
 
     def tick(self, clock: Clock) -> None:
         """Called at every step of a clock, after its count has gone up."""
@@ -128,8 +136,9 @@ class Recorder:
             clock.due_time = start + (clock.sampling_seconds - credit) / TIME_SHARE - age
             return None
         clock.due_time = start + LONGEST_GAP_SECONDS  # stands if the sample fails
+        cpu_start = thread_time()  # on a busy machine, wall time is mostly other processes'
         sample = self._sample(self._introduce(clock), clock.steps)
-        cost = monotonic() - start
+        cost = thread_time() - cpu_start
         clock.sampling_seconds += cost
         clock.due_time = start + min(max(2 * cost / TIME_SHARE, age / 500), LONGEST_GAP_SECONDS)
         return sample

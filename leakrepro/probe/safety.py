@@ -7,6 +7,7 @@ import functools
 import os
 import signal
 from collections.abc import Callable
+from types import CodeType, FunctionType, MethodType
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -50,10 +51,20 @@ def guarded(job: str) -> Callable[[F], F]:
 def _came_from_signal_handler(error: Exception) -> bool:
     """The program's handlers run in whatever frame is current, and their errors are its own."""
     handlers = (signal.getsignal(number) for number in signal.valid_signals())
-    codes = {getattr(handler, "__code__", None) for handler in handlers}
+    codes = set(map(_code_of, handlers))
     entry = error.__traceback__
     while entry:
         if entry.tb_frame.f_code in codes:
             return True
         entry = entry.tb_next
     return False
+
+
+def _code_of(handler: object) -> CodeType | None:
+    while type(handler) is functools.partial:
+        handler = handler.func
+    if type(handler) is MethodType:
+        handler = handler.__func__
+    if type(handler) is not FunctionType:
+        handler = type(handler).__call__
+    return handler.__code__ if type(handler) is FunctionType else None

@@ -20,7 +20,7 @@ SCRATCH_FOLDER = "scratch"
 
 # The name of a process's copy that walks its heap, and how long that copy may live.
 COPY_NAME = "leakrepro-heap"
-COPY_SECONDS = 60
+COPY_SECONDS = 120
 
 
 class Settings(NamedTuple):

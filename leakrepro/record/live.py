@@ -5,13 +5,15 @@ from __future__ import annotations
 from pathlib import Path
 
 from leakrepro.probe.settings import PROBE_FOLDER
-from leakrepro.record.run import counted_clock
+from leakrepro.record.run import counted_clock, is_training
 from leakrepro.record.track import Track
 
 
 class LiveRanks:
     def __init__(self, folder: Path, expected: int) -> None:
         self.tracks: dict[int, Track] = {}
+        # Each rank's number, by its process id.
+        self.pids: dict[int, int] = {}
         self._folder = folder / PROBE_FOLDER
         self._expected = expected
         self._opened: dict[Path, Track] = {}
@@ -19,21 +21,24 @@ class LiveRanks:
     def refresh(self) -> None:
         for track in self._opened.values():
             track.refresh()
-        # A rank that has not begun to step may yet replace itself through exec.
-        if len(self.tracks) < self._expected or not all(map(self.steps, self.tracks)):
-            for path in set(self._folder.glob("rank-*.jsonl")) - set(self._opened):
-                self._opened[path] = Track(path)
-        started = (track for track in self._opened.values() if track.header)
+        # A rank that has not begun to step may yet replace itself through exec, or spawn trainers.
+        if len(self.tracks) < self._expected or not all(map(counted_clock, self.tracks.values())):
+            paths = (path for path in self._folder.glob("*.jsonl") if path not in self._opened)
+            self._opened.update((path, Track(path)) for path in paths)
+        started = [track for track in self._opened.values() if track.header.get("rank") is not None]
+        started.sort(key=lambda track: (track.header["rank"], track.header["time"]))
+        own = {track.header["rank"]: track for track in started if track.header["role"] == "rank"}
+        self.pids = {track.header["pid"]: rank for rank, track in own.items()}
+        trainers = {track.header["rank"]: track for track in started if is_training(track)}
         self.tracks = {
-            track.header["rank"]: track
-            for track in sorted(started, key=lambda t: (t.header["rank"], t.header["time"]))
+            rank: track if is_training(track) else trainers.get(rank, track)
+            for rank, track in own.items()
         }
-
-    @property
-    def pids(self) -> dict[int, int]:
-        """Each rank's number, by its process id."""
-        return {track.header["pid"]: rank for rank, track in self.tracks.items()}
 
     def steps(self, rank: int) -> int:
         clock = counted_clock(self.tracks[rank])
         return int(self.tracks[rank].latest("step", clock["id"]) or 0) if clock else 0
+
+    def may_be_setting_up(self) -> bool:
+        clocks = map(counted_clock, self.tracks.values())
+        return any(clock and clock["provisional"] for clock in clocks)

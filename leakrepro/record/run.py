@@ -41,6 +41,12 @@ class Rank:
     main: Process
     workers: list[Process] = field(default_factory=list)
 
+    @property
+    def stepping_track(self) -> Track:
+        """The rank's own, unless it leaves the training to processes that it spawned."""
+        tracks = [self.track, *(worker.inside for worker in self.workers if worker.inside)]
+        return next(filter(is_training, tracks), self.track)
+
 
 @dataclass
 class Run:
@@ -56,7 +62,14 @@ def counted_clock(track: Track) -> Event | None:
     """The clock whose steps the probe was counting last."""
     counting = track.last("counting")
     clocks = {clock["id"]: clock for clock in track.events("clock")}
-    return clocks.get(counting["clock"]) if counting else None
+    if counting is None or counting["clock"] not in clocks:
+        return None
+    return {**clocks[counting["clock"]], "provisional": counting["provisional"]}
+
+
+def is_training(track: Track) -> bool:
+    clock = counted_clock(track)
+    return clock is not None and clock["source"] in ("optimizer", "call", "line")
 
 
 def read_run(folder: Path) -> Run:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from leakrepro import units
 from leakrepro.analysis.results import Failure, Finding, Note, Report
 
@@ -42,7 +44,9 @@ def headline(report: Report) -> str:
 
 
 def _leak_headline(report: Report) -> str:
-    top = report.findings[0]
+    # Threads that leak take some memory with them, and it is the threads that will end the job.
+    first = min(report.findings, key=lambda f: f.runs_out.seconds_left if f.runs_out else math.inf)
+    top = next(finding for finding in report.findings if finding.resource == first.resource)
     alike = [f for f in report.findings if (f.process, f.resource) == (top.process, top.resource)]
     ranks = {finding.rank for finding in alike}
     who = units.name_ranks(ranks)

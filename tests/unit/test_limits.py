@@ -44,7 +44,7 @@ def test_version_2_finds_a_limit_set_on_a_parent_group(machine):
 def test_version_1_in_a_container(machine, limit, expected):
     files = {
         "proc/self/cgroup": "4:memory:/docker/abc\n3:cpu,cpuacct:/docker/abc\n",
-        "proc/self/mountinfo": "3 1 0:3 /docker/abc /sys/fs/cgroup/memory ro - cgroup x rw,memory\n",
+        "proc/self/mountinfo": "3 1 0:3 /docker/abc /sys/fs/cgroup/memory ro - cgroup x memory\n",
         "sys/fs/cgroup/memory/memory.limit_in_bytes": limit,
         "sys/fs/cgroup/memory/memory.usage_in_bytes": 3 * GIB,
         "sys/fs/cgroup/memory/memory.stat": f"total_inactive_file {GIB}\n",

@@ -42,8 +42,9 @@ def explain(reading: Reading, rank: Process, room: float, home: str) -> Explanat
     growths = [growth for growth in growths if growth.is_known]
     measured = growths[0].measured_rate if growths else reading.trend.line.slope
     candidates = _merged([c for growth in growths for c in _candidates(growth, reading)])
-    _rescale(candidates, reading.trend.line.slope / measured)
+    _rescale(candidates, reading.trend.line.slope / max(measured, _total(candidates)))
 
+    _charge_garbage_for_native_memory(candidates, reading.trend.line.slope)
     bounded = [candidate for candidate in candidates if _is_harmless(candidate, room)]
     candidates = [candidate for candidate in candidates if not _is_harmless(candidate, room)]
     notes = _bound_notes(reading, bounded)
@@ -102,6 +103,16 @@ def _rescale(candidates: list[Candidate], factor: float) -> None:
         candidate.count_rate = candidate.count_rate and candidate.count_rate * factor
 
 
+def _charge_garbage_for_native_memory(candidates: list[Candidate], slope: float) -> None:
+    """Where garbage is nearly all that grows, the rest is what its objects hold in native code."""
+    garbage = [one for one in candidates if one.mechanism == "cycle" and one.ceiling]
+    seen, others = _total(garbage), _total(candidates) - _total(garbage)
+    if seen >= max(slope / 5, 3 * others):
+        factor = max((slope - others) / seen, 1.0)
+        for one in garbage:
+            one.rate, one.ceiling = (one.rate or 0) * factor, (one.ceiling or 0) * factor
+
+
 def _is_harmless(candidate: Candidate, room: float) -> bool:
     most = min(room, _MOST_HARMLESS_GARBAGE) if candidate.mechanism == "cycle" else room
     return candidate.ceiling is not None and candidate.ceiling <= most
@@ -156,6 +167,8 @@ def _worth_naming(candidates: list[Candidate], slope: float) -> list[Candidate]:
     accomplices = accomplices if "native-hook" in mechanisms else []
     if mechanisms & {"fragmentation", "gpu-fragmentation"}:
         accomplices = [one for one in candidates if one.count_rate][:1]
+    elif "native" in mechanisms:  # garbage that waits is often what keeps a native buffer
+        accomplices += [one for one in candidates if one.mechanism == "cycle"][:1]
     return [one for one in candidates if one in large or one in accomplices][:MAX_SUSPECTS]
 
 

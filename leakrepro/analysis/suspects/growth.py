@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from leakrepro.analysis.reading import Reading
+from leakrepro.analysis.trend import Shape
 from leakrepro.probe.heap.table import TOTALS
 from leakrepro.record.run import Process, counted_clock
 from leakrepro.record.track import Event, Track
@@ -62,7 +63,10 @@ class Growth:
     def measured_rate(self) -> float:
         """The reading's own rise over the snapshots, which the suspects' must be held against."""
         slope, rate = self._reading.trend.line.slope, self._rate_of(self.latest)
-        return rate if slope / 3 <= rate <= 3 * slope else slope
+        in_stairs = self._reading.trend.shape is Shape.PERIODIC
+        # Over so few steps, a small difference from the fit is noise.
+        differs = in_stairs or not slope / 1.3 < rate < 1.3 * slope
+        return rate if differs and slope / 3 <= rate <= 3 * slope else slope
 
     @property
     def length(self) -> float:

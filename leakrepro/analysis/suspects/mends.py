@@ -17,10 +17,10 @@ MENDS = {
     "no_grad().",
     "shared-tensor": "Clone what you keep of a worker's batch: each tensor holds a shared-memory "
     "segment open.",
-    "view": "Clone the view before keeping it: it pins the whole of the storage that it looks into.",
+    "view": "Clone the view before keeping it: it pins the whole storage that it looks into.",
     "exception": "Keep the error's text, not the exception: its traceback holds every local "
     "variable of every frame.",
-    "generator": "Close the generator, or run it to its end: while suspended it keeps its variables.",
+    "generator": "Close the generator, or run it to its end: until then it keeps its variables.",
     "cache": "Give the cache a maxsize, or keep per-step objects out of its keys.",
     "process-group": "Make the process group once and reuse it, or destroy each one after use.",
     "descriptor": "Close it when done, best in a `with` block.",

@@ -59,7 +59,9 @@ def bare_handles(growth: Growth, resource: str) -> Iterator[Candidate]:
 
     owner = _owner_of_handles(growth, resource)
     summaries = (snapshot.events("summary")[-1] for snapshot in reversed(growth.snapshots))
-    opened_at = next(filter(None, (summary["descriptor_sites"] for summary in summaries)), [])
+    opened_at: list[Event] = next(
+        filter(None, (summary["descriptor_sites"] for summary in summaries)), []
+    )
     for kind in counts(growth.latest[-1].later):
         changes = [
             counts(one.later).get(kind, 0) - counts(one.earlier).get(kind, 0)

@@ -107,7 +107,8 @@ class TorchReaders:
         return int(number()) if number else 0
 
     def _read_graph(self, graph: _Graph) -> Payload:
-        pending, nodes, blocks = [self._heads[graph]], 0, []
+        pending, nodes = [self._heads[graph]], 0
+        blocks: list[Block] = []
         while pending:
             node = pending.pop()
             if node is None or id(node) in self._nodes:

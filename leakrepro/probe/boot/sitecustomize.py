@@ -1,7 +1,9 @@
-"""Loads the probe into a Python process that has this folder on PYTHONPATH."""
+"""Loads the probe into a Python process that has this folder on PYTHONPATH.
+
+A job may start any Python, so this file keeps to syntax that all of them read.
+"""
 
 import importlib
-import importlib.util
 import os
 import sys
 
@@ -9,20 +11,34 @@ _PACKAGE = "_leakrepro_probe"
 _HERE = os.path.dirname(os.path.abspath(__file__))
 
 
-def _start_probe() -> None:
+def _start_probe():  # type: () -> None
+    from importlib.util import spec_from_file_location, module_from_spec  # noqa: I001
+
     source = os.path.join(os.path.dirname(_HERE), "__init__.py")
-    spec = importlib.util.spec_from_file_location(_PACKAGE, source)
+    spec = spec_from_file_location(_PACKAGE, source)
     if spec is None:
         raise ImportError(source)
-    sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
+    sys.modules[_PACKAGE] = module_from_spec(spec)
     importlib.import_module(_PACKAGE + ".start").start()
 
 
-def _run_shadowed_sitecustomize() -> None:
+def _give_way_to_users_modules(names):  # type: (set[str]) -> None
+    """The program's own `resource.py`, say, must not find the probe's import in its place."""
+    script = sys.argv[0]
+    home = os.curdir if script[:1] in ("-", "") else os.path.dirname(os.path.realpath(script))
+    for name in names:
+        path = os.path.join(home, name.partition(".")[0])
+        if os.path.isfile(path + ".py") or os.path.isfile(os.path.join(path, "__init__.py")):
+            del sys.modules[name]
+
+
+def _run_shadowed_sitecustomize():  # type: () -> None
     ours = sys.modules.pop("sitecustomize")
     try:
-        if importlib.util.find_spec("sitecustomize"):
-            importlib.import_module("sitecustomize")
+        importlib.import_module("sitecustomize")
+    except ImportError as error:
+        if getattr(error, "name", "sitecustomize") != "sitecustomize":
+            raise
     finally:
         sys.modules.setdefault("sitecustomize", ours)
 
@@ -31,7 +47,10 @@ sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
 try:
     _run_shadowed_sitecustomize()
 finally:
-    try:
-        _start_probe()
-    except Exception as error:
-        sys.stderr.write("leakrepro: the probe did not start: " + repr(error) + "\n")
+    if sys.hexversion >= 0x03090000:
+        _before = set(sys.modules)
+        try:
+            _start_probe()
+            _give_way_to_users_modules(set(sys.modules) - _before)
+        except Exception as error:
+            sys.stderr.write("leakrepro: the probe did not start: " + repr(error) + "\n")

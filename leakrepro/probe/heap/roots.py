@@ -70,9 +70,9 @@ class Roots:
 
     def _add_class(self, kind: type, roots: list[Root]) -> None:
         self._taken.add(id(kind))
-        (names,) = gc.get_referents(class_field(kind, "__dict__"))
-        self.boundaries += [kind, names]
-        roots.append(Root(f"{class_name(kind)}.", names))
+        for names in gc.get_referents(class_field(kind, "__dict__")):  # none, if it was never used
+            self.boundaries += [kind, names]
+            roots.append(Root(f"{class_name(kind)}.", names))
 
 
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:

@@ -79,9 +79,10 @@ class Heap:
         add, keep, adopt = seen.add, self.objects.append, self.parents.append
         weigh, begin = self.bytes.append, self.first_child.append
         count = len(self.objects)
+        learn: Any = kinds.learn
         batch_kinds: Iterable[Any] = map(kinds.get, map(id, map(type, batch)))
         for one, kind in zip(batch, batch_kinds):
-            size, references, reader, _ = kind or kinds.learn(type(one))
+            size, references, reader, _ = kind or learn(type(one))
             weigh(size if type(size) is int else size(one))
             begin(count)
             if (references or reader) and go_on:
@@ -109,9 +110,11 @@ class Heap:
         return [*(child for _, child in links), *gc.get_referents(one)]
 
     def _read_payloads(self) -> None:
-        def order(index: int) -> int:
+        def order(index: int) -> tuple[bool, int]:
+            """What has a name in the program is charged before what only native code holds."""
             reader = self.kinds.of(self.objects[index]).reader
-            return reader.order(self.objects[index]) if reader and reader.order else -1
+            own = reader.order(self.objects[index]) if reader and reader.order else -1
+            return index >= self.in_libraries.stop, own
 
         for number, index in enumerate(sorted(self._to_read, key=order)):
             if not number % _OBJECTS_BETWEEN_CHECKS and process_time() > self._deadline:

@@ -74,7 +74,7 @@ def _stand_aside(libc: ctypes.PyDLL) -> None:
     signal.alarm(COPY_SECONDS)
     sys.settrace(None)
     sys.setprofile(None)
-    os.setsid()
+    os.setpgid(0, 0)  # not a new session, to which the scheduler would give a share of its own
     os.nice(10)
     # If memory runs short, the kernel is to kill the copy and not the job.
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from array import array
 from collections.abc import Mapping
 
 # Before this step, every program allocates.
 BASELINE_STEP = 6
-# Snapshots come this many steps apart until there are three, and then ever more rarely.
+# Snapshots come this many steps apart until there are three.
 QUICK_GAP = 8
 QUICK_SNAPSHOTS = 3
 MAX_SNAPSHOTS = 32
+# Growth that keeps its rate within this factor is the same growth, and is rarely looked at again.
+_SAME_RATE = 1.6
+_RECHECK_FACTOR = 10
 WINDOW_STEPS = 5
 _HISTORY = 512
 # Growth counts once it has lasted this many samples.
 _LASTING_SAMPLES = 3
 _LEAST_STEPS_OF_THRESHOLD = 32
+# A healthy program's first steps add a few KiB each, so until here growth must be larger.
+_SETTLED_STEP = 96
+_EARLY_FACTOR = 8
 _LEAST_PAGE_GROWTH = 4 * 1024**2
 RESOURCES = ("host", "pages", "gpu", "shm", "fds", "threads")
 
@@ -30,20 +37,22 @@ def levels(values: Mapping[str, int]) -> list[int]:
 
 
 class Schedule:
-    """Errs towards looking: a needless snapshot costs time, but only the analysis gives verdicts."""
+    """Errs towards looking: a needless snapshot costs time, but gives no verdict."""
 
     def __init__(self, threshold: float) -> None:
         least = max(threshold, 16) * _LEAST_STEPS_OF_THRESHOLD
         pages = _LEAST_PAGE_GROWTH
         self._least_growth = (least, pages, least, pages / 4, 1, 1)
-        self._least_slope = (threshold / 2, threshold, threshold / 2, threshold, 0, 0)
+        self._least_slope = (*[0.9 * threshold] * 4, 0, 0)
         # Allocated once, so that the probe does not grow.
         self._steps = array("q", bytes(8 * _HISTORY))
         self._levels = [array("q", bytes(8 * _HISTORY)) for _ in RESOURCES]
         self._samples = 0
         self._marks: list[int] | None = None
         self._last_snapshot = BASELINE_STEP
+        self._next_check = BASELINE_STEP + QUICK_GAP
         self._streak = 0
+        self._streak_began = (0, [0] * len(RESOURCES))
         self.snapshots = 0
 
     def observe(self, step: int, sample: list[int]) -> None:
@@ -56,20 +65,34 @@ class Schedule:
             self._marks = sample
 
     def is_due(self, step: int) -> bool:
-        quick = self._streak < QUICK_SNAPSHOTS
-        if step < self._last_snapshot + (QUICK_GAP if quick else self._last_snapshot):
+        if self.snapshots >= MAX_SNAPSHOTS or step < self._next_check:
             return False
-        if self.snapshots < MAX_SNAPSHOTS and self._grown(step):
-            return True
-        if not quick:
-            self._streak = 0  # that growth is over, and the next will need three of its own
-        return False
+        grown = self._grown(step)
+        if self._streak < QUICK_SNAPSHOTS:
+            return bool(grown)
+        self._next_check = 2 * step
+        if grown and 1 / _SAME_RATE < self._rate_change(step, grown[0]) < _SAME_RATE:
+            return step >= _RECHECK_FACTOR * self._last_snapshot
+        # That growth is over, or has become another, which will need three snapshots of its own.
+        self._streak, self._next_check = 0, step
+        return bool(grown)
 
     def snapshot_taken(self, step: int, sample: list[int]) -> None:
+        if self._streak == 0:
+            self._streak_began = (step, sample)
         self._marks = [max(pair) for pair in zip(self._marks or sample, sample)]
         self._last_snapshot = step
         self._streak += 1
         self.snapshots += 1
+        self._next_check = step + QUICK_GAP if self._streak < QUICK_SNAPSHOTS else 2 * step
+
+    def _rate_change(self, step: int, resource: int) -> float:
+        """The rate since the last snapshot, over the rate that the snapshots saw."""
+        first_step, first_levels = self._streak_began
+        mark, (now,) = (self._marks or first_levels)[resource], self._recent(1)
+        then = (mark - first_levels[resource]) / max(self._last_snapshot - first_step, 1)
+        since = (self._levels[resource][now] - mark) / (step - self._last_snapshot)
+        return since / then if then > 0 else math.inf
 
     def next_window(self, step: int) -> tuple[int, int]:
         """The steps to trace: around the next stair if growth comes in stairs, else at once."""
@@ -92,11 +115,14 @@ class Schedule:
         if self._marks is None:
             return []
         slots, elapsed = self._recent(_LASTING_SAMPLES), step - self._last_snapshot
+        least = list(self._least_growth)
+        if step < _SETTLED_STEP and not self.snapshots:
+            least[RESOURCES.index("host")] *= _EARLY_FACTOR
         return [
             resource
             for resource, history in enumerate(self._levels)
             if min(history[slot] for slot in slots) - self._marks[resource]
-            >= max(self._least_growth[resource], self._least_slope[resource] * elapsed)
+            >= max(least[resource], self._least_slope[resource] * elapsed)
         ]
 
     def _large_rises(self, resource: int) -> list[tuple[int, int]]:

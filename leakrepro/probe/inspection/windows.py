@@ -1,4 +1,4 @@
-"""Short spells of allocation tracing. Each is opened and closed in the job, and read in the copy."""
+"""Short spells of allocation tracing: opened and closed in the job, and read in the copy."""
 
 from __future__ import annotations
 
@@ -7,15 +7,18 @@ import ctypes
 import functools
 import importlib
 import os
+import re
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from ..safety import guarded
 from .origins import Origins, Stack
 
 TRACED_FRAMES = 24
 # Older ones trust a stack that they first saw from inside a trace function.
-OLDEST_MEMRAY = (1, 18)
+OLDEST_MEMRAY = (1, 19, 1)
 
 
 class Window(Protocol):
@@ -112,8 +115,17 @@ class NativeWindow:
     def open(self) -> None:
         destination = self._memray.FileDestination(self._path, compress_on_exit=False)
         tracker = self._memray.Tracker(destination=destination, memory_interval_ms=1000)
-        tracker.__enter__()
-        self._tracker = tracker
+
+        @guarded("starting memray")
+        def start() -> None:
+            tracker.__enter__()
+            self._tracker = tracker
+
+        # On the thread that starts it, memray leaves out the frames that are already running, and
+        # if one of them is a trace function, it goes on using that frame after it is freed.
+        starter = threading.Thread(target=start, daemon=True)
+        starter.start()
+        starter.join()
 
     def before_copy(self) -> None:
         self.close()  # else the copy would write to the same capture
@@ -151,6 +163,6 @@ def import_memray() -> tuple[Any, str | None]:
         memray = importlib.import_module("memray")
     except ImportError:
         return None, "memray is not installed in the job's environment"
-    if tuple(map(int, memray.__version__.split(".")[:2])) < OLDEST_MEMRAY:
+    if tuple(map(int, re.findall(r"\d+", memray.__version__))) < OLDEST_MEMRAY:
         return None, "the job's memray is older than " + ".".join(map(str, OLDEST_MEMRAY))
     return memray, None

@@ -8,6 +8,8 @@ class Clock:
         self.source = source
         self.where = where
         self.steps = 0
+        # It may be set-up, such as loading data, with the real work still to come.
+        self.is_provisional = False
         # The rest is the recorder's schedule for this clock.
         self.id: int | None = None
         self.due_step = 0

@@ -9,6 +9,7 @@ from ..recorder import Recorder
 from ..safety import guarded
 from .loops import Loop, main_loop
 from .marks import LineMark, LoopMarks, Mark
+from .outline import outline
 
 # Any loop may turn out to be the main one, so each is sampled for its first turns.
 YOUNG_TURNS = 32
@@ -70,6 +71,20 @@ class Contest:
             frame = frame.f_back
         return found
 
+    def _may_be_set_up(self, frame: FrameType | None) -> bool:
+        around = self.open_loops(frame)
+        if any(one.calls_model or one.is_endless for one in around):
+            return False
+        while frame is not None:
+            code, line = frame.f_code, frame.f_lineno
+            if self.finder.covers(code.co_filename):
+                own = [mark.loop for mark in self.marks(code).values() if line in mark.loop.lines]
+                after = max([line, *(one.lines[-1] for one in own)])
+                if outline(code.co_filename).has_work_after(code.co_name, after):
+                    return True
+            frame = frame.f_back
+        return False
+
     def _is_inner_detail(self, loop: Loop) -> bool:
         return self.is_settled and loop.is_inside(self.leader)
 
@@ -87,6 +102,8 @@ class Contest:
             loop.calls_model = loop.parent is None or loop.parent.calls_model
         elif not loop.calls_model and loop.steps <= YOUNG_TURNS:
             self.awaits_model_call = True
+        if loop.source == "loop" and loop.steps <= YOUNG_TURNS:
+            loop.is_provisional = self._may_be_set_up(frame)
 
         self.leader = main_loop(self._loops)
         began_later = self.leader.first_turn > self.closed_until

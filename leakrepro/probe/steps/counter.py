@@ -42,7 +42,7 @@ class StepCounter:
     def step_called(self) -> None:
         if not self._line_given:
             self.stop_watching_loops()
-            self._advance(self._calls, 1)
+            self._recorder.advance(self._calls, 1)
 
     @guarded("counting steps")
     def optimizer_stepped(self, optimizer: object) -> None:
@@ -55,14 +55,9 @@ class StepCounter:
             if self._optimizer.steps >= YOUNG_TURNS:
                 self.stop_watching_loops()
         if steps:
-            self._advance(self._optimizer, steps)
+            self._recorder.advance(self._optimizer, steps)
 
     @guarded("counting steps")
     def batch_loaded(self, frame: FrameType) -> None:
         if self._watching and not self._line_given and get_ident() == self._thread:
             self._contest.turn(self._loader, frame)
-
-    def _advance(self, clock: Clock, steps: int) -> None:
-        clock.steps += steps
-        self._recorder.count(clock)
-        self._recorder.tick(clock)

@@ -16,8 +16,11 @@ HOT_TURN_SECONDS = 20e-6
 
 
 class Loop(Clock):
-    def __init__(self, source: str, where: str | None = None, lines: range = range(0)) -> None:
+    def __init__(
+        self, source: str, where: str | None = None, lines: range = range(0), endless: bool = False
+    ) -> None:
         super().__init__(source, where)
+        self.is_endless = endless
         self.lines = lines
         self.parent: Loop | None = None
         self.calls_model = False

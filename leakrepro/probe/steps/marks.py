@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import ast
 import dis
-import functools
 import os
 from types import CodeType
 from typing import NamedTuple
 
 from ..user_code import UserCode
 from .loops import Loop
+from .outline import outline
 
 ANY_OFFSET = -1
 
@@ -21,12 +20,6 @@ class Mark(NamedTuple):
     line: int
     offset: int
     loop: Loop
-
-
-class _LoopSyntax(NamedTuple):
-    scope: str
-    lines: range
-    first_statement: range
 
 
 class LoopMarks:
@@ -40,13 +33,13 @@ class LoopMarks:
 
     def find(self, code: CodeType) -> list[Mark]:
         marks = []
-        for syntax in _loops_in(code.co_filename):
+        for syntax in outline(code.co_filename).loops:
             start = _start_of(code, syntax.first_statement)
             if start and syntax.scope == code.co_name:
                 header = syntax.lines[0]
                 where = f"{os.path.basename(code.co_filename)}:{header}"
                 line, offset = start
-                loop = Loop("loop", where, syntax.lines)
+                loop = Loop("loop", where, syntax.lines, syntax.is_endless)
                 marks.append(Mark(line, ANY_OFFSET if line == header else offset, loop))
         return marks
 
@@ -64,7 +57,7 @@ class LineMark:
         return not filename.startswith("<") and os.path.realpath(filename) == self._path
 
     def find(self, code: CodeType) -> list[Mark]:
-        loop = next((s for s in _loops_in(self._path) if s.lines[0] == self._line), None)
+        loop = next((s for s in outline(self._path).loops if s.lines[0] == self._line), None)
         # A loop's header is set up once, so naming it means its turns.
         start = _start_of(code, loop.first_statement if loop else range(self._line, self._line + 1))
         if not start or code.co_name.endswith(("comp>", "<genexpr>", "<lambda>")):
@@ -76,35 +69,3 @@ class LineMark:
 def _start_of(code: CodeType, lines: range) -> tuple[int, int] | None:
     starts = dis.findlinestarts(code)
     return next(((line, offset) for offset, line in starts if line and line in lines), None)
-
-
-@functools.lru_cache(maxsize=1024)
-def _loops_in(filename: str) -> list[_LoopSyntax]:
-    try:
-        with open(filename, "rb") as source:
-            pending: list[tuple[ast.AST, str]] = [(ast.parse(source.read()), "<module>")]
-    except (OSError, SyntaxError, ValueError, RecursionError):
-        return []
-    loops = []
-    while pending:
-        node, scope = pending.pop()
-        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
-            scope = node.name
-        elif isinstance(node, (ast.For, ast.AsyncFor, ast.While)):
-            first = next((part for part in node.body if _compiles_to_code(part)), node.body[0])
-            loops.append(_LoopSyntax(scope, _lines(node), _lines(first)))
-        children = ast.iter_child_nodes(node)
-        pending += [(child, scope) for child in children if not isinstance(child, ast.expr)]
-    return loops
-
-
-def _compiles_to_code(statement: ast.stmt) -> bool:
-    if isinstance(statement, ast.AnnAssign):
-        return statement.value is not None
-    if isinstance(statement, ast.Expr):
-        return not isinstance(statement.value, ast.Constant)
-    return not isinstance(statement, (ast.Global, ast.Nonlocal))
-
-
-def _lines(node: ast.stmt) -> range:
-    return range(node.lineno, (node.end_lineno or node.lineno) + 1)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import dis
 import sys
 from threading import get_ident
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 from ..safety import guarded
 from .contest import Contest
-from .marks import ANY_OFFSET
+from .marks import ANY_OFFSET, Mark
 
 # The ids that Python sets aside for no debugger, coverage tool, profiler or optimizer.
 _FREE_TOOL_IDS = (4, 3)
@@ -23,6 +24,7 @@ class MonitoringWatcher:
         self._tool = next(tool for tool in _FREE_TOOL_IDS if self._api.get_tool(tool) is None)
         self._thread = get_ident()
         self._model_call: CodeType | None = None
+        self._tops: dict[int, dict[int, int]] = {}
         self._stopped = False
 
     def start(self) -> None:
@@ -30,6 +32,7 @@ class MonitoringWatcher:
         self._api.use_tool_id(self._tool, "leakrepro")
         self._api.register_callback(self._tool, events.PY_START, self._on_start)
         self._api.register_callback(self._tool, events.LINE, self._on_line)
+        self._api.register_callback(self._tool, events.JUMP, self._on_jump)
         self._api.set_events(self._tool, events.PY_START)
 
     def stop(self) -> None:
@@ -52,14 +55,35 @@ class MonitoringWatcher:
 
     @guarded("watching loops")
     def _instrument(self, code: CodeType) -> None:
-        if self._contest.marks(code):
-            self._api.set_local_events(self._tool, code, self._api.events.LINE)
+        marks, events = self._contest.marks(code), self._api.events
+        # A loop on one line never changes line, so its jumps back to the top are its turns.
+        one_liners = {line for line, mark in marks.items() if mark.offset == ANY_OFFSET}
+        for jump in dis.get_instructions(code) if one_liners else ():
+            line = getattr(jump, "positions").lineno  # noqa: B009
+            if jump.opname == "JUMP_BACKWARD" and line in one_liners:
+                tops = self._tops.setdefault(id(code), {})
+                tops[line] = min(jump.argval, tops.get(line, jump.argval))
+        if marks:
+            self._api.set_local_events(
+                self._tool, code, events.LINE | events.JUMP * bool(one_liners)
+            )
 
     def _on_line(self, code: CodeType, line: int) -> object:
         mark = self._contest.marks(code).get(line)
-        if mark is None or mark.loop.retired or self._stopped:
+        if mark is None or mark.offset == ANY_OFFSET:
             return self._api.DISABLE
         frame = sys._getframe(1)
-        if mark.offset in (ANY_OFFSET, frame.f_lasti) and get_ident() == self._thread:
+        return self._turn(mark, frame) if mark.offset == frame.f_lasti else None
+
+    def _on_jump(self, code: CodeType, _source: int, target: int) -> object:
+        for line, top in self._tops.get(id(code), {}).items():
+            if top == target:
+                return self._turn(self._contest.marks(code)[line], sys._getframe(1))
+        return self._api.DISABLE
+
+    def _turn(self, mark: Mark, frame: FrameType) -> object:
+        if mark.loop.retired or self._stopped:
+            return self._api.DISABLE
+        if get_ident() == self._thread:
             self._contest.turn(mark.loop, frame)
         return None

@@ -23,7 +23,24 @@ from .marks import ANY_OFFSET, LineMark
 LIBRARY_VISITS = 3
 # Generator, coroutine, async generator: such a frame outlives the call, and cannot hold a token.
 _RESUMABLE = 0x20 | 0x80 | 0x200
+_OPTIMIZED = 0x1
 _IMPORT_MACHINERY = "<frozen importlib"
+# A line that makes this many calls, as map() or a generator does, has the rest of them ignored.
+CALLS_A_LINE = 64
+CALLS_A_LINE_WHILE_SEARCHING = 4000
+# Written in C, takes any arguments and returns None: the cheapest trace function there is.
+_IGNORE_CALLS: Any = ().__init__  # type: ignore[misc]
+# Before 3.11, Python copies a frame's variables out before each trace call and back in after it.
+_COPIES_VARIABLES = sys.version_info < (3, 11)
+
+
+class _RefreshOnExit(functools.partial):  # type: ignore[type-arg]
+    """As a trace function's local, copies the variables out again after its last bytecode.
+
+    Else a closure variable that another thread set meanwhile would be overwritten by the old value.
+    """
+
+    __del__ = functools.partial.__call__
 
 
 class TracingWatcher:
@@ -39,6 +56,8 @@ class TracingWatcher:
         self._outliving: set[int] = set()
         self._skipped = 0
         self._awake = True
+        self._calls = 0
+        self._seen_event = False
         self._steps_when_idle = -1
         self._wake = MainThreadCall(self._resume)
         self._trace_call = self._on_call
@@ -63,8 +82,16 @@ class TracingWatcher:
     def stop(self) -> None:
         self._stopped = True
         del self._token.__del__
-        if sys.gettrace() is self._trace_call:
+        if get_ident() != self._thread:
+            return
+        if sys.gettrace() in (self._trace_call, _IGNORE_CALLS):
             sys.settrace(None)
+        frame: FrameType | None = sys._getframe()
+        while frame is not None:
+            if frame.f_trace in (self._trace_line, self._trace_exception):
+                frame.f_trace = None
+                _drop_copied_variables(frame)
+            frame = frame.f_back
 
     def watch_model_calls(self, code: CodeType) -> None:
         self._model_call = code
@@ -74,18 +101,32 @@ class TracingWatcher:
         steps = self._contest.leader.steps if self._contest.leader else 0
         if not self._stopped and steps == self._steps_when_idle and self._is_missing_turns():
             self._wake.request()
-        self._steps_when_idle = steps
+        self._steps_when_idle, self._seen_event = steps, False
 
     def _on_call(self, frame: FrameType, _event: str, _arg: object) -> Any:
+        _refresh = _refresh_on_exit(frame) if _COPIES_VARIABLES else None
         if self._stopped or get_ident() != self._thread:
             sys.settrace(None)
             return None
-        self._awake = True
+        self._awake = self._seen_event = True
+        self._calls += 1
+        limit = CALLS_A_LINE if self._contest.is_settled else CALLS_A_LINE_WHILE_SEARCHING
+        if self._calls > limit and self._contest.leader and self._is_in_leader(frame):
+            self._awake = False
+            sys.settrace(_IGNORE_CALLS)
+            return None
         return self._enter(frame)
+
+    def _is_in_leader(self, frame: FrameType) -> bool:
+        """If so, the main loop's next line will restore the tracing."""
+        self._calls = 0
+        return self._contest.leader in self._contest.open_loops(frame.f_back)
 
     @guarded("watching loops")
     def _enter(self, frame: FrameType) -> Any:
         code = frame.f_code
+        if _is_upset_by_tracing(code):
+            return None
         if code is self._model_call and self._contest.awaits_model_call:
             self._contest.model_called(frame)
         if self._has_live_marks(code):
@@ -99,9 +140,14 @@ class TracingWatcher:
         return self._token()
 
     def _on_line(self, frame: FrameType, event: str, _arg: object) -> None:
-        self._awake = True
+        _refresh = _refresh_on_exit(frame) if _COPIES_VARIABLES else None
+        if sys.gettrace() is _IGNORE_CALLS:
+            sys.settrace(self._trace_call)
+        self._awake = self._seen_event = True
         if event != "line":
             return
+        if not frame.f_code.co_flags & _RESUMABLE:
+            self._calls = 0
         mark = self._contest.marks(frame.f_code).get(frame.f_lineno)
         if mark is None or mark.offset not in (ANY_OFFSET, frame.f_lasti) or self._stopped:
             return
@@ -112,6 +158,7 @@ class TracingWatcher:
             self._sleep()  # until idle() finds that the program has left this loop
 
     def _on_exception(self, frame: FrameType, event: str, _arg: object) -> None:
+        _refresh = _refresh_on_exit(frame) if _COPIES_VARIABLES else None
         if event == "exception" and self._contest.finder.covers(frame.f_code.co_filename):
             self._outliving.add(id(frame.f_code))
 
@@ -122,7 +169,7 @@ class TracingWatcher:
     def _has_live_marks(self, code: CodeType) -> bool:
         """Loops inside a settled main loop are not worth the cost of counting."""
         contest = self._contest
-        return any(
+        return not _is_upset_by_tracing(code) and any(
             not mark.loop.retired
             and not (contest.is_settled and mark.loop.is_inside(contest.leader))
             for mark in contest.marks(code).values()
@@ -156,7 +203,8 @@ class TracingWatcher:
 
     def _is_missing_turns(self) -> bool:
         if self._awake:
-            return False
+            # Python drops a trace function that raised, as it does when a signal handler raises.
+            return not self._seen_event
         frame = sys._current_frames().get(self._thread)
         if any(loop.retired for loop in self._contest.open_loops(frame)):
             return False
@@ -173,8 +221,9 @@ class TracingWatcher:
 
     @guarded("watching loops")
     def _resume(self) -> None:
-        if self._stopped or sys.gettrace() is not None:
+        if self._stopped or sys.gettrace() not in (None, _IGNORE_CALLS):
             return
+        was_skipping = not self._awake and sys.gettrace() is None
         frame: FrameType | None = sys._getframe()
         in_skipped_call = False
         while frame is not None:
@@ -183,7 +232,24 @@ class TracingWatcher:
                 self._remember_callers(frame)
                 frame.f_trace = self._trace_line
             frame = frame.f_back
-        if not in_skipped_call:
+        if was_skipping and not in_skipped_call:
             self._outliving.add(self._skipped)
         self._awake = True
         sys.settrace(self._trace_call)
+
+
+def _refresh_on_exit(frame: FrameType) -> object:
+    code = frame.f_code
+    shares_variables = code.co_cellvars or code.co_freevars
+    return _RefreshOnExit(getattr, frame, "f_locals") if shares_variables else None
+
+
+def _is_upset_by_tracing(code: CodeType) -> bool:
+    """Each trace event would change the dict that locals() gave this function."""
+    return _COPIES_VARIABLES and "locals" in code.co_names and bool(code.co_flags & _OPTIMIZED)
+
+
+def _drop_copied_variables(frame: FrameType) -> None:
+    """The copy would keep alive whatever the function deletes from here on."""
+    if _COPIES_VARIABLES and frame.f_code.co_flags & _OPTIMIZED:
+        frame.f_locals.clear()

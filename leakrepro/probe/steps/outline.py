@@ -1,0 +1,77 @@
+"""What a source file says of its loops."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from typing import NamedTuple
+
+_LOOPS = (ast.For, ast.AsyncFor, ast.While)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp)
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+# Calls that commonly hand the main loop to a library or to another file.
+_DRIVERS = {"fit", "train", "learn", "predict", "evaluate", "test", "run", "main"}
+_ENDLESS_ITERATORS = ("count", "cycle")
+
+
+class LoopSyntax(NamedTuple):
+    scope: str
+    lines: range
+    first_statement: range
+    is_endless: bool
+
+
+class Outline(NamedTuple):
+    loops: list[LoopSyntax]
+    # In each scope, the last line at which a loop may begin.
+    last_work: dict[str, int]
+
+    def has_work_after(self, scope: str, line: int) -> bool:
+        return self.last_work.get(scope, 0) > line
+
+
+@functools.lru_cache(maxsize=1024)
+def outline(filename: str) -> Outline:
+    try:
+        with open(filename, "rb") as source:
+            pending: list[tuple[ast.AST, str]] = [(ast.parse(source.read()), "<module>")]
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return Outline([], {})
+    loops, calls, work = [], [], []
+    for node, scope in pending:
+        if isinstance(node, _LOOPS):
+            first = next((part for part in node.body if _compiles_to_code(part)), node.body[0])
+            loops.append(LoopSyntax(scope, _lines(node), _lines(first), _is_endless(node)))
+            work.append((node.lineno, scope))
+        elif isinstance(node, ast.Call):
+            calls.append((node.lineno, scope, _name_of(node.func)))
+        elif isinstance(node, ast.Assign) and isinstance(node.value, _COMPREHENSIONS):
+            work.append((node.lineno, scope))
+        inner = node.name if isinstance(node, _SCOPES) else scope
+        pending += [(child, inner) for child in ast.iter_child_nodes(node)]
+
+    looping = _DRIVERS | {loop.scope for loop in loops}
+    work += [(line, scope) for line, scope, name in calls if name in looping]
+    return Outline(loops, {scope: line for line, scope in sorted(work)})
+
+
+def _is_endless(loop: ast.For | ast.AsyncFor | ast.While) -> bool:
+    if isinstance(loop, ast.While):
+        return isinstance(loop.test, ast.Constant)
+    return isinstance(loop.iter, ast.Call) and _name_of(loop.iter.func) in _ENDLESS_ITERATORS
+
+
+def _name_of(function: ast.expr) -> str:
+    return str(getattr(function, "attr", None) or getattr(function, "id", ""))
+
+
+def _compiles_to_code(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.AnnAssign):
+        return statement.value is not None
+    if isinstance(statement, ast.Expr):
+        return not isinstance(statement.value, ast.Constant)
+    return not isinstance(statement, (ast.Global, ast.Nonlocal))
+
+
+def _lines(node: ast.stmt) -> range:
+    return range(node.lineno, (node.end_lineno or node.lineno) + 1)
