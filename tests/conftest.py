@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import pytest
+from jobs import bare_python
 
 from leakrepro.launch.frameworks import FRAMEWORKS
 
@@ -28,3 +29,9 @@ def cuda():
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(params=["3.9", "3.10", "this", "3.12", "3.13"])
+def python(request):
+    """Each interpreter that the probe supports. Only this one has leakrepro."""
+    return sys.executable if request.param == "this" else bare_python(request.param)

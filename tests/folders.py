@@ -80,6 +80,23 @@ class Folder:
         base = {"host.total": 16 * GIB, "host.free": 10 * GIB, "page_cache": GIB}
         self._fill(journal, range(1, self.steps + 1), None, base, growth)
 
+    def snapshots(self, journal, rows, steps=(100, 150, 200), **summary):
+        """`rows(step)` gives each chain's facts: its `count` and `host` bytes, and any others."""
+        before = {}
+        for earlier, step in zip((None, *steps), steps):
+            header = {"step": step, "clock": 1, "census": False, "time": step * STEP_SECONDS}
+            header |= {"journal": Path(journal.path).name, "gc_enabled": True, "traced_steps": 5}
+            snapshot = self._journal("snapshots", **header)
+            for chain, facts in rows(step).items():
+                count = facts.pop("count")
+                now = [count, count, facts.pop("host"), 0, 0, 0, 0]
+                snapshot.event("row", chain=chain, before=before.get(chain), now=now, **facts)
+                before[chain] = now
+            defaults = {"partial": False, "native_sites": [], "tracked": 280_000}
+            snapshot.event(
+                "summary", earlier_step=earlier, time=header["time"], **defaults | summary
+            )
+
     def report(self):
         for journal in self._journals:
             journal.close()

@@ -1,5 +1,6 @@
 """Stand-ins at the two boundaries to a GPU: `torch.cuda` and NVML."""
 
+import sys
 from types import SimpleNamespace
 
 import pynvml
@@ -19,11 +20,43 @@ class Cuda:
         self.initialised = False
         self.allocated = [0] * devices
         self.peak = [0] * devices
+        self.recording = None
+        self.blocks = []
 
     def allocate(self, index, size):
         self.initialised = True
         self.allocated[index] += size
         self.peak[index] = max(self.peak[index], self.allocated[index])
+
+    def storage(self, torch, index, size):
+        """A real torch storage on a CUDA device. Nothing ever reads its made-up address."""
+        self.allocate(index, size)
+        address = 2**40 + len(self.blocks) * GIB
+        frame = sys._getframe(1)
+        caller = {"filename": frame.f_code.co_filename, "line": frame.f_lineno, "name": "step"}
+        library = {"filename": "/x/site-packages/torch/nn/linear.py", "line": 9, "name": "forward"}
+        self.blocks.append((address, size, [library, caller] if self.recording else None))
+        device = torch.device("cuda", index)
+        return torch._C._construct_storage_from_data_pointer(address, device, size)
+
+    def _record_memory_history(self, enabled, stacks=None):
+        assert self.initialised, "this call would initialise CUDA"
+        assert (enabled, stacks) in [("state", "python"), (None, None)]
+        self.recording = enabled
+
+    def _snapshot(self):
+        """In the format that torch documents for torch.cuda.memory._snapshot."""
+        segments = []
+        for address, size, frames in self.blocks:
+            block = {
+                "size": size,
+                "requested_size": size,
+                "address": address,
+                "frames": frames or [],
+            }
+            blocks = [{**block, "state": "active_allocated"}]
+            segments.append({"address": address, "total_size": size, "stream": 0, "blocks": blocks})
+        return {"segments": segments, "device_traces": []}
 
     def is_initialized(self):
         return self.initialised
@@ -45,6 +78,8 @@ class Cuda:
     def install(self, torch):
         for name in ("is_initialized", "device_count", "memory_stats", "get_device_properties"):
             setattr(torch.cuda, name, getattr(self, name))
+        for name in ("_record_memory_history", "_snapshot"):
+            setattr(torch.cuda.memory, name, getattr(self, name))
 
 
 def install_nvml(monkeypatch, users, devices=2):

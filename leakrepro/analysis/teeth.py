@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -75,7 +75,9 @@ def trough_line(series: Series, teeth: list[Tooth]) -> Line | None:
     if uneven or series.end - at[-1] > 1.3 * gaps.mean():
         return None
     levels = np.array([tooth.trough for tooth in teeth])
-    return Line.through(at, levels, max(at[0] - gaps.mean(), series.start), series.end)
+    line = Line.through(at, levels, max(at[0] - gaps.mean(), series.start), series.end)
+    # So few points would never pass the usual test, but their even spacing is evidence too.
+    return replace(line, strict_margin=3 * line.margin)
 
 
 def rising_peaks(series: Series, teeth: list[Tooth], tolerance: float) -> Line | None:

@@ -161,7 +161,7 @@ def _growth_trend(
         )
 
     troughs = trough_line(series, teeth)
-    if troughs and bar.is_cleared_by(troughs) and troughs.slope > 3 * troughs.margin:
+    if troughs and bar.is_cleared_by(troughs) and troughs.certainly_rises:
         return Trend(Shape.STEADY, troughs)
     if convincing(line):
         if line.slowdown < 0.75:

@@ -6,7 +6,7 @@ import gc
 import resource
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from time import monotonic, thread_time
 
@@ -25,7 +25,6 @@ RIVAL_CREDIT_SECONDS = 0.01
 DENSE_STEPS = 400
 _GOLDEN_RATIO = 0.6180339887
 LONGEST_GAP_SECONDS = 1.0
-_ADDITIVE_COUNTERS = ("heap", "arena", "python", "anon", "data", "mapped", "file", "modules")
 
 
 def _interpreter() -> dict[str, int]:
@@ -55,7 +54,7 @@ class Recorder:
         # Told of the counted clock's sampled steps, after the sample.
         self.at_step: Callable[[Clock, dict[str, int] | None], None] | None = None
         self._paused_at: float | None = None
-        self._own_bytes = dict.fromkeys(_ADDITIVE_COUNTERS, 0)
+        self._own: dict[str, int] = {}
 
     def count(self, clock: Clock) -> None:
         """Make this clock the one whose steps the report counts."""
@@ -87,7 +86,7 @@ class Recorder:
         self._paused_at = None
 
     @contextmanager
-    def own_cost(self) -> Iterator[None]:
+    def own_cost(self, counters: Sequence[str]) -> Iterator[None]:
         """What is allocated inside this is the probe's, and is left out of later samples."""
         before, collecting = self.read(), gc.isenabled()
         gc.disable()  # a collection would free the program's garbage, and charge that to the probe
@@ -95,8 +94,8 @@ class Recorder:
             yield
         finally:
             after = self.read()
-            for name in self._own_bytes.keys() & before.keys() & after.keys():
-                self._own_bytes[name] += after[name] - before[name]
+            for name in before.keys() & after.keys() & set(counters):
+                self._own[name] = self._own.get(name, 0) + after[name] - before[name]
             if collecting:
                 gc.enable()
 
@@ -117,8 +116,8 @@ class Recorder:
         values: dict[str, int] = {}
         for gauge in self.gauges:
             values.update(gauge() or {})
-        for name, size in self._own_bytes.items():
-            if size and name in values:
+        for name, size in list(self._own.items()):
+            if name in values:
                 values[name] -= size
         return values
 

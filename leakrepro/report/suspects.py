@@ -29,7 +29,10 @@ def _block(findings: list[Finding]) -> tuple[str, list[str]]:
     lines: list[str] = []
     for suspect in shown:
         lines += _lines(suspect, first)
-    lines += [f"Mend: {mend}" for mend in dict.fromkeys(suspect.mend for suspect in shown)]
+    lines += [
+        f"Mend: {mend}"
+        for mend in dict.fromkeys(s.mend for s in shown if s.share >= shown[0].share / 3)
+    ]
     if explained < 0.9:
         rest = units.amount((1 - explained) * (first.per_step or 0), first.resource)
         lines.append(f"unexplained: {1 - explained:.0%}, {rest} a step")
@@ -40,7 +43,9 @@ def _lines(suspect: Suspect, finding: Finding) -> list[str]:
     steps, each = (finding.stair.period, "a stair") if finding.stair else (1.0, "a step")
     what = " ".join(filter(None, [suspect.type, suspect.detail and f"({suspect.detail})"]))
     if suspect.count_per_step:
-        what = f"{units.number(round(suspect.count_per_step * steps, 2))} x {what}"
+        count = suspect.count_per_step * steps
+        is_whole = abs(round(count) - count) < count / 10
+        what = f"{units.number(round(count) if is_whole else count)} x {what}"
     lines = [f"{what}, {units.amount((suspect.per_step or 0) * steps, finding.resource)} {each}"]
     if suspect.path:
         lines.append(f"  held by  {suspect.path}")

@@ -1,3 +1,4 @@
+import functools
 import os
 import subprocess
 import sys
@@ -20,12 +21,58 @@ def expected(case, resource):
     return {(rank, "main", resource, case.kind) for rank in case.ranks or [0, 1]}
 
 
+# What each case's top suspect is: words of its path, its mechanism and words of its line.
+SUSPECTS = {
+    "checkpoint-save-loop": ("saver.staged[*]", "container", "self.staged[step] ="),
+    "ddp-deepcopy": ("held by native code>[*] -> mark_ready() -> self", "native-hook", "deepcopy"),
+    "oneflow-ddp-deepcopy": (
+        "held by native code> -> grad_setting() -> module",
+        "native-hook",
+        "deepcopy",
+    ),
+    "view-tensor-release": ("first_rows[*]", "view", "features"),
+}
+
+
+@pytest.fixture(scope="module")
+def leaking(tmp_path_factory):
+    @functools.cache
+    def report_of(name):
+        return run(name, nproc=2, device="cpu", out=tmp_path_factory.mktemp(name))
+
+    return report_of
+
+
 @pytest.mark.parametrize("case", CASES)
-def test_a_case_leaks_as_it_declares(case):
-    report = run(case.name, nproc=2, device="cpu")
+def test_a_case_leaks_as_it_declares(leaking, case):
+    report = leaking(case.name)
     assert (report.failure, report.verdict) == (None, case.verdict)
     assert set(found(report)) == expected(case, "host")
     assert {rank.counted for rank in report.ranks} == {"optimizer steps"}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_its_holder_mechanism_and_line_are_named(leaking, case):
+    path, mechanism, line = SUSPECTS[case.name]
+    for finding in leaking(case.name).findings:
+        top = finding.suspects[0]
+        assert (path in top.path, top.mechanism, line in top.origin.text) == (True, mechanism, True)
+        assert finding.explained > 0.75
+
+
+@pytest.mark.oneflow
+def test_oneflows_copied_module_and_all_three_hooks_are_named(leaking):
+    suspects = leaking("oneflow-ddp-deepcopy").findings[0].suspects
+    assert "oneflow.nn.Sequential" in [kind for _, kind in suspects[0].chain]
+    hooks = {suspect.chain[0][1].removeprefix("function ") for suspect in suspects}
+    assert hooks >= {"grad_setting", "allreduce", "inplace_mul_and_return_none"}
+
+
+@pytest.mark.oneflow
+def test_each_case_has_one_fingerprint_of_its_own(leaking):
+    prints = [{finding.fingerprint for finding in leaking(name).findings} for name in library()]
+    assert [len(one) for one in prints] == [1] * len(prints)
+    assert len(set.union(*prints)) == len(prints)
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -164,3 +164,11 @@ def test_after_sigkill_no_rank_or_worker_stays_behind(keeper_too):
     supervisor.kill()
     supervisor.wait()
     wait_until(lambda: not any(is_running(process.pid) for process in family))
+
+
+def test_output_that_cannot_be_written_does_not_change_the_exit_code():
+    name = script(ENDLESS, "训练.py")
+    with open("/dev/full", "w") as full:
+        assert start(name, "--steps", "50", stdout=full).wait(PATIENCE_SECONDS) == 0
+    narrow = {**os.environ, "PYTHONIOENCODING": "latin-1"}
+    assert command("run", name, "--steps", "50", env=narrow).returncode == 0

@@ -1,9 +1,11 @@
 """Steps without an optimizer, on both ways of watching loops and with leakrepro not installed."""
 
-import sys
+import signal
+import subprocess
+from pathlib import Path
 
 import pytest
-from jobs import bare_python, run, script
+from jobs import COMMAND, PATIENCE_SECONDS, run, script, wait_until
 
 PRELUDE = """\
 import functools, sys, time
@@ -30,6 +32,12 @@ while step < 120:
     )
     if step % 3:
         continue
+""",
+    ),
+    "one line": (
+        6,
+        """
+for step in range(120): work()
 """,
     ),
     "epochs": (
@@ -87,11 +95,6 @@ for step in range(120):
 }
 
 
-@pytest.fixture(params=["3.9", "3.10", "this", "3.12", "3.13"])
-def python(request):
-    return sys.executable if request.param == "this" else bare_python(request.param)
-
-
 def program(source):
     return script(PRELUDE + source.lstrip("\n"))
 
@@ -100,6 +103,8 @@ def program(source):
 def test_the_main_loops_turns_are_the_steps(python, name):
     line, source = PROGRAMS[name]
     report = run(program(source), ["leak"], python=python)
+    assert report.findings[0].suspects[0].path == "kept[*]"
+    assert report.findings[0].suspects[0].sites[0] == "train.py:5"
     assert report.ranks[0].counted == f"turns of the loop at train.py:{line}"
     assert report.ranks[0].steps == 120
     assert report.findings[0].per_step == pytest.approx(50_000, rel=0.05)
@@ -148,3 +153,67 @@ def test_library_code_is_not_traced_once_the_loop_is_found():
     """
     report = run(script(source))
     assert (report.failure, report.ranks[0].steps) == (None, 100)
+
+
+LOADS_THEN_WORKS = """
+data = []
+for _ in range({loads}):
+    time.sleep(0.001)
+    data.append(bytearray(20_000))
+    len(data) == 150 and open("loading", "w").close()
+for step in range(10**6):
+    work()
+"""
+
+
+def test_steps_does_not_stop_the_job_while_it_loads_its_data():
+    report = run(program(LOADS_THEN_WORKS.format(loads=400)), steps=100)
+    assert (report.verdict, report.ranks[0].counted) == (
+        "clean",
+        "turns of the loop at train.py:11",
+    )
+
+
+def test_an_interrupt_while_it_loads_its_data_raises_no_alarm():
+    job = subprocess.Popen(
+        [*COMMAND, "run", program(LOADS_THEN_WORKS.format(loads=20_000))], stdout=subprocess.PIPE
+    )
+    wait_until(Path("loading").exists)
+    job.send_signal(signal.SIGINT)
+    output, _ = job.communicate(timeout=PATIENCE_SECONDS)
+    assert (job.returncode, b"give --step-at train.py:7" in output) == (4, True)
+
+
+def test_counting_goes_on_after_a_signal_handler_raises(python):
+    source = """
+import signal
+def give_up(*_):
+    raise TimeoutError
+signal.signal(signal.SIGALRM, give_up)
+def main():
+    for step in range(10**6):
+        work()
+        if step == 40:
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.01)
+                while True:
+                    step += 0
+            except TimeoutError:
+                pass
+main()
+"""
+    report = run(program(source), python=python, steps=200)
+    assert (report.failure, report.stopped_by) == (None, "steps")
+
+
+def test_a_traceback_keeps_its_line_numbers(python):
+    source = (
+        "def fail(step):\n    work()\n    1 / (99 - step)\nfor step in range(100):\n    fail(step)"
+    )
+    assert "line 8, in fail" in run(program(source), python=python).failure.traceback
+
+
+def test_the_main_loop_is_found_after_a_long_hot_one(python):
+    source = "for n in range(300_000):\n    n += 1\nfor step in range(400):\n    work()"
+    report = run(program(source), python=python)
+    assert (report.verdict, report.ranks[0].counted) == ("clean", "turns of the loop at train.py:8")

@@ -43,6 +43,8 @@ def test_persistent_workers_leak_under_their_ranks_name(start):
     report = run(script(LOADER), [start, "persistent", "leaky"])
     assert [one[:3] for one in found(report)] == [(0, "worker", "host")]
     assert report.findings[0].per_step == pytest.approx(200_000, rel=0.1)
+    assert report.findings[0].suspects[0].path == "Cached.kept[*]"
+    assert report.findings[0].suspects[0].sites[0] == "train.py:15"
     assert run("train.py", [start, "persistent", "fixed"]).verdict == "clean"
 
 
@@ -106,8 +108,10 @@ ON_STAND_IN_GPU = """
     cuda.install(torch)
     cuda.allocate(rank, 2**30)
     pathlib.Path(f"pid{rank}").write_text(str(os.getpid()))
+    activations = []
     for step in range(200):
-        cuda.allocate(rank, 2**20 if rank == 1 and "leak" in sys.argv else 0)
+        if rank == 1 and "leak" in sys.argv:
+            activations.append(cuda.storage(torch, rank, 2**20))
         optimizer.step()
         time.sleep(0.002)
 """
@@ -125,6 +129,9 @@ def test_a_cuda_leak_on_rank_1_is_a_gpu_finding_on_rank_1(monkeypatch, in_contai
     assert found(report) == [(1, "main", "gpu", "steady")]
     (finding,) = report.findings
     assert (finding.per_step, finding.device) == (pytest.approx(MIB), uuid_of(1))
+    suspect = finding.suspects[0]
+    assert (suspect.path, suspect.share) == ("activations[*]", pytest.approx(1))
+    assert (suspect.sites[0], suspect.origin.library) == ("train.py:14", "torch/nn/linear.py:9")
     assert finding.runs_out.limit == 16 * KIB * MIB
     assert report.ranks[1].gpu_peak >= (KIB + 199) * MIB
     assert ("container" in report.gpu.detail) == in_container
@@ -144,6 +151,8 @@ def test_on_real_cuda_a_planted_leak_is_read_back(cuda, kept):
     report = run(script(source))
     rates = [finding.per_step for finding in report.findings if finding.resource == "gpu"]
     assert report.gpu.measured
+    suspects = [f.suspects[0] for f in report.findings if f.resource == "gpu"]
+    assert [(s.path, s.sites[0]) for s in suspects] == [("kept[*]", "train.py:4")] * bool(kept)
     assert rates == ([pytest.approx(kept, rel=0.01)] if kept else [])
 
 
@@ -151,3 +160,21 @@ def test_on_real_cuda_a_planted_leak_is_read_back(cuda, kept):
 def test_on_real_cuda_the_probe_does_not_initialise_it(cuda):
     source = "import torch\nfor _ in range(100):\n    assert not torch.cuda.is_initialized()"
     assert run(script(source)).failure is None
+
+
+@pytest.mark.parametrize("kept", [25_000, 0])
+def test_a_script_that_spawns_its_own_trainers_runs_without_a_launcher(kept):
+    source = f"""
+        import os, torch
+        def train(index):
+            assert "TORCHELASTIC_USE_AGENT_STORE" not in os.environ
+            optimizer, kept = torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=0.1), []
+            for step in range(150):
+                optimizer.step()
+                kept += [torch.ones({kept})] * bool({kept})
+        if __name__ == "__main__":
+            torch.multiprocessing.spawn(train, nprocs=1)
+    """
+    report = run(script(source), inspect=False)
+    assert (report.failure, report.ranks[0].steps) == (None, 150)
+    assert [f.per_step for f in report.findings] == [pytest.approx(4 * kept, rel=0.05)] * bool(kept)

@@ -49,6 +49,8 @@ def refusal(monkeypatch, capsys):
         ("run train.py --step-at train.py:9", "has no code"),
         ("run train.py --python /no/such/python", "no interpreter at /no/such/python"),
         ("run train.py --python /bin/true", "does not run as a Python interpreter"),
+        ("run train.py --graph holders.txt", "ends in .dot, .svg"),
+        ("run train.py --graph no/such/folder.dot", "--graph cannot write"),
         ("run train.py --out train.py/run", "give --out a writable place"),
         ("run train.py --out /proc/run", "give --out a writable place"),
     ],

@@ -1,4 +1,5 @@
 import signal
+from functools import partial
 
 import pytest
 
@@ -11,10 +12,17 @@ def test_a_fault_in_the_probe_is_said_once_and_raises_nothing(capfd):
     assert capfd.readouterr().err.count("dividing failed (ZeroDivisionError") == 1
 
 
-def test_an_error_from_the_programs_signal_handler_is_not_swallowed():
-    def handler(*_):
+def time_out(*_):
+    raise TimeoutError
+
+
+class Watchdog:
+    def __call__(self, *_):
         raise TimeoutError
 
+
+@pytest.mark.parametrize("handler", [time_out, partial(time_out), Watchdog(), Watchdog().__call__])
+def test_an_error_from_the_programs_signal_handler_is_not_swallowed(handler):
     previous = signal.signal(signal.SIGUSR1, handler)
     try:
         with pytest.raises(TimeoutError):

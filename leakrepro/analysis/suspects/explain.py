@@ -42,7 +42,7 @@ def explain(reading: Reading, rank: Process, room: float, home: str) -> Explanat
     growths = [growth for growth in growths if growth.is_known]
     measured = growths[0].measured_rate if growths else reading.trend.line.slope
     candidates = _merged([c for growth in growths for c in _candidates(growth, reading)])
-    _rescale(candidates, reading.trend.line.slope / max(measured, _total(candidates)))
+    _rescale(candidates, measured, reading.trend.line.slope)
 
     _charge_garbage_for_native_memory(candidates, reading.trend.line.slope)
     bounded = [candidate for candidate in candidates if _is_harmless(candidate, room)]
@@ -74,11 +74,12 @@ def _total(candidates: list[Candidate]) -> float:
 def _candidates(growth: Growth, reading: Reading) -> Iterator[Candidate]:
     if reading.cause == "copy-on-access":
         return
+    holder = unowned.native_holder(growth, reading.resource)
     for candidate in retained(growth, reading.resource):
         if candidate.mechanism == "autograd":
             # The nodes are C++ objects, which only memray sees being made.
             candidate.tallies += [site for site, _ in unowned.native_tallies(growth)[:3]]
-        yield candidate
+        yield unowned.adopt(candidate, holder)
     if reading.resource in ("fds", "threads"):
         yield from unowned.bare_handles(growth, reading.resource)
 
@@ -96,11 +97,12 @@ def _merged(candidates: list[Candidate]) -> list[Candidate]:
     return list(merged.values())
 
 
-def _rescale(candidates: list[Candidate], factor: float) -> None:
-    """Snapshots span only part of the fit, and may take in one stair more or fewer."""
+def _rescale(candidates: list[Candidate], measured: float, slope: float) -> None:
+    """Snapshots span only part of the fit, so shares are taken of the growth over that part."""
+    factor = slope / max(measured, _total(candidates))
     for candidate in candidates:
         candidate.rate = candidate.rate and candidate.rate * factor
-        candidate.count_rate = candidate.count_rate and candidate.count_rate * factor
+        candidate.scale = slope / measured
 
 
 def _charge_garbage_for_native_memory(candidates: list[Candidate], slope: float) -> None:
@@ -155,7 +157,13 @@ def _beyond_objects(
         yield from unowned.inherited_objects(rank, reading)
     elif reading.resource == "host" and remainder >= reading.trend.line.slope / 4:
         each = remainder / max(len(growths), 1)
-        yield from _merged([c for g in growths for c in unowned.native_memory(g, reading, each)])
+        yield from _merged(
+            [
+                unowned.adopt(candidate, unowned.native_holder(growth, "host"))
+                for growth in growths
+                for candidate in unowned.native_memory(growth, reading, each)
+            ]
+        )
 
 
 def _worth_naming(candidates: list[Candidate], slope: float) -> list[Candidate]:
@@ -177,7 +185,7 @@ def _suspect(candidate: Candidate, slope: float, home: str) -> Suspect:
     return Suspect(
         type=candidate.type,
         path=candidate.path,
-        per_step=candidate.rate,
+        per_step=candidate.rate and candidate.rate / candidate.scale,
         sites=sites,
         count_per_step=candidate.count_rate,
         share=min((candidate.rate or 0) / slope, 1.0),

@@ -17,6 +17,7 @@ Chain = tuple[tuple[str, str], ...]
 # Two intervals are three snapshots.
 LEAST_INTERVALS = 2
 _MOST_INTERVALS = 4
+_MOST_UNEVEN = 8
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,11 @@ class Growth:
     def grows(self, chain: Chain, total: str) -> bool:
         changes = [one.change(chain, total) for one in self.intervals]
         rises = sum(change > 0 for change in changes)
-        return rises >= LEAST_INTERVALS and changes[-1] > 0 and min(changes) >= 0
+        if rises < LEAST_INTERVALS or changes[-1] <= 0 or min(changes) < 0:
+            return False
+        # One large rise, such as an import, and a little noise do not make a trend.
+        rates = sorted(c / (one.end - one.start) for c, one in zip(changes, self.intervals))
+        return rates[-2] >= rates[-1] / _MOST_UNEVEN
 
     def growing(self, total: str) -> list[Chain]:
         return [chain for chain in self.intervals[-1].rows if self.grows(chain, total)]

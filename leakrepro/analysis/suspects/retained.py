@@ -34,6 +34,8 @@ class Candidate:
     # What it will have grown to when something stops it, and what that something is.
     ceiling: float | None = None
     bound: str | None = None
+    # What `rate` was multiplied by, to be comparable with the fitted slope.
+    scale: float = 1.0
 
 
 def retained(growth: Growth, resource: str) -> Iterator[Candidate]:

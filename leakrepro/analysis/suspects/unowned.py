@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -57,7 +58,7 @@ def bare_handles(growth: Growth, resource: str) -> Iterator[Candidate]:
             return dict(snapshot.header["native_threads"])
         return dict(snapshot.events("summary")[-1]["unowned_descriptors"])
 
-    owner = _owner_of_handles(growth, resource)
+    owner = native_holder(growth, resource)
     summaries = (snapshot.events("summary")[-1] for snapshot in reversed(growth.snapshots))
     opened_at: list[Event] = next(
         filter(None, (summary["descriptor_sites"] for summary in summaries)), []
@@ -80,12 +81,32 @@ def bare_handles(growth: Growth, resource: str) -> Iterator[Candidate]:
             yield Candidate(name, rate, "thread", name)
 
 
-def _owner_of_handles(growth: Growth, resource: str) -> Candidate | None:
-    owners = [chain for chain in growth.growing("count") if growth.row(chain).get("owns_handles")]
+def native_holder(growth: Growth, resource: str) -> Candidate | None:
+    """Objects of a native class that multiply, and so are the likely owners of what has none."""
+    owners = [
+        chain
+        for chain in growth.growing("count")
+        if {"opaque", "process-group"}.intersection(growth.row(chain).get("traits", []))
+    ]
     if not owners:
         return None
-    chain = max(owners, key=lambda chain: growth.rate(chain, "count"))
-    return candidate_at(growth, chain, 0.0, "host", resource)
+    chain = max(sorted(owners), key=lambda chain: growth.rate(chain, "count"))
+    return candidate_at(growth, chain, growth.rate(chain, "host"), "host", resource)
+
+
+def adopt(candidate: Candidate, holder: Candidate | None) -> Candidate:
+    if holder is None or candidate.mechanism not in ("native", "native-holder"):
+        return candidate
+    return replace(
+        candidate,
+        mechanism="native-holder" if holder.mechanism == "container" else holder.mechanism,
+        identity=holder.identity,
+        chain=(*holder.chain, (" -> <native code>", candidate.type)),
+        path=f"{holder.path} -> <native code>",
+        tallies=candidate.tallies + holder.tallies,
+        bound=holder.bound,
+        ceiling=holder.ceiling and holder.ceiling * (candidate.rate or 0) / (holder.rate or 1),
+    )
 
 
 def inherited_objects(rank: Process, reading: Reading) -> Iterator[Candidate]:

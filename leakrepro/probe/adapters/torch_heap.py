@@ -11,7 +11,7 @@ from ..inspection.origins import Origins
 
 # The C++ objects behind a tensor with its storage, and behind a typical autograd node.
 TENSOR_BYTES = 380
-NODE_BYTES = 420
+NODE_BYTES = 700
 _ACTIVE_STATES = ("active_allocated", "active_pending_free", "active_awaiting_free")
 
 
@@ -36,12 +36,12 @@ class TorchReaders:
 
     def __iter__(self) -> Iterator[Reader]:
         native = self._torch._C
-        yield Reader(self._base, self._read_tensor, self._tensor_links)
+        yield Reader(self._base, self._read_tensor, self._tensor_links, self._is_view)
         yield Reader(native.StorageBase, self._read_storage)
         yield Reader(_Graph, self._read_graph, order=self._age, name="autograd graph")
         if self._torch.distributed.is_available():
             group = self._torch.distributed.ProcessGroup
-            yield Reader(group, lambda _: Payload(traits=("process-group",), owns_handles=True))
+            yield Reader(group, lambda _: Payload(traits=("process-group",)))
 
     def _field(self, tensor: object, name: str) -> Any:
         return vars(self._base)[name].__get__(tensor)
@@ -101,10 +101,15 @@ class TorchReaders:
             descriptors.append(base._get_shared_fd(storage))
         return Payload(0, [Block("shm", address, size)], descriptors, traits=("shared-tensor",))
 
+    def _is_view(self, tensor: object) -> int:
+        """The tensor that owns a storage is charged before a view of it."""
+        return int(self._field(tensor, "_base") is not None)
+
     def _age(self, graph: _Graph) -> int:
         """The oldest head is charged first: that is the one carried over from step to step."""
+        # Graphs come after all tensors, which keep their own storages.
         number = getattr(self._heads[graph], "_sequence_nr", None)
-        return int(number()) if number else 0
+        return 2 + (int(number()) if number else 0)
 
     def _read_graph(self, graph: _Graph) -> Payload:
         pending, nodes = [self._heads[graph]], 0

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from .payload import Reader
-from .safe import class_field, class_name
+from .payload import Payload, Reader
+from .safe import attributes, class_field, class_name
 
 _BUILTINS = (
     str,
@@ -32,6 +32,9 @@ _ALIGNMENT = 16
 _HAS_GC, _GC_HEADER_BYTES = 1 << 14, 16
 # An instance's attribute values lie in a small array beside it.
 _HEAP_TYPE, _ATTRIBUTE_BYTES = 1 << 9, 48
+
+
+_OPAQUE = Reader(object, lambda _: Payload(traits=("opaque",)))
 
 
 class Kind(NamedTuple):
@@ -64,6 +67,8 @@ class Kinds(dict[int, Kind]):
         flags = class_field(kind, "__flags__")
         reader = next((self._readers[key] for key in ancestors if key in self._readers), None)
         builtin = next((base for base in _BUILTINS if id(base) in ancestors), None)
+        if reader is None and builtin is None and _is_opaque(kind):
+            reader = _OPAQUE
         overhead = _GC_HEADER_BYTES * bool(flags & _HAS_GC)
         overhead += _ATTRIBUTE_BYTES * bool(flags & _HEAP_TYPE)
         size: int | Callable[[Any], int]
@@ -88,6 +93,20 @@ class Kinds(dict[int, Kind]):
             return known.get(raw) or known.setdefault(raw, flat_size(owner, align=_ALIGNMENT))
 
         return size
+
+
+def _is_opaque(kind: type) -> bool:
+    """A class of an extension module, whose instances may hold anything in native code."""
+    for base in class_field(kind, "__mro__") or ():
+        module = class_field(base, "__module__")
+        if type(module) is str:
+            filename = attributes(sys.modules.get(module)).get("__file__")
+            is_installed_binary = type(filename) is str and filename.endswith(".so")
+            if module == "pybind11_builtins" or (
+                is_installed_binary and "-packages" in str(filename)
+            ):
+                return True
+    return False
 
 
 def _plus(size: Callable[[Any], int], overhead: int) -> Callable[[Any], int]:

@@ -23,8 +23,6 @@ class Payload(NamedTuple):
     detail: str | None = None
     # Evidence of a mechanism, such as "view".
     traits: Sequence[str] = ()
-    # It has descriptors and threads of its own in native code, which cannot be listed.
-    owns_handles: bool = False
 
 
 def _no_links(_owner: Any) -> Iterable[tuple[str, object]]:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import gc
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from threading import get_ident
-from types import FrameType, ModuleType
+from types import FrameType, GeneratorType, ModuleType
 from typing import Any, NamedTuple
 
 from ..user_code import PROBE_HOME, UserCode
-from .safe import attributes, class_field, class_name
+from .safe import attributes, class_field, class_name, scope_name
 
+_MOST_LOOP_GENERATORS = 4
 _MAIN_MODULES = ("__main__", "__mp_main__")
 
 
@@ -26,12 +28,21 @@ class Roots:
     def __init__(self) -> None:
         self.users: list[Root] = []
         self.libraries: list[Root] = []
-        # Objects that a path never passes through, since they are roots or belong to the probe.
+        self.probes: list[Root] = []
+        # Objects that a path never passes through, since they are roots.
         self.boundaries: list[object] = []
         self._user_code = UserCode()
         self._taken: set[int] = set()
         self._add_frames()
         self._add_modules()
+
+    def of_generators(self, unreached: list[GeneratorType[Any, Any, Any]]) -> Iterator[Root]:
+        """A `for` loop keeps its generator where it cannot be seen. Many of one kind are a leak."""
+        users = [one for one in unreached if self._user_code.includes(one.gi_code.co_filename)]
+        counts = Counter(id(one.gi_code) for one in users)
+        for one in users:
+            if counts[id(one.gi_code)] <= _MOST_LOOP_GENERATORS and one.gi_frame:
+                yield Root(f"{scope_name(one)}() -> ", dict(one.gi_frame.f_locals))
 
     def _add_frames(self) -> None:
         ours = get_ident()
@@ -40,7 +51,7 @@ class Roots:
             for frame in reversed(list(_outwards(top))):
                 self.boundaries.append(frame)
                 code = frame.f_code
-                if code.co_filename.startswith(PROBE_HOME) or frame.f_locals is frame.f_globals:
+                if frame.f_locals is frame.f_globals or code.co_filename.startswith(PROBE_HOME):
                     continue
                 # Other threads are somewhere else each time, which would make paths unsteady.
                 first = thread == ours and self._user_code.includes(code.co_filename)
@@ -57,6 +68,7 @@ class Roots:
             self._taken.add(id(names))
             self.boundaries += [module, names]
             if name.startswith("_leakrepro"):
+                self.probes.append(Root("", names))
                 continue
             filename = names.get("__file__")
             is_users = type(filename) is str and self._user_code.includes(filename)

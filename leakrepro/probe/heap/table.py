@@ -18,13 +18,15 @@ LIGHTEST_LIBRARY_ROW_BYTES = 16 * 1024
 # Objects this light are not looked into.
 _TRIVIAL_BYTES = 256
 MAX_DEPTH = 40
+_MOST_FOLLOWED = 200
 TOTALS = ("count", "objects", "host", *SPARSE_RESOURCES)
 
 
 class Row:
     """`chain` is the path as (step, class) pairs; the totals include all that hangs below."""
 
-    def __init__(self, chain: tuple[tuple[str, str], ...]) -> None:
+    def __init__(self, chain: tuple[tuple[str, str], ...], parent: Row | None = None) -> None:
+        self.parent = parent
         self.chain = chain
         self.members: list[int] = []
         self.totals: list[int] = []
@@ -63,13 +65,34 @@ def describe(heap: Heap, weights: Weights, row: Row) -> dict[str, Any]:
     if payloads:
         facts["detail"] = payloads[-1].detail
         facts["traits"] = sorted({trait for payload in payloads for trait in payload.traits})
-        facts["owns_handles"] = payloads[-1].owns_handles
     bounds = [bound_of(heap, index) for index in row.members[-64:]]
     if all(bounds):
         facts["bound"] = [sum(part) for part in zip(*filter(None, bounds))]
     if row.chain[0][0] == GARBAGE and len(row.chain) == 1:
         facts["cycle"] = _cycle_classes(heap, row.members[-1])
     return facts
+
+
+def filed_elsewhere(heap: Heap, row: Row) -> list[object]:
+    """Objects that belong in this row too, and that a shorter path has claimed.
+
+    A container's newest item is often still in a local variable, and it is the one that was traced.
+    """
+    wanted, found = type(heap.objects[row.members[0]]), []
+    holder, depth = row.parent, 1
+    while holder is not None:
+        for index in holder.members[-1:]:
+            if heap.kinds.of(heap.objects[index]).container:
+                own = {id(heap.objects[child]) for child in heap.children(index)}
+                level = [one for one in gc.get_referents(heap.objects[index]) if id(one) not in own]
+                for _ in range(2 * depth):  # a step of a path may pass through an attribute dict
+                    level = [
+                        one for one in level[:_MOST_FOLLOWED] if id(one) not in heap.boundaries
+                    ]
+                    found += [one for one in level if type(one) is wanted]
+                    level = gc.get_referents(*level)
+        holder, depth = holder.parent, depth + 1
+    return found
 
 
 def _lightest(heap: Heap, index: int) -> int:
@@ -109,7 +132,7 @@ def _child_rows(heap: Heap, weights: Weights, row: Row) -> Iterator[Row]:
             elif step in rows:
                 rows[step].members.append(child)
             elif row.chain.count(step) < 3:
-                rows[step] = Row((*row.chain, step))
+                rows[step] = Row((*row.chain, step), row)
                 rows[step].members.append(child)
     return iter(rows.values())
 

@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable
 from time import process_time
+from types import GeneratorType
 from typing import Any
 
 from .kinds import Kinds
@@ -33,6 +34,7 @@ class Heap:
         self.roots: dict[int, str] = {}
         self.links: dict[int, dict[int, str]] = {}
         self.payloads: dict[int, Payload] = {}
+        self.boundaries: set[int] = set()
         self.in_libraries = range(0)
         self.is_partial = False
         self._to_read: list[int] = []
@@ -42,13 +44,18 @@ class Heap:
 
     def walk(self, tracked: list[object], roots: Roots) -> None:
         """`tracked` is gc's list from before the walk made any object; it is used up."""
-        self._seen.update(map(id, roots.boundaries))
+        self.boundaries = set(map(id, roots.boundaries))
+        self._seen.update(self.boundaries)
         self._spread(roots.users)
+        generators = [one for one in tracked if type(one) is GeneratorType]
+        self._spread(roots.of_generators([one for one in generators if id(one) not in self._seen]))
+        del generators  # a reference of ours would make them look held from outside
         first_of_libraries = len(self.objects)
         self._spread(roots.libraries)
         self.in_libraries = range(first_of_libraries, len(self.objects))
         if not self.is_partial:
             seen = self._seen
+            self._pass_over([root.names for root in roots.probes])
             tracked[:] = [one for one in tracked if id(one) not in seen]
             self._spread((NATIVE, one) for one in _held_from_outside(tracked))
             for one in _in_cycles([one for one in tracked if id(one) not in seen], self.kinds):
@@ -58,6 +65,13 @@ class Heap:
 
     def children(self, index: int) -> range:
         return range(self.first_child[index], self.end_child[index])
+
+    def _pass_over(self, level: list[object]) -> None:
+        """What only the probe holds is not the program's."""
+        while level:
+            reached = {id(one): one for one in gc.get_referents(*level)}
+            level = [one for key, one in reached.items() if key not in self._seen]
+            self._seen.update(reached)
 
     def _spread(self, roots: Iterable[tuple[str, object]]) -> None:
         objects, parents, seen = self.objects, self.parents, self._seen

@@ -48,7 +48,10 @@ class Weights:
         for number in payload.descriptors:
             if self.unowned_descriptors.pop(number, None):
                 self.sparse["fds"][index] += 1
-        if payload.threads or payload.owns_handles:
+        # However light, these get a row: what they hold cannot be seen, but their number can.
+        is_users = index < heap.in_libraries.start
+        may_hold = "process-group" in payload.traits or ("opaque" in payload.traits and is_users)
+        if payload.threads or may_hold:
             self.sparse["threads"][index] += payload.threads
 
 

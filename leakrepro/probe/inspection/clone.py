@@ -2,7 +2,7 @@
 
 The copy is made by the bare system call, not by os.fork(). So the program's fork handlers do not
 run, other threads' frames stay readable, and no SIGCHLD or wait() of the program's sees the copy.
-The price is that the copy may inherit a held lock. It then dies of its alarm; the job is unharmed.
+The price is that the copy may inherit a held lock. It is then made again, or dies of its alarm.
 """
 
 from __future__ import annotations
@@ -10,17 +10,20 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import gc
+import mmap
 import os
 import signal
 import sys
 from collections.abc import Callable
-from time import monotonic
+from time import monotonic, sleep
 
 from ..settings import COPY_NAME, COPY_SECONDS
 
 _CLONE_CALLS = {"x86_64": 56, "aarch64": 220, "ppc64le": 120}
 _PR_SET_NAME = 15
 _WAIT_FOR_CLONES = 0x40000000
+_ATTEMPTS = 3
+_SECONDS_TO_START = 1.0
 _SECONDS_TO_COPY_A_BYTE = 0.03 / 1024**3
 
 
@@ -29,11 +32,27 @@ def is_possible() -> bool:
 
 
 def run_in_copy(work: Callable[[], None], resident_bytes: int) -> int:
-    """Returns the copy's process id, without waiting for it."""
+    """Returns the copy's process id as soon as it has shown that it can run."""
+    with mmap.mmap(-1, 1) as can_run:
+        for _ in range(_ATTEMPTS):
+            pid = _clone(work, resident_bytes, can_run)
+            deadline = monotonic() + _SECONDS_TO_START
+            while not can_run[0] and monotonic() < deadline:
+                sleep(0.0005)
+            if can_run[0]:
+                return pid
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, _WAIT_FOR_CLONES)
+            can_run[0] = 0
+    raise TimeoutError("each copy of the process was made while another thread held a lock")
+
+
+def _clone(work: Callable[[], None], resident_bytes: int, can_run: mmap.mmap) -> int:
     libc = ctypes.PyDLL(None, use_errno=True)
     arguments = [ctypes.c_long(_CLONE_CALLS[os.uname().machine]), *[ctypes.c_long(0)] * 5]
     interval, collecting, ours = sys.getswitchinterval(), gc.isenabled(), os.getpid()
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    status = 1
     try:
         # A thread's request for the GIL would be copied too, and the copy would wait for ever to
         # hand it over. So let the requests that are under way be served, and put off new ones.
@@ -45,10 +64,13 @@ def run_in_copy(work: Callable[[], None], resident_bytes: int) -> int:
         pid = int(libc.syscall(*arguments))
         if pid == 0:
             _stand_aside(libc)
+            can_run[0] = 1
+            os.nice(10)
             work()
+            status = 0
     finally:
         if os.getpid() != ours:
-            os._exit(0)
+            os._exit(status)
         if collecting:
             gc.enable()
         sys.setswitchinterval(interval)
@@ -58,15 +80,17 @@ def run_in_copy(work: Callable[[], None], resident_bytes: int) -> int:
     return pid
 
 
-def reap(pid: int) -> bool:
-    """Whether the copy has ended."""
+def exit_status(pid: int) -> int | None:
+    """None while the copy runs."""
     try:
-        return os.waitpid(pid, os.WNOHANG | _WAIT_FOR_CLONES)[0] != 0
+        ended, status = os.waitpid(pid, os.WNOHANG | _WAIT_FOR_CLONES)
     except ChildProcessError:
-        return True
+        return 0
+    return status if ended else None
 
 
 def _stand_aside(libc: ctypes.PyDLL) -> None:
+    """Opening a file here also tries malloc's lock and the GIL's."""
     libc.prctl(_PR_SET_NAME, COPY_NAME.encode(), 0, 0, 0)
     # Through libc: the signal module would refuse this outside the main thread.
     libc.signal(signal.SIGALRM, ctypes.c_void_p(0))
@@ -75,7 +99,6 @@ def _stand_aside(libc: ctypes.PyDLL) -> None:
     sys.settrace(None)
     sys.setprofile(None)
     os.setpgid(0, 0)  # not a new session, to which the scheduler would give a share of its own
-    os.nice(10)
     # If memory runs short, the kernel is to kill the copy and not the job.
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import gc
+import mmap
 import os
+import signal
 import threading
 from collections.abc import Callable, Iterable
 from time import monotonic
 from typing import Any
 
+from .. import procfs
 from ..heap.payload import Reader
 from ..journal import new_path
 from ..limits import Machine
@@ -28,6 +31,7 @@ MAX_WINDOWS = 6
 MAX_COPIES_AT_ONCE = 4
 # A copy duplicates the pages of the objects that it walks, and keeps tables about them.
 _COPY_BYTES_PER_PYTHON_BYTE = 4
+_RAISED_BY_AN_IMPORT = ("heap", "arena", "python", "anon", "data", "mapped", "file", "modules")
 _SPARE_BYTES = 512 * 1024**2
 
 
@@ -38,6 +42,13 @@ class Extensions:
         self.readers: list[Callable[[], Iterable[Reader]]] = []
         self.windows: list[Callable[[], Window]] = []
         self.copy_alarm = CopyAlarm()
+        # Shared with forked workers: the process id of the first of them to be inspected.
+        self._first_worker = memoryview(mmap.mmap(-1, 8)).cast("q")
+
+    def admits_worker(self) -> bool:
+        """Once an inspected worker has been replaced, its successors would only repeat it."""
+        self._first_worker[0] = self._first_worker[0] or os.getpid()
+        return procfs.is_running(self._first_worker[0])
 
 
 class Inspector:
@@ -54,23 +65,29 @@ class Inspector:
         self._open: list[Window] = []
         self._opened_at = (0, 0.0)
         self._patience = 0.0
-        self._windows = 0
+        self._windows = self._useful_windows = 0
         self._tables: list[tuple[str, int]] = []
         self._copies: list[int] = []
+        self._dropped: set[int] = set()
+        self._reaping = threading.Lock()
         self._snapshots = 0
         self._took_census = role != "rank"
-        self._failed = False
+        self._is_over = False
 
     def at_step(self, clock: Clock, sample: dict[str, int] | None) -> None:
         """`sample` is None at a step that was only wanted for a window's sake."""
-        if not self._failed and self._advance(clock, sample) is None:
-            self._failed = True
+        if not self._is_over and self._advance(clock, sample) is None:
+            self._is_over = True
             self.abandon_window()
 
     def idle(self) -> None:
-        for pid in list(self._copies):
-            if clone.reap(pid):
-                self._copies.remove(pid)
+        with self._reaping:
+            for pid in list(self._copies):
+                status = clone.exit_status(pid)
+                if status is not None:
+                    self._copies.remove(pid)
+                if status and pid not in self._dropped:
+                    self._schedule.snapshot_lost()
         # The loop may have ended, and left the tracing on for whatever comes after.
         if self._open and monotonic() > self._opened_at[1] + self._patience:
             self.abandon_window()
@@ -89,7 +106,9 @@ class Inspector:
     def _advance(self, clock: Clock, sample: dict[str, int] | None) -> bool:
         if clock is not self._clock:
             self.abandon_window()
+            self._drop_copies()
             self._clock, self._tables = clock, []
+            self._windows = self._useful_windows = 0
             self._schedule = Schedule(self._settings.threshold)
         step = clock.steps
         if self._open:
@@ -108,13 +127,25 @@ class Inspector:
             clock.due_step = min(clock.due_step, max(self._planned[0], step + 1))
         return True
 
+    def _drop_copies(self) -> None:
+        """They are of a loop that turned out not to be the main one."""
+        with self._reaping:  # a reaped copy's id may already be another process's
+            for pid in self._copies:
+                os.kill(pid, signal.SIGKILL)
+            self._dropped.update(self._copies)
+
     def _act(self, step: int, sample: dict[str, int]) -> None:
         if self._role == "worker":
             self._extensions.copy_alarm.check_in_worker(step)
         elif not self._took_census and self._extensions.copy_alarm.is_raised:
             self._took_census = True
             self._snapshot(step, census=True)
-        if len(self._copies) >= MAX_COPIES_AT_ONCE or not self._schedule.is_due(step):
+        if len(
+            set(self._copies) - self._dropped
+        ) >= MAX_COPIES_AT_ONCE or not self._schedule.is_due(step):
+            return
+        if self._role == "worker" and not self._tables and not self._extensions.admits_worker():
+            self._is_over = True
             return
         window = self._schedule.next_window(step) if self._windows < MAX_WINDOWS else None
         if window and window[0] == step and self._tables:
@@ -130,7 +161,7 @@ class Inspector:
             self._planned = None  # the last step must be sampled
             return
         windows = [make() for make in self._extensions.windows]
-        native = self._native_window() if self._windows % 2 else None
+        native = self._native_window() if self._useful_windows % 2 else None
         windows += [native] if native else [DescriptorWindow(), ObjectWindow()]
         self._windows += 1
         self._recorder.pause()
@@ -144,12 +175,14 @@ class Inspector:
         return (monotonic() - self._clock.first_sample_time) / step if self._clock else 0.0
 
     def _native_window(self) -> Window | None:
-        with self._recorder.own_cost():
+        with self._recorder.own_cost(_RAISED_BY_AN_IMPORT):
             memray, gap = import_memray()
         if gap:
             self._recorder.journal.event("no-memray", reason=gap)
             return None
-        return NativeWindow(memray, self._scratch("capture"))
+        return NativeWindow(
+            memray, self._scratch("capture"), lambda: self._recorder.own_cost(["fds"])
+        )
 
     def _snapshot(self, step: int, census: bool = False) -> None:
         windows = self._take_windows()
@@ -160,7 +193,10 @@ class Inspector:
         finally:
             self._close(windows)
         if not census:
-            self._schedule.snapshot_taken(step, levels(self._recorder.read()))
+            sample = levels(self._recorder.read())
+            # A window that missed its stair is tried again with the same tracer.
+            self._useful_windows += bool(windows) and self._schedule.rose_unobserved(sample)
+            self._schedule.snapshot_taken(step, sample)
 
     def _copy(self, step: int, windows: list[Window], census: bool) -> None:
         values, journal = self._recorder.read(), self._recorder.journal

@@ -52,6 +52,7 @@ class Schedule:
         self._last_snapshot = BASELINE_STEP
         self._next_check = BASELINE_STEP + QUICK_GAP
         self._streak = 0
+        self._awaited: dict[int, int] = {}
         self._streak_began = (0, [0] * len(RESOURCES))
         self.snapshots = 0
 
@@ -75,6 +76,8 @@ class Schedule:
             return step >= _RECHECK_FACTOR * self._last_snapshot
         # That growth is over, or has become another, which will need three snapshots of its own.
         self._streak, self._next_check = 0, step
+        if not grown and self._marks:  # the next tooth of a sawtooth is nothing new
+            self._marks = [max(mark, self._highest(r)) for r, mark in enumerate(self._marks)]
         return bool(grown)
 
     def snapshot_taken(self, step: int, sample: list[int]) -> None:
@@ -85,6 +88,18 @@ class Schedule:
         self._streak += 1
         self.snapshots += 1
         self._next_check = step + QUICK_GAP if self._streak < QUICK_SNAPSHOTS else 2 * step
+
+    def rose_unobserved(self, sample: list[int]) -> bool:
+        """Whether what was growing went on doing so since the last sample, inside a window."""
+        (last,) = self._recent(1)
+        return any(
+            sample[resource] - self._levels[resource][last] >= least
+            for resource, least in self._awaited.items()
+        )
+
+    def snapshot_lost(self) -> None:
+        self._streak = min(self._streak, QUICK_SNAPSHOTS - 1)
+        self._next_check = self._last_snapshot + QUICK_GAP
 
     def _rate_change(self, step: int, resource: int) -> float:
         """The rate since the last snapshot, over the rate that the snapshots saw."""
@@ -97,15 +112,23 @@ class Schedule:
     def next_window(self, step: int) -> tuple[int, int]:
         """The steps to trace: around the next stair if growth comes in stairs, else at once."""
         start, end = step, step + WINDOW_STEPS
-        for resource in self._grown(step):
+        self._awaited = dict.fromkeys(self._grown(step), 0)
+        for resource in list(self._awaited):
             rises = self._large_rises(resource)
             if not rises:
                 continue
             (before, at), earlier = rises[-1], rises[-2] if len(rises) > 1 else (0, 0)
             soonest, latest = 2 * (before + 1) - earlier[1], 2 * at - earlier[0]
             if latest + 1 > end and at - earlier[1] > WINDOW_STEPS:
-                start, end = max(soonest - 2, step), latest + 1
+                # After a single stair, the period is only a guess from where the first one fell.
+                start, end = max(soonest - (2 if len(rises) > 1 else 5), step), latest + 1
+                (now,), marks = self._recent(1), self._marks or []
+                self._awaited = {resource: (self._levels[resource][now] - marks[resource] + 1) // 2}
         return start, end
+
+    def _highest(self, resource: int) -> int:
+        history = [self._levels[resource][slot] for slot in self._recent(_HISTORY)]
+        return max(map(min, zip(history, history[1:])), default=0)
 
     def _recent(self, count: int) -> list[int]:
         first = max(self._samples - min(count, _HISTORY), 0)

@@ -18,7 +18,7 @@ from ..heap.kinds import Kinds
 from ..heap.payload import Reader
 from ..heap.readers import standard_readers
 from ..heap.roots import Roots
-from ..heap.table import Row, describe, fold
+from ..heap.table import Row, describe, filed_elsewhere, fold
 from ..heap.walk import MAX_OBJECTS, MAX_WALK_SECONDS, Heap
 from ..heap.weights import Weights
 from ..journal import Journal
@@ -88,7 +88,8 @@ def _inspect(
     sites = _Sites(heap, origins, descriptors)
     for key in chosen:
         row = rows.get(key)
-        facts = {**describe(heap, weights, row), **sites.of_row(row)} if row else {}
+        grew = row is not None and row.totals[0] > earlier.get(key, [0])[0]
+        facts = {**describe(heap, weights, row), **sites.of_row(row, grew)} if row else {}
         chain = [step.split("\t") for step in key.split("\n")]
         journal.event("row", chain=chain, before=earlier.get(key), now=row and row.totals, **facts)
     unowned = weights.unowned_descriptors
@@ -144,7 +145,7 @@ class _Sites:
         self._origins = origins
         self._descriptors = descriptors
 
-    def of_row(self, row: Row) -> dict[str, Any]:
+    def of_row(self, row: Row, grew: bool) -> dict[str, Any]:
         # The members that the window saw are the newest, which may lie at either end.
         members = {*row.members[:_MEMBERS_TRACED], *row.members[-_MEMBERS_TRACED:]}
         payloads = [self._heap.payloads[i] for i in members if i in self._heap.payloads]
@@ -156,6 +157,9 @@ class _Sites:
             "sites": self.tally((self._origins.of_object(one), 1) for one in objects),
             "handles": sorted(set(filter(None, handles))),
         }
+        if self._origins.has_objects and not facts["sites"] and grew:
+            strays = filed_elsewhere(self._heap, row)
+            facts["sites"] = self.tally((self._origins.of_object(one), 1) for one in strays)
         return {name: fact for name, fact in facts.items() if fact}
 
     def unclaimed(self, claimed: set[int]) -> list[dict[str, Any]]:

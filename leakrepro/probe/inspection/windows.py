@@ -11,6 +11,7 @@ import re
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from ..safety import guarded
@@ -107,12 +108,19 @@ class DescriptorWindow:
 class NativeWindow:
     """memray: the line behind each block from malloc or mmap."""
 
-    def __init__(self, memray: Any, path: str) -> None:
+    def __init__(
+        self, memray: Any, path: str, own_cost: Callable[[], AbstractContextManager[None]]
+    ) -> None:
         self._memray = memray
+        self._own_cost = own_cost  # memray leaves a pipe open
         self._path = path
         self._tracker: Any = None
 
     def open(self) -> None:
+        with self._own_cost():
+            self._start()
+
+    def _start(self) -> None:
         destination = self._memray.FileDestination(self._path, compress_on_exit=False)
         tracker = self._memray.Tracker(destination=destination, memory_interval_ms=1000)
 
@@ -152,7 +160,9 @@ class NativeWindow:
     def close(self) -> None:
         tracker, self._tracker = self._tracker, None
         if tracker is not None:
-            tracker.__exit__(None, None, None)
+            with self._own_cost():
+                tracker.__exit__(None, None, None)
+                del tracker
 
 
 def import_memray() -> tuple[Any, str | None]:

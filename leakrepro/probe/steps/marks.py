@@ -11,8 +11,6 @@ from ..user_code import UserCode
 from .loops import Loop
 from .outline import outline
 
-ANY_OFFSET = -1
-
 
 class Mark(NamedTuple):
     """A statement can return to its first line midway, so the offset tells its start."""
@@ -20,6 +18,11 @@ class Mark(NamedTuple):
     line: int
     offset: int
     loop: Loop
+    # A loop with its body on the same line: a turn ends at each return to that line.
+    is_one_liner: bool = False
+
+    def is_turn(self, offset: int) -> bool:
+        return (offset == self.offset) != self.is_one_liner
 
 
 class LoopMarks:
@@ -40,7 +43,7 @@ class LoopMarks:
                 where = f"{os.path.basename(code.co_filename)}:{header}"
                 line, offset = start
                 loop = Loop("loop", where, syntax.lines, syntax.is_endless)
-                marks.append(Mark(line, ANY_OFFSET if line == header else offset, loop))
+                marks.append(Mark(line, offset, loop, line == header))
         return marks
 
 
@@ -63,7 +66,7 @@ class LineMark:
         if not start or code.co_name.endswith(("comp>", "<genexpr>", "<lambda>")):
             return []
         line, offset = start
-        return [Mark(line, ANY_OFFSET if loop and line == self._line else offset, self.loop)]
+        return [Mark(line, offset, self.loop, loop is not None and line == self._line)]
 
 
 def _start_of(code: CodeType, lines: range) -> tuple[int, int] | None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..safety import guarded
 from .contest import Contest
-from .marks import ANY_OFFSET, Mark
+from .marks import Mark
 
 # The ids that Python sets aside for no debugger, coverage tool, profiler or optimizer.
 _FREE_TOOL_IDS = (4, 3)
@@ -57,7 +57,7 @@ class MonitoringWatcher:
     def _instrument(self, code: CodeType) -> None:
         marks, events = self._contest.marks(code), self._api.events
         # A loop on one line never changes line, so its jumps back to the top are its turns.
-        one_liners = {line for line, mark in marks.items() if mark.offset == ANY_OFFSET}
+        one_liners = {line for line, mark in marks.items() if mark.is_one_liner}
         for jump in dis.get_instructions(code) if one_liners else ():
             line = getattr(jump, "positions").lineno  # noqa: B009
             if jump.opname == "JUMP_BACKWARD" and line in one_liners:
@@ -70,7 +70,7 @@ class MonitoringWatcher:
 
     def _on_line(self, code: CodeType, line: int) -> object:
         mark = self._contest.marks(code).get(line)
-        if mark is None or mark.offset == ANY_OFFSET:
+        if mark is None or mark.is_one_liner:
             return self._api.DISABLE
         frame = sys._getframe(1)
         return self._turn(mark, frame) if mark.offset == frame.f_lasti else None

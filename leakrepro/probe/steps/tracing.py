@@ -17,11 +17,11 @@ from ..safety import guarded
 from ..user_code import PROBE_HOME
 from .contest import MAX_FUNCTIONS, YOUNG_TURNS, Contest
 from .main_thread import MainThreadCall
-from .marks import ANY_OFFSET, LineMark
+from .marks import LineMark
 
 # A library function is followed this often, to see whether it calls back into the user's loops.
 LIBRARY_VISITS = 3
-# Generator, coroutine, async generator: such a frame outlives the call, and cannot hold a token.
+# Generator, coroutine, async generator.
 _RESUMABLE = 0x20 | 0x80 | 0x200
 _OPTIMIZED = 0x1
 _IMPORT_MACHINERY = "<frozen importlib"
@@ -32,6 +32,8 @@ CALLS_A_LINE_WHILE_SEARCHING = 4000
 _IGNORE_CALLS: Any = ().__init__  # type: ignore[misc]
 # Before 3.11, Python copies a frame's variables out before each trace call and back in after it.
 _COPIES_VARIABLES = sys.version_info < (3, 11)
+# In 3.9, a frame with a trace function reports the line of its last trace event.
+_TRACED_LINES_GO_STALE = sys.version_info < (3, 10)
 
 
 class _RefreshOnExit(functools.partial):  # type: ignore[type-arg]
@@ -54,7 +56,7 @@ class TracingWatcher:
         self._leads_to_marks: set[int] = set()
         # Functions whose frames were kept, by a traceback say, so that their tokens never fired.
         self._outliving: set[int] = set()
-        self._skipped = 0
+        self._skipped = self._skipped_frame = 0
         self._awake = True
         self._calls = 0
         self._seen_event = False
@@ -133,10 +135,13 @@ class TracingWatcher:
             self._remember_callers(frame)
             return self._trace_line
         frame.f_trace_lines = False
-        if code.co_flags & _RESUMABLE or self._is_worth_following(code):
+        if not _dies_on_return(code) or self._is_worth_following(code):
             return self._trace_exception
-        self._skipped = id(code)
+        self._skipped, self._skipped_frame = id(code), id(frame)
         self._sleep()
+        if _TRACED_LINES_GO_STALE:
+            frame.f_locals["<leakrepro>"] = self._token()
+            return None
         return self._token()
 
     def _on_line(self, frame: FrameType, event: str, _arg: object) -> None:
@@ -149,12 +154,13 @@ class TracingWatcher:
         if not frame.f_code.co_flags & _RESUMABLE:
             self._calls = 0
         mark = self._contest.marks(frame.f_code).get(frame.f_lineno)
-        if mark is None or mark.offset not in (ANY_OFFSET, frame.f_lasti) or self._stopped:
+        if mark is None or not mark.is_turn(frame.f_lasti) or self._stopped:
             return
         if not mark.loop.retired:
             self._contest.turn(mark.loop, frame)
         elif not mark.loop.is_inside(self._contest.leader):
-            self._skipped = 0
+            self._skipped = self._skipped_frame = 0
+            frame.f_trace = None
             self._sleep()  # until idle() finds that the program has left this loop
 
     def _on_exception(self, frame: FrameType, event: str, _arg: object) -> None:
@@ -210,7 +216,7 @@ class TracingWatcher:
             return False
         unwatched = False
         while frame is not None:
-            if type(frame.f_trace) is self._token:
+            if id(frame) == self._skipped_frame:
                 return unwatched and not self._contest.is_settled
             if frame.f_code.co_filename.startswith(self.opaque_paths):
                 unwatched = False
@@ -227,7 +233,7 @@ class TracingWatcher:
         frame: FrameType | None = sys._getframe()
         in_skipped_call = False
         while frame is not None:
-            in_skipped_call = in_skipped_call or type(frame.f_trace) is self._token
+            in_skipped_call = in_skipped_call or id(frame) == self._skipped_frame
             if frame.f_trace is None and self._has_live_marks(frame.f_code):
                 self._remember_callers(frame)
                 frame.f_trace = self._trace_line
@@ -236,6 +242,11 @@ class TracingWatcher:
             self._outliving.add(self._skipped)
         self._awake = True
         sys.settrace(self._trace_call)
+
+
+def _dies_on_return(code: CodeType) -> bool:
+    """Whether its frame can hold a token: a module's variables outlive the call too."""
+    return code.co_flags & (_RESUMABLE | _OPTIMIZED) == _OPTIMIZED
 
 
 def _refresh_on_exit(frame: FrameType) -> object:

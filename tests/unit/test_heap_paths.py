@@ -1,0 +1,212 @@
+"""The walk and its table, on tiny heaps."""
+
+import collections
+import functools
+import gc
+import threading
+import weakref
+from importlib.resources import files
+
+import numpy as np
+import pytest
+
+from leakrepro.analysis.suspects.paths import write_path
+from leakrepro.probe.heap.kinds import Kinds
+from leakrepro.probe.heap.readers import standard_readers
+from leakrepro.probe.heap.roots import Root, Roots
+from leakrepro.probe.heap.table import TOTALS, describe, fold
+from leakrepro.probe.heap.walk import Heap
+from leakrepro.probe.heap.weights import Weights
+
+SIZE = 100_000
+
+
+def table_of(tracked=None, max_objects=10**6, **names):
+    roots = Roots()
+    roots.users, roots.libraries = [Root("", names)], []
+    heap = Heap(
+        Kinds(list(standard_readers()), str(files("pympler") / "asizeof.py")), max_objects, 60
+    )
+    heap.walk(tracked or [], roots)
+    weights = Weights(heap, {})
+    rows = [
+        {"path": write_path(row.chain), "type": row.chain[-1][1]}
+        | dict(zip(TOTALS, row.totals))
+        | describe(heap, weights, row)
+        for row in fold(heap, weights)
+    ]
+    return rows, heap
+
+
+def paths_to_payload(**names):
+    rows, _ = table_of(**names)
+    return {row["path"]: row["count"] for row in rows if row["type"] == "bytearray"}
+
+
+class Plain:
+    def __init__(self, **fields):
+        vars(self).update(fields)
+
+    def method(self):
+        pass
+
+
+class Slotted:
+    __slots__ = ("buffer", "unset")
+
+    def __init__(self, buffer):
+        self.buffer = buffer
+
+
+def closure(buffer):
+    def callback():
+        return buffer
+
+    return callback
+
+
+def suspended(buffer):
+    def stream(chunk):
+        yield chunk
+
+    return stream(buffer)
+
+
+def caught(buffer):
+    def fail(batch):
+        raise ValueError
+
+    try:
+        fail(buffer)
+    except ValueError as error:
+        return error.with_traceback(error.__traceback__.tb_next)
+
+
+def thread_local(buffer):
+    local = threading.local()
+    local.scratch = buffer
+    return local
+
+
+def cached(buffer):
+    function = functools.lru_cache(maxsize=None)([buffer].pop)
+    function(0)
+    return function
+
+
+@pytest.mark.parametrize(
+    ("hold", "path"),
+    [
+        (lambda b: Plain(inner=Plain(field=b)), "x.inner.field"),
+        (Slotted, "x.buffer"),
+        (lambda b: [(1, b)], "x[*][*]"),
+        (lambda b: {"images": b}, "x['images']"),
+        (lambda b: {"".join(["patient", "_alice"]): b}, "x[*]"),
+        (closure, "x -> callback() -> buffer"),
+        (lambda b: lambda memo=b: 0, "x -> <lambda>() -> memo"),
+        (lambda b: Plain(data=b).method, "x -> Plain.method() -> self.data"),
+        (lambda b: functools.partial(print, b), "x.args[*]"),
+        (lambda b: functools.partial(print, file=b), "x.keywords['file']"),
+        (suspended, "x -> stream() -> chunk"),
+        (caught, "x.__traceback__.tb_frame -> fail() -> batch"),
+        (thread_local, "x.scratch"),
+        (cached, "x.<cache>[*]"),
+        (lambda b: np.array([None, b], dtype=object), "x[*]"),
+    ],
+)
+def test_a_path_reads_as_python(hold, path):
+    assert paths_to_payload(x=hold(bytearray(SIZE))) == {path: 1}
+
+
+def test_a_thousand_like_paths_fold_into_one():
+    log = {step: Plain(image=bytearray(1000)) for step in range(1000)}
+    assert paths_to_payload(log=log) == {"log[*].image": 1000}
+
+
+def test_numbered_attributes_fold():
+    owner = Plain(**{f"head{number}": bytearray(SIZE) for number in range(20)})
+    assert paths_to_payload(x=owner) == {"x.head*": 20}
+
+
+def test_a_linked_list_folds():
+    node = None
+    for _ in range(500):
+        node = Plain(previous=node, data=bytearray(SIZE))
+    assert paths_to_payload(x=node) == {"x.data": 1, "x.previous.data": 499}
+
+
+def test_the_shortest_path_wins():
+    buffer = bytearray(SIZE)
+    assert paths_to_payload(far=[[buffer]], near=[buffer]) == {"near[*]": 1}
+
+
+def test_views_pin_their_base_which_counts_once():
+    base = np.zeros((100, 1000))
+    rows, _ = table_of(rows=list(base))
+    (views,) = [row for row in rows if row["path"] == "rows[*]"]
+    assert views["host"] == pytest.approx(base.nbytes, rel=0.02)
+    assert (views["traits"], views["detail"]) == (["view"], "float64 [1000] on cpu")
+
+
+@pytest.mark.parametrize(
+    ("holder", "bound"),
+    [
+        (lambda items: collections.deque(items, maxlen=50), [3, 50]),
+        (lambda items: Plain(capacity=50, items=items), [3, 50]),
+        (lambda items: Plain(capacity=2, items=items), None),
+        (collections.deque, None),
+    ],
+)
+def test_a_declared_bound_is_seen(holder, bound):
+    rows, _ = table_of(x=holder([bytearray(SIZE) for _ in range(3)]))
+    assert next((row["bound"] for row in rows if "bound" in row), None) == bound
+
+
+def test_garbage_is_told_from_what_something_unseen_holds():
+    held = closure(bytearray(SIZE))
+    gc.disable()
+    try:
+        cycle = Plain(data=bytearray(SIZE))
+        cycle.stages = [cycle.method]
+        tracked = [held, held.__closure__, *held.__closure__]
+        tracked += [cycle, vars(cycle), cycle.stages, *cycle.stages]
+        del cycle
+        rows, _ = table_of(tracked)
+    finally:
+        gc.enable()
+    assert {row["path"] for row in rows if row["type"] == "bytearray"} == {
+        "<function callback held by native code> -> callback() -> buffer",
+        "<unreachable cycle of test_heap_paths.Plain>.data",
+    }
+    assert next(row["cycle"] for row in rows if "cycle" in row)[-2:] == [
+        "list",
+        "method Plain.method",
+    ]
+
+
+def test_no_user_code_runs():
+    calls = []
+
+    def trap(*_):
+        calls.append(_)
+        raise RuntimeError
+
+    hooks = ["repr", "getattribute", "eq", "hash", "len", "iter", "sizeof", "bool", "dir"]
+    traps = {f"__{name}__": trap for name in hooks}
+    meta = type("Meta", (type,), traps)
+    kinds = [
+        meta("Hostile", (base,), {**traps, "__dict__": property(trap)})
+        for base in (object, dict, list)
+    ]
+    hostile = [kind() for kind in kinds]
+    object.__setattr__(hostile[0], "data", bytearray(SIZE))
+    dict.__setitem__(hostile[1], "key", bytearray(SIZE))
+    list.append(hostile[2], bytearray(SIZE))
+    found = paths_to_payload(x=hostile, dead=[weakref.proxy(Plain()), bytes(SIZE)])
+    assert (sorted(found), len(calls)) == (["x[*].data", "x[*]['key']", "x[*][*]"], 0)
+
+
+def test_past_its_budget_the_walk_stops_and_says_so():
+    _, heap = table_of(max_objects=100, x=[[[number]] for number in range(1000)])
+    assert heap.is_partial
+    assert len(heap.objects) < 1100

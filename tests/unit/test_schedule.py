@@ -1,0 +1,55 @@
+import pytest
+
+from leakrepro.probe.inspection.schedule import Schedule
+
+KIB, MIB = 1024, 1024**2
+
+
+def play(level_at, steps=2000):
+    """The steps of the snapshots, and the window that each would plan."""
+    schedule, taken = Schedule(KIB), {}
+    for step in range(1, steps + 1):
+        sample = [100 * MIB + int(level_at(step)), 0, 0, 0, 9, 3]
+        schedule.observe(step, sample)
+        if schedule.is_due(step):
+            taken[step] = schedule.next_window(step)
+            schedule.snapshot_taken(step, sample)
+    return taken
+
+
+@pytest.mark.parametrize(
+    "level_at",
+    [
+        lambda step: 0,
+        lambda step: 32 * step,
+        lambda step: 50 * MIB * (step > 1),
+        lambda step: 300 * MIB * (step % 100 == 0),
+        lambda step: 2 * KIB * min(step, 40),
+    ],
+    ids=["flat", "under the threshold", "first step", "spikes", "a little settling"],
+)
+def test_a_process_that_does_not_grow_is_left_alone(level_at):
+    assert play(level_at) == {}
+
+
+def test_a_steady_leak_gets_three_quick_snapshots_and_then_few():
+    taken = play(lambda step: 100 * KIB * step)
+    assert list(taken)[:3] == [14, 22, 30]
+    assert len(taken) <= 5
+    assert taken[22] == (22, 27)
+
+
+def test_a_small_leak_is_looked_at_too():
+    assert len(play(lambda step: 1.5 * KIB * step, steps=200)) >= 3
+
+
+def test_a_leak_that_follows_a_warm_up_gets_three_snapshots_of_its_own():
+    taken = play(lambda step: MIB * min(step, 100) + 20 * KIB * step, steps=400)
+    assert len([step for step in taken if step > 100]) >= 3
+
+
+def test_a_window_is_planned_around_the_next_stair():
+    taken = play(lambda step: 8 * MIB * (step // 40), steps=130)
+    assert list(taken) == [42, 82, 122]
+    start, end = taken[82]
+    assert 110 < start < 120 < end < 125

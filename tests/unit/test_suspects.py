@@ -1,0 +1,143 @@
+"""The accounting of suspects, on scripted snapshots."""
+
+import io
+from pathlib import Path
+
+import pytest
+from folders import GIB, KIB, MIB, Folder, found, note_kinds, really_leaking
+from rich.console import Console
+
+from leakrepro.report.graph import draw_graph
+from leakrepro.report.text import print_report
+
+ROOT = (("fit() -> ", ""),)
+
+
+def container(name, each, step, root=ROOT, sites=(), **facts):
+    holder = (*root, (name, "list"))
+    return {
+        holder: {"count": 1, "host": each * step, **facts},
+        (*holder, ("[*]", "torch.Tensor")): {"count": step, "host": each * step, "sites": sites},
+    }
+
+
+def site(line, weight=5, text="kept.append(x)"):
+    library = ["/env/lib/site-packages/torch/nn/linear.py", 9]
+    users = [["/project/pkg/train.py", line, text]]
+    return {"weight": weight, "count": 5, "users": users, "library": library}
+
+
+def judge(rate, rows, **options):
+    folder = Folder(inspect=True)
+    folder.snapshots(folder.rank(**really_leaking(rate)), rows, **options)
+    folder.machine()
+    report = folder.report()
+    Path("run").rename(f"run{len(list(Path().iterdir()))}")
+    return report
+
+
+def test_a_suspect_has_its_type_count_bytes_path_line_and_mend():
+    (finding,) = judge(MIB, lambda step: container("kept", MIB, step, sites=[site(20)])).findings
+    (suspect,) = finding.suspects
+    assert (suspect.type, suspect.path) == ("torch.Tensor", "fit() -> kept[*]")
+    assert (suspect.count_per_step, suspect.per_step) == pytest.approx((1, MIB))
+    assert suspect.sites == ["pkg/train.py:20", "torch/nn/linear.py:9"]
+    assert (suspect.origin.text, suspect.mechanism) == ("kept.append(x)", "container")
+    assert (finding.explained, finding.unexplained) == pytest.approx((1, 0))
+
+
+def test_what_stopped_growing_or_was_emptied_is_no_suspect():
+    def rows(step):
+        full, emptied = container("full", MIB, min(step, 150)), container("reset", MIB, step % 120)
+        return {**container("kept", MIB, step), **full, **emptied}
+
+    assert [s.path for s in judge(MIB, rows).findings[0].suspects] == ["fit() -> kept[*]"]
+
+
+def test_two_snapshots_are_too_few():
+    report = judge(MIB, lambda step: container("kept", MIB, step), steps=(100, 150))
+    assert (report.findings[0].suspects, report.findings[0].explained) == ([], None)
+    assert note_kinds(report) == {"not-inspected"}
+
+
+def test_a_small_list_is_never_blamed_for_a_large_native_leak():
+    (finding,) = judge(MIB, lambda step: container("losses", 2 * KIB, step)).findings
+    assert (finding.suspects, finding.unexplained) == ([], 1)
+
+
+def test_native_memory_is_charged_no_more_than_is_left_to_explain():
+    def rows(step):
+        return container("kept", MIB // 4, step)
+
+    (finding,) = judge(MIB, rows, native_sites=[site(7, weight=50 * MIB)]).findings
+    assert [(s.type, s.path) for s in finding.suspects][0] == ("native memory", None)  # noqa: RUF015
+    assert [s.share for s in finding.suspects] == pytest.approx([0.75, 0.25])
+
+
+def test_a_container_that_is_still_filling_to_its_bound_is_a_note():
+    report = judge(MIB, lambda step: container("memory", MIB, step, bound=[step, 1000]))
+    assert (report.verdict, note_kinds(report)) == ("clean", {"bounded"})
+    assert "200 of at most 1,000 entries" in report.notes[0].reason
+
+
+def test_a_bound_beyond_the_machines_memory_is_no_bound():
+    report = judge(MIB, lambda step: container("memory", MIB, step, bound=[step, GIB]))
+    assert report.findings[0].suspects[0].path == "fit() -> memory[*]"
+
+
+def test_a_leak_is_found_behind_a_filling_container():
+    def rows(step):
+        filling = container("memory", MIB, step, bound=[step, 1000])
+        return {**filling, **container("kept", 20 * KIB, step)}
+
+    (finding,) = judge(MIB + 20 * KIB, rows).findings
+    assert finding.per_step == pytest.approx(20 * KIB)
+    assert [suspect.path for suspect in finding.suspects] == ["fit() -> kept[*]"]
+
+
+@pytest.mark.parametrize(
+    ("each", "findings"), [(2 * KIB, []), (MIB, [(0, "main", "host", "garbage")])]
+)
+def test_garbage_leaks_only_if_much_piles_up_before_a_full_collection(each, findings):
+    def rows(step):
+        return {(("<unreachable>", "Batch"),): {"count": step, "host": each * step}}
+
+    assert found(judge(each, rows)) == findings
+
+
+def test_a_partial_walk_is_said():
+    assert "partial" in note_kinds(judge(MIB, lambda s: container("kept", MIB, s), partial=True))
+
+
+def test_the_fingerprint_follows_the_holder_and_not_the_rate_or_line():
+    def fingerprint(name, rate, line):
+        report = judge(rate, lambda step: container(name, rate, step, sites=[site(line)]))
+        return report.findings[0].fingerprint
+
+    assert fingerprint("a", MIB, 1) == fingerprint("a", 2 * MIB, 99) != fingerprint("b", MIB, 1)
+
+
+def test_the_text_shows_holder_line_and_what_is_unexplained():
+    sites = [site(20, text="x = '[red]\x1b[2J'")]
+    output = io.StringIO()
+    report = judge(MIB, lambda step: container("kept", MIB // 2, step, sites=sites))
+    print_report(report, Console(file=output))
+    for line in (
+        "Retained on rank 0 (50% of the growth)",
+        "1 x torch.Tensor, 512 KiB a step",
+        "held by  fit() -> kept[*]",
+        r"made at  pkg/train.py:20  x = '[red]\x1b[2J'",
+        "unexplained: 50%, 512 KiB a step",
+    ):
+        assert line in output.getvalue()
+
+
+def test_the_graph_links_root_holder_and_suspect_and_quotes_their_names(monkeypatch):
+    report = judge(MIB, lambda step: container('ke"pt', MIB, step, sites=[site(20)]))
+    monkeypatch.setenv("PATH", "")
+    assert "needs Graphviz" in draw_graph(report, Path("holders.png"))
+    source = Path("holders.png.dot").read_text()
+    assert source.count("->") == 2
+    assert r'label="ke\"pt\nlist"' in source
+    assert r"torch.Tensor\n1 MiB a step\npkg/train.py:20" in source
+    assert "StandIn" not in source
