@@ -14,7 +14,8 @@ from . import procfs, safety
 from .allocators import MallocHeap, PythonHeap
 from .endings import Endings
 from .inspection import clone
-from .inspection.inspector import Extensions, Inspector
+from .inspection.extensions import Extensions
+from .inspection.inspector import Inspector
 from .journal import Journal, new_path
 from .recorder import Gauge, Recorder
 from .safety import guarded

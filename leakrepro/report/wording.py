@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 
 from leakrepro import units
 from leakrepro.analysis.results import Failure, Finding, Note, Report
@@ -109,9 +110,12 @@ def counted_lines(report: Report) -> list[str]:
 def note_lines(notes: list[Note]) -> list[str]:
     """Notes of one kind are said once: the first rank's in full, and the others by number."""
     groups: dict[tuple[object, ...], list[Note]] = {}
+    told: Counter[tuple[object, ...]] = Counter()
     for note in notes:
-        same = note.reason if note.rank is None or note.kind == "probe-fault" else None
-        groups.setdefault((note.kind, note.process, note.resource, same), []).append(note)
+        subject = (note.kind, note.process, note.resource)
+        # A rank's second note of a kind is about something else, and joins the others' second.
+        told[note.rank, subject] += 1
+        groups.setdefault((*subject, told[note.rank, subject]), []).append(note)
     lines = []
     for first, *rest in groups.values():
         if first.rank is None:

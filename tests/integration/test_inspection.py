@@ -318,3 +318,20 @@ def test_a_generator_that_feeds_the_loop_is_a_root():
             time.sleep(0.002)
     """
     assert top_suspect(run(script(source))).path == "batches() -> history[*]"
+
+
+# Each is begun inside the window that could upset it: tracemalloc's, or memray's after it.
+UNDISTURBED = {
+    "file lock": "with open('lock', 'w') as f: fcntl.flock(f, fcntl.LOCK_EX | fcntl.LOCK_NB)",
+    "os abilities": "assert os.open in os.supports_dir_fd",
+    "tracemalloc": "step == 24 and tracemalloc.start(); "
+    "assert tracemalloc.is_tracing() == (step > 23)",
+    "profiler": "step == 37 and cProfile.Profile().enable(); assert step < 37 or sys.getprofile()",
+}
+
+
+@pytest.mark.parametrize("name", UNDISTURBED)
+def test_what_the_job_does_during_a_window_still_works(name):
+    each = f"kept.append(bytearray(50_000))\n            {UNDISTURBED[name]}"
+    report = run(program(each, "import cProfile, fcntl, tracemalloc"))
+    assert top_suspect(report).path == "kept[*]"

@@ -23,6 +23,7 @@ SIZE = 100_000
 
 def table_of(tracked=None, max_objects=10**6, **names):
     roots = Roots()
+    roots.words = {"images", "file"}
     roots.users, roots.libraries = [Root("", names)], []
     heap = Heap(
         Kinds(list(standard_readers()), str(files("pympler") / "asizeof.py")), max_objects, 60
@@ -101,7 +102,9 @@ def cached(buffer):
         (Slotted, "x.buffer"),
         (lambda b: [(1, b)], "x[*][*]"),
         (lambda b: {"images": b}, "x['images']"),
-        (lambda b: {"".join(["patient", "_alice"]): b}, "x[*]"),
+        (lambda b: {"a_patients_name": b}, "x[*]"),
+        (lambda b: Plain(**{"bob@example.com": b}), "x.*"),
+        (lambda b: Plain(**{"".join(["alice", "_smith"]): b}), "x.*"),
         (closure, "x -> callback() -> buffer"),
         (lambda b: lambda memo=b: 0, "x -> <lambda>() -> memo"),
         (lambda b: Plain(data=b).method, "x -> Plain.method() -> self.data"),
@@ -124,7 +127,9 @@ def test_a_thousand_like_paths_fold_into_one():
 
 
 def test_numbered_attributes_fold():
-    owner = Plain(**{f"head{number}": bytearray(SIZE) for number in range(20)})
+    owner = Plain()
+    for number in range(20):
+        setattr(owner, f"head{number}", bytearray(SIZE))
     assert paths_to_payload(x=owner) == {"x.head*": 20}
 
 
@@ -151,9 +156,10 @@ def test_views_pin_their_base_which_counts_once():
 @pytest.mark.parametrize(
     ("holder", "bound"),
     [
-        (lambda items: collections.deque(items, maxlen=50), [3, 50]),
-        (lambda items: Plain(capacity=50, items=items), [3, 50]),
+        (lambda items: collections.deque(items, maxlen=50), [3, 50, 0]),
+        (lambda items: Plain(capacity=50, items=items), [3, 50, 0]),
         (lambda items: Plain(capacity=2, items=items), None),
+        (lambda items: Plain(max_size=50, items=items), [3, 50, 1]),
         (collections.deque, None),
     ],
 )
@@ -200,10 +206,10 @@ def test_no_user_code_runs():
     ]
     hostile = [kind() for kind in kinds]
     object.__setattr__(hostile[0], "data", bytearray(SIZE))
-    dict.__setitem__(hostile[1], "key", bytearray(SIZE))
+    dict.__setitem__(hostile[1], "file", bytearray(SIZE))
     list.append(hostile[2], bytearray(SIZE))
     found = paths_to_payload(x=hostile, dead=[weakref.proxy(Plain()), bytes(SIZE)])
-    assert (sorted(found), len(calls)) == (["x[*].data", "x[*]['key']", "x[*][*]"], 0)
+    assert (sorted(found), len(calls)) == (["x[*].data", "x[*]['file']", "x[*][*]"], 0)
 
 
 def test_past_its_budget_the_walk_stops_and_says_so():

@@ -75,19 +75,30 @@ def test_native_memory_is_charged_no_more_than_is_left_to_explain():
 
 
 def test_a_container_that_is_still_filling_to_its_bound_is_a_note():
-    report = judge(MIB, lambda step: container("memory", MIB, step, bound=[step, 1000]))
+    report = judge(MIB, lambda step: container("memory", MIB, step, bound=[step, 1000, 0]))
     assert (report.verdict, note_kinds(report)) == ("clean", {"bounded"})
     assert "200 of at most 1,000 entries" in report.notes[0].reason
 
 
 def test_a_bound_beyond_the_machines_memory_is_no_bound():
-    report = judge(MIB, lambda step: container("memory", MIB, step, bound=[step, GIB]))
+    report = judge(MIB, lambda step: container("memory", MIB, step, bound=[step, GIB, 0]))
     assert report.findings[0].suspects[0].path == "fit() -> memory[*]"
+
+
+def test_a_bound_that_the_run_went_past_is_no_bound():
+    assert (
+        judge(MIB, lambda step: container("x", MIB, step, bound=[step, 210, 0])).verdict == "leak"
+    )
+
+
+def test_a_bound_guessed_from_a_doubtful_name_is_inconclusive():
+    report = judge(MIB, lambda step: container("seen", MIB, step, bound=[step, 1333, 1]))
+    assert (report.verdict, note_kinds(report)) == ("inconclusive", {"bounded"})
 
 
 def test_a_leak_is_found_behind_a_filling_container():
     def rows(step):
-        filling = container("memory", MIB, step, bound=[step, 1000])
+        filling = container("memory", MIB, step, bound=[step, 1000, 0])
         return {**filling, **container("kept", 20 * KIB, step)}
 
     (finding,) = judge(MIB + 20 * KIB, rows).findings

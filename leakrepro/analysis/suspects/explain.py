@@ -129,7 +129,8 @@ def _bound_notes(reading: Reading, bounded: list[Candidate]) -> list[Note]:
                 units.amount(value, reading.resource)
                 for value in (_total(parts), sum(part.ceiling or 0 for part in parts))
             )
-            reason = f"rises {rate} a step, but {bound}, so it will stop near {ceiling}"
+            will = "may" if parts[0].is_bound_a_guess else "will"
+            reason = f"rises {rate} a step, but {bound}, so it {will} stop near {ceiling}"
             notes.append(reading.note("bounded", reason))
     return notes
 
@@ -142,7 +143,9 @@ def _less_bounded(reading: Reading, bounded: list[Candidate], others: list[Candi
     seen = _total([one for one in others if (one.rate or 0) >= reading.bar.slope])
     if rest <= max(doubt, reading.bar.slope) and not seen:
         bar = Bar(max(reading.bar.slope, doubt), reading.bar.growth)
-        return replace(reading, bar=bar, trend=replace(trend, shape=Shape.BOUNDED))
+        guessed = _total([one for one in bounded if one.is_bound_a_guess]) >= bar.slope
+        shape = Shape.UNSETTLED if guessed else Shape.BOUNDED
+        return replace(reading, bar=bar, trend=replace(trend, shape=shape, size=None))
     slope = rest if rest > doubt + seen else seen or rest
     line = replace(line, slope=slope, margin=line.margin + min(doubt, slope / 2))
     return replace(reading, trend=replace(trend, line=line))

@@ -73,6 +73,14 @@ class Growth:
     def length(self) -> float:
         return sum(one.end - one.start for one in self.latest)
 
+    def went_on_past(self, position: float) -> bool:
+        """Whether the samples refute a bound that should have been reached here."""
+        series, trend = self._reading.series, self._reading.trend
+        later = series.since(1.1 * position)
+        if len(later) < 2 or later.span < max(series.span / 10, trend.period or 0):
+            return False
+        return bool(later.floor[-1] - later.floor[0] >= 0.7 * trend.line.slope * later.span)
+
     def rate(self, chain: Chain, total: str) -> float:
         return sum(one.change(chain, total) for one in self.latest) / self.length
 

@@ -34,6 +34,7 @@ class Candidate:
     # What it will have grown to when something stops it, and what that something is.
     ceiling: float | None = None
     bound: str | None = None
+    is_bound_a_guess: bool = False
     # What `rate` was multiplied by, to be comparable with the fitted slope.
     scale: float = 1.0
 
@@ -104,7 +105,8 @@ def _find_bound(growth: Growth, point: Chain, total: str, candidate: Candidate) 
     declared = growth.row(point[:-1]).get("bound")
     last = growth.intervals[-1].later
     if declared:
-        entries, most = declared
+        entries, most, guesses = declared
+        candidate.is_bound_a_guess = bool(guesses)
         candidate.ceiling = held * most / max(entries, 1)
         candidate.bound = f"{write_path(point[:-1])} holds {entries:,} of at most {most:,} entries"
     elif point[0][0] == GARBAGE and last.header["gc_enabled"] and total in ("host", "gpu"):
@@ -112,3 +114,8 @@ def _find_bound(growth: Growth, point: Chain, total: str, candidate: Candidate) 
         each = growth.rate(point, total) / max(growth.rate(point, "objects"), 1e-9)
         candidate.ceiling = each * population * _FULL_COLLECTION_GROWTH
         candidate.bound = "it is garbage that awaits Python's next full collection"
+
+    if candidate.ceiling is not None and growth.rate(point, total) > 0:
+        steps_left = max(candidate.ceiling - held, 0) / growth.rate(point, total)
+        if growth.went_on_past(growth.intervals[-1].end + steps_left):
+            candidate.ceiling = candidate.bound = None

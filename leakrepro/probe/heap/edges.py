@@ -20,7 +20,7 @@ from types import (
 )
 from typing import Any
 
-from .safe import attributes, class_field, is_literal, scope_name
+from .safe import attributes, class_field, is_interned, scope_name
 from .walk import Heap
 
 ANY = "[*]"
@@ -28,7 +28,9 @@ UNNAMED = ".<ref>"
 _CACHED_FUNCTION = type(functools.lru_cache(len))
 # What lies between an object and its attributes or variables, and has no name in a path.
 _PLUMBING = (dict, tuple, CellType)
-_BOUND_NAMES = ("maxlen", "maxsize", "max_size", "capacity")
+_BOUND_NAMES = ("capacity", "maxsize")
+# These as often mean an image's size or a sequence's length.
+_DOUBTFUL_BOUND_NAMES = ("maxlen", "max_size")
 # In a namespace with more numbered names than this, they are made by the program, and fold.
 _MOST_NUMBERED_NAMES = 8
 
@@ -60,24 +62,27 @@ def labelled_children(
             yield label or fallback or "", child
 
 
-def bound_of(heap: Heap, index: int) -> tuple[int, int] | None:
-    """How many entries a container has, and the most that it may have, if it says so."""
+def bound_of(heap: Heap, index: int) -> tuple[int, int, bool] | None:
+    """A container's entries, the most that it may have, and whether that is only a guess."""
     owner: Any = heap.objects[index]
     if type(owner) is _CACHED_FUNCTION:
         info = owner.cache_info()
-        return (info.currsize, info.maxsize) if info.maxsize else None
+        return (info.currsize, info.maxsize, False) if info.maxsize else None
     container: Any = heap.kinds.of(owner).container
     if container is None:
         return None
-    limits = [vars(deque)["maxlen"].__get__(owner)] if container is deque else []
+    limits = [(vars(deque)["maxlen"].__get__(owner), False)] if container is deque else []
     holder = heap.parents[index]
     if holder >= 0 and type(heap.objects[holder]) is dict:
         holder = heap.parents[holder]
-    for declarer in (owner, heap.objects[holder] if holder >= 0 else None):
-        fields = attributes(declarer)
-        limits += [fields.get(prefix + name) for name in _BOUND_NAMES for prefix in ("", "_")]
+    declarers = [attributes(owner), attributes(heap.objects[holder] if holder >= 0 else None)]
+    for name in (*_BOUND_NAMES, *_DOUBTFUL_BOUND_NAMES):
+        values = (fields.get(prefix + name) for fields in declarers for prefix in ("", "_"))
+        limits += [(value, name in _DOUBTFUL_BOUND_NAMES) for value in values]
     length = container.__len__(owner)
-    return next(((length, n) for n in limits if type(n) is int and 0 < length <= n), None)
+    return next(
+        ((length, n, guess) for n, guess in limits if type(n) is int and length <= n > 0), None
+    )
 
 
 def _fallback(heap: Heap, owner: object) -> str:
@@ -93,12 +98,19 @@ def _names_of(heap: Heap, owner: Any) -> dict[int, str]:
         return _names(_variables(owner), f" -> {scope}() -> {{}}")
     names = {}
     if heap.kinds.of(owner).container is dict:
-        names = _names(dict(item for item in dict.items(owner) if is_literal(item[0])), "['{}']")
-    if issubclass(kind, threading.local):
-        for one_threads in _dicts_under(owner):
-            names.update(_names(one_threads, ".{}"))
-    names.update(_names(_fields(owner), ".{}"))
+        items = (item for item in dict.items(owner) if type(item[0]) is str)
+        names = _names({key: value for key, value in items if key in heap.words}, "['{}']")
+    namespaces = _dicts_under(owner) if issubclass(kind, threading.local) else []
+    for fields in (*namespaces, _fields(owner)):
+        names.update(_names(fields, ".{}"))
+        for name, value in fields.items():
+            if type(name) is str and not _is_from_source(heap, name):
+                names[id(value)] = ".*"
     return names
+
+
+def _is_from_source(heap: Heap, name: str) -> bool:
+    return name in heap.words or (name.isidentifier() and is_interned(name))
 
 
 def _names(namespace: Any, form: str) -> dict[int, str]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -14,6 +16,7 @@ from ..user_code import PROBE_HOME, UserCode
 from .safe import attributes, class_field, class_name, scope_name
 
 _MOST_LOOP_GENERATORS = 4
+_WORD = re.compile(r"[^\W\d]\w*")
 _MAIN_MODULES = ("__main__", "__mp_main__")
 
 
@@ -28,6 +31,8 @@ class Roots:
     def __init__(self) -> None:
         self.users: list[Root] = []
         self.libraries: list[Root] = []
+        # Every word of the user's source: a key that is among them is not their data.
+        self.words: set[str] = set()
         self.probes: list[Root] = []
         # Objects that a path never passes through, since they are roots.
         self.boundaries: list[object] = []
@@ -72,6 +77,8 @@ class Roots:
                 continue
             filename = names.get("__file__")
             is_users = type(filename) is str and self._user_code.includes(filename)
+            if is_users:
+                self._add_words(str(filename))
             roots = self.users if is_users else self.libraries
             roots.append(Root("" if name in _MAIN_MODULES else f"{name}.", names))
             classes: list[Any] = [v for v in names.values() if issubclass(type(v), type)]
@@ -79,6 +86,11 @@ class Roots:
                 home = class_field(kind, "__module__")
                 if type(home) is str and home == name and id(kind) not in self._taken:
                     self._add_class(kind, roots)
+
+    def _add_words(self, filename: str) -> None:
+        if filename.endswith(".py"):
+            with contextlib.suppress(OSError), open(filename, "rb") as source:
+                self.words.update(_WORD.findall(source.read().decode(errors="replace")))
 
     def _add_class(self, kind: type, roots: list[Root]) -> None:
         self._taken.add(id(kind))

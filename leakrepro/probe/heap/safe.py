@@ -60,11 +60,6 @@ def scope_name(owner: Any) -> str | None:
     return str(owner.f_code.co_name) if kind is FrameType else None
 
 
-def is_literal(key: object) -> bool:
-    """Whether a key is spelled out in some source file, and so is not the user's data.
-
-    Python interns the names in source code; strings that a program reads or builds are not.
-    """
-    if type(key) is not str or not key.isidentifier() or len(key) > 60:
-        return False
-    return len(key) == 1 or sys.intern(key[:1] + key[1:]) is key
+def is_interned(name: str) -> bool:
+    """Python interns the names in source code, and not the keys that a program loads from data."""
+    return len(name) < 2 or sys.intern(name[:1] + name[1:]) is name

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 from .edges import ANY, bound_of, labelled_children
@@ -65,8 +66,8 @@ def describe(heap: Heap, weights: Weights, row: Row) -> dict[str, Any]:
     if payloads:
         facts["detail"] = payloads[-1].detail
         facts["traits"] = sorted({trait for payload in payloads for trait in payload.traits})
-    bounds = [bound_of(heap, index) for index in row.members[-64:]]
-    if all(bounds):
+    bounds = list(takewhile(bool, (bound_of(heap, index) for index in row.members)))
+    if len(bounds) == len(row.members):
         facts["bound"] = [sum(part) for part in zip(*filter(None, bounds))]
     if row.chain[0][0] == GARBAGE and len(row.chain) == 1:
         facts["cycle"] = _cycle_classes(heap, row.members[-1])

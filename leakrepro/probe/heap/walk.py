@@ -34,6 +34,7 @@ class Heap:
         self.roots: dict[int, str] = {}
         self.links: dict[int, dict[int, str]] = {}
         self.payloads: dict[int, Payload] = {}
+        self.words: set[str] = set()
         self.boundaries: set[int] = set()
         self.in_libraries = range(0)
         self.is_partial = False
@@ -44,6 +45,7 @@ class Heap:
 
     def walk(self, tracked: list[object], roots: Roots) -> None:
         """`tracked` is gc's list from before the walk made any object; it is used up."""
+        self.words = roots.words
         self.boundaries = set(map(id, roots.boundaries))
         self._seen.update(self.boundaries)
         self._spread(roots.users)

@@ -18,6 +18,10 @@ from collections.abc import Callable
 from time import monotonic, sleep
 
 from ..settings import COPY_NAME, COPY_SECONDS
+from .handles import open_descriptors
+
+# It is told what kind each of the job's descriptors was, by number.
+Work = Callable[[dict[int, str]], None]
 
 _CLONE_CALLS = {"x86_64": 56, "aarch64": 220, "ppc64le": 120}
 _PR_SET_NAME = 15
@@ -31,7 +35,7 @@ def is_possible() -> bool:
     return os.uname().machine in _CLONE_CALLS
 
 
-def run_in_copy(work: Callable[[], None], resident_bytes: int) -> int:
+def run_in_copy(work: Work, resident_bytes: int) -> int:
     """Returns the copy's process id as soon as it has shown that it can run."""
     with mmap.mmap(-1, 1) as can_run:
         for _ in range(_ATTEMPTS):
@@ -47,7 +51,7 @@ def run_in_copy(work: Callable[[], None], resident_bytes: int) -> int:
     raise TimeoutError("each copy of the process was made while another thread held a lock")
 
 
-def _clone(work: Callable[[], None], resident_bytes: int, can_run: mmap.mmap) -> int:
+def _clone(work: Work, resident_bytes: int, can_run: mmap.mmap) -> int:
     libc = ctypes.PyDLL(None, use_errno=True)
     arguments = [ctypes.c_long(_CLONE_CALLS[os.uname().machine]), *[ctypes.c_long(0)] * 5]
     interval, collecting, ours = sys.getswitchinterval(), gc.isenabled(), os.getpid()
@@ -64,9 +68,10 @@ def _clone(work: Callable[[], None], resident_bytes: int, can_run: mmap.mmap) ->
         pid = int(libc.syscall(*arguments))
         if pid == 0:
             _stand_aside(libc)
+            descriptors = _close_descriptors()
             can_run[0] = 1
             os.nice(10)
-            work()
+            work(descriptors)
             status = 0
     finally:
         if os.getpid() != ours:
@@ -87,6 +92,17 @@ def exit_status(pid: int) -> int | None:
     except ChildProcessError:
         return 0
     return status if ended else None
+
+
+def _close_descriptors() -> dict[int, str]:
+    """Before the job goes on: a lock or a port that it gives up must really be free."""
+    descriptors = open_descriptors()
+    for number in descriptors:
+        with contextlib.suppress(OSError):
+            os.close(number)
+    for _ in range(3):
+        os.open(os.devnull, os.O_RDWR)
+    return descriptors
 
 
 def _stand_aside(libc: ctypes.PyDLL) -> None:

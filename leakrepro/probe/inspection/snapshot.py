@@ -22,7 +22,6 @@ from ..heap.table import Row, describe, filed_elsewhere, fold
 from ..heap.walk import MAX_OBJECTS, MAX_WALK_SECONDS, Heap
 from ..heap.weights import Weights
 from ..journal import Journal
-from .handles import open_descriptors
 from .origins import Origins, Stack
 from .windows import Window
 
@@ -45,15 +44,8 @@ class Request(NamedTuple):
     census: bool
 
 
-def take_snapshot(request: Request) -> None:
+def take_snapshot(request: Request, descriptors: dict[int, str]) -> None:
     started = time.process_time()
-    descriptors = open_descriptors()
-    # A peer must still see the job's sockets and pipes close when the job closes them.
-    for number in descriptors:
-        with contextlib.suppress(OSError):
-            os.close(number)
-    for _ in range(3):
-        os.open(os.devnull, os.O_RDWR)
     journal = Journal(request.journal_path, **request.header)
     try:
         gc.unfreeze()

@@ -18,6 +18,7 @@ from ..safety import guarded
 from .origins import Origins, Stack
 
 TRACED_FRAMES = 24
+_OS_ABILITIES = (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks)
 # Older ones trust a stack that they first saw from inside a trace function.
 OLDEST_MEMRAY = (1, 19, 1)
 
@@ -32,6 +33,28 @@ class Window(Protocol):
     def close(self) -> None: ...
 
 
+class _Patches:
+    """Replaces functions of modules for a while."""
+
+    def __init__(self) -> None:
+        self._undo: list[tuple[object, str, object, object]] = []
+
+    def replace(self, module: object, name: str, replacement: Callable[..., Any]) -> None:
+        original = getattr(module, name)
+        setattr(module, name, replacement)
+        self._undo.append((module, name, original, replacement))
+        # Programs ask what a function of `os` can do by looking for it in these.
+        for abilities in _OS_ABILITIES:
+            if original in abilities:
+                abilities.add(replacement)
+
+    def undo(self) -> None:
+        while self._undo:
+            module, name, original, replacement = self._undo.pop()
+            if getattr(module, name) is replacement:
+                setattr(module, name, original)
+
+
 class ObjectWindow:
     """tracemalloc: the line that made each Python object, a tensor's wrapper included."""
 
@@ -39,6 +62,7 @@ class ObjectWindow:
         self._tracer: Any = importlib.import_module("_tracemalloc")
         self._allocators = [(ctypes.c_void_p * 5)() for _ in range(3)]
         self._is_ours = False
+        self._patches = _Patches()
 
     def open(self) -> None:
         self._is_ours = not self._tracer.is_tracing()
@@ -46,6 +70,19 @@ class ObjectWindow:
             for domain, allocator in enumerate(self._allocators):
                 ctypes.pythonapi.PyMem_GetAllocator(domain, allocator)
             self._tracer.start(TRACED_FRAMES)
+            self._give_way_to_the_program()
+
+    def _give_way_to_the_program(self) -> None:
+        """Someone who hunts a leak may well start tracemalloc, and it is then theirs."""
+        start, is_tracing = self._tracer.start, self._tracer.is_tracing
+
+        def hand_over(*args: int) -> None:
+            self.close()
+            start(*args)
+
+        for module in filter(None, [self._tracer, sys.modules.get("tracemalloc")]):
+            self._patches.replace(module, "start", hand_over)
+            self._patches.replace(module, "is_tracing", lambda: is_tracing() and not self._is_ours)
 
     def before_copy(self) -> None:
         pass
@@ -58,7 +95,9 @@ class ObjectWindow:
                 ctypes.pythonapi.PyMem_SetAllocator(domain, allocator)
 
     def close(self) -> None:
+        self._patches.undo()
         if self._is_ours:
+            self._is_ours = False
             self._tracer.stop()
 
 
@@ -69,13 +108,12 @@ class DescriptorWindow:
 
     def __init__(self) -> None:
         self._stacks: dict[int, Stack] = {}
-        self._originals: dict[str, Callable[..., Any]] = {}
+        self._patches = _Patches()
 
     def open(self) -> None:
         for name in self._OPENERS:
             if hasattr(os, name):
-                self._originals[name] = getattr(os, name)
-                setattr(os, name, self._recording(getattr(os, name)))
+                self._patches.replace(os, name, self._recording(getattr(os, name)))
 
     def before_copy(self) -> None:
         pass
@@ -84,10 +122,7 @@ class DescriptorWindow:
         origins.descriptors = self._stacks
 
     def close(self) -> None:
-        while self._originals:
-            name, original = self._originals.popitem()
-            if getattr(getattr(os, name), "__wrapped__", None) is original:
-                setattr(os, name, original)
+        self._patches.undo()
 
     def _recording(self, opener: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(opener)
@@ -95,7 +130,7 @@ class DescriptorWindow:
             opened = opener(*args, **kwargs)
             frames = []
             frame = sys._getframe().f_back
-            while frame is not None and self._originals:
+            while frame is not None:
                 frames.append((frame.f_code.co_filename, frame.f_lineno))
                 frame = frame.f_back
             for number in opened if type(opened) is tuple else [opened]:
@@ -160,9 +195,15 @@ class NativeWindow:
     def close(self) -> None:
         tracker, self._tracker = self._tracker, None
         if tracker is not None:
+            profiler: Any = sys.getprofile()
             with self._own_cost():
                 tracker.__exit__(None, None, None)
                 del tracker
+            # memray has just removed whatever profiler there was, even one that the program began.
+            if type(profiler).__module__ in ("cProfile", "_lsprof"):
+                profiler.enable()
+            elif callable(profiler) and not type(profiler).__module__.startswith("memray"):
+                sys.setprofile(profiler)
 
 
 def import_memray() -> tuple[Any, str | None]:

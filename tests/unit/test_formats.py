@@ -1,0 +1,37 @@
+"""A run folder of each released format must go on giving the report that it gave."""
+
+import json
+
+import pytest
+from jobs import ROOT
+
+from leakrepro import UsageError
+from leakrepro.analysis.analyse import analyse
+from leakrepro.record.run import read_run
+
+
+def fields_of(value, path=""):
+    if isinstance(value, dict):
+        return {f for name, part in value.items() for f in fields_of(part, f"{path}.{name}")}
+    if isinstance(value, list):
+        return {path}.union(*(fields_of(part, path) for part in value))
+    return {path}
+
+
+@pytest.mark.parametrize(
+    "folder", sorted((ROOT / "tests/formats").glob("run-*")), ids=lambda p: p.name
+)
+def test_a_released_run_folder_opens_whole(folder):
+    then = json.loads((folder / "report.json").read_text())
+    now = json.loads(analyse(read_run(folder)).to_json())
+    assert fields_of(now) >= fields_of(then)
+    (old,), (new,) = then["findings"], now["findings"]
+    assert new["per_step"] == pytest.approx(old["per_step"], rel=0.01)
+    assert new["fingerprint"] == old["fingerprint"]
+    for name in ("type", "path", "sites"):
+        assert new["suspects"][0][name] == old["suspects"][0][name]
+
+
+def test_a_folder_without_a_run_is_refused(tmp_path):
+    with pytest.raises(UsageError, match="holds no run"):
+        read_run(tmp_path)
