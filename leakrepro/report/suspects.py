@@ -46,7 +46,9 @@ def _lines(suspect: Suspect, finding: Finding) -> list[str]:
         count = suspect.count_per_step * steps
         is_whole = abs(round(count) - count) < count / 10
         what = f"{units.number(round(count) if is_whole else count)} x {what}"
-    lines = [f"{what}, {units.amount((suspect.per_step or 0) * steps, finding.resource)} {each}"]
+    # Snapshots do not fall exactly on the stairs, so a stair's size comes from the share.
+    size = suspect.share * finding.stair.size if finding.stair else suspect.per_step or 0
+    lines = [f"{what}, {units.amount(size, finding.resource)} {each}"]
     if suspect.path:
         lines.append(f"  held by  {suspect.path}")
     classes = [kind for _, kind in suspect.chain[:-1] if kind not in _UNREMARKABLE]
