@@ -30,7 +30,6 @@ LONGEST_GAP_SECONDS = 1.0
 def _interpreter() -> dict[str, int]:
     return {
         "modules": len(sys.modules),
-        "gc_enabled": int(gc.isenabled()),
         "fd_limit": resource.getrlimit(resource.RLIMIT_NOFILE)[0],
     }
 

@@ -54,7 +54,7 @@ def explain(reading: Reading, rank: Process, room: float, home: str) -> Explanat
 
     slope = reading.trend.line.slope
     candidates += _beyond_objects(reading, rank, growths, slope - _total(candidates))
-    candidates.sort(key=lambda candidate: -(candidate.rate or 0))
+    candidates.sort(key=lambda candidate: -candidate.rate)
     chosen = _worth_naming(candidates, slope)
     if chosen and chosen[0].mechanism == "cycle" and not reading.cause:
         reading = replace(reading, cause="garbage")
@@ -68,7 +68,7 @@ def explain(reading: Reading, rank: Process, room: float, home: str) -> Explanat
 
 
 def _total(candidates: list[Candidate]) -> float:
-    return sum(candidate.rate or 0 for candidate in candidates)
+    return sum(candidate.rate for candidate in candidates)
 
 
 def _candidates(growth: Growth, reading: Reading) -> Iterator[Candidate]:
@@ -101,7 +101,7 @@ def _rescale(candidates: list[Candidate], measured: float, slope: float) -> None
     """Snapshots span only part of the fit, so shares are taken of the growth over that part."""
     factor = slope / max(measured, _total(candidates))
     for candidate in candidates:
-        candidate.rate = candidate.rate and candidate.rate * factor
+        candidate.rate *= factor
         candidate.scale = slope / measured
 
 
@@ -112,7 +112,7 @@ def _charge_garbage_for_native_memory(candidates: list[Candidate], slope: float)
     if seen >= max(slope / 5, 3 * others):
         factor = max((slope - others) / seen, 1.0)
         for one in garbage:
-            one.rate, one.ceiling = (one.rate or 0) * factor, (one.ceiling or 0) * factor
+            one.rate, one.ceiling = one.rate * factor, (one.ceiling or 0) * factor
 
 
 def _is_harmless(candidate: Candidate, room: float) -> bool:
@@ -140,7 +140,7 @@ def _less_bounded(reading: Reading, bounded: list[Candidate], others: list[Candi
         return reading
     trend, line = reading.trend, reading.trend.line
     rest, doubt = line.slope - _total(bounded), _ESTIMATE_ERROR * _total(bounded)
-    seen = _total([one for one in others if (one.rate or 0) >= reading.bar.slope])
+    seen = _total([one for one in others if one.rate >= reading.bar.slope])
     if rest <= max(doubt, reading.bar.slope) and not seen:
         bar = Bar(max(reading.bar.slope, doubt), reading.bar.growth)
         guessed = _total([one for one in bounded if one.is_bound_a_guess]) >= bar.slope
@@ -170,7 +170,7 @@ def _beyond_objects(
 
 
 def _worth_naming(candidates: list[Candidate], slope: float) -> list[Candidate]:
-    large = [one for one in candidates if (one.rate or 0) >= LEAST_SHARE * slope]
+    large = [one for one in candidates if one.rate >= LEAST_SHARE * slope]
     mechanisms = {one.mechanism for one in large}
     # Of several hooks that close over one object, only the first is charged for it. And what
     # fragments a heap is small by nature.
@@ -188,10 +188,10 @@ def _suspect(candidate: Candidate, slope: float, home: str) -> Suspect:
     return Suspect(
         type=candidate.type,
         path=candidate.path,
-        per_step=candidate.rate and candidate.rate / candidate.scale,
+        per_step=candidate.rate / candidate.scale,
         sites=sites,
         count_per_step=candidate.count_rate,
-        share=min((candidate.rate or 0) / slope, 1.0),
+        share=min(candidate.rate / slope, 1.0),
         detail=candidate.detail,
         origin=origin,
         mechanism=candidate.mechanism,

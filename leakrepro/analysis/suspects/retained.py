@@ -22,7 +22,7 @@ class Candidate:
     """A suspect, before it is weighed against the others."""
 
     type: str
-    rate: float | None
+    rate: float
     mechanism: str
     # What makes it the same suspect in another process or run.
     identity: str
@@ -35,7 +35,7 @@ class Candidate:
     ceiling: float | None = None
     bound: str | None = None
     is_bound_a_guess: bool = False
-    # What `rate` was multiplied by, to be comparable with the fitted slope.
+    # The fitted slope over the growth between the snapshots; `rate` is on the scale of the former.
     scale: float = 1.0
 
 
@@ -52,7 +52,7 @@ def candidate_at(growth: Growth, point: Chain, rate: float, total: str, resource
     traits = {trait for chain in way for trait in growth.row(chain).get("traits", [])}
     row = growth.row(shown)
     mechanism = mechanism_of(shown, traits, resource, multiplies)
-    if mechanism == "container" and any(kind.startswith("generator ") for _, kind in point[-1:]):
+    if mechanism == "container" and point[-1][1].startswith("generator "):
         mechanism = "generator"
     candidate = Candidate(
         type=shown[-1][1],

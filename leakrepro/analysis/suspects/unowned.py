@@ -106,7 +106,7 @@ def adopt(candidate: Candidate, holder: Candidate | None) -> Candidate:
         tallies=candidate.tallies + holder.tallies,
         bound=holder.bound,
         is_bound_a_guess=holder.is_bound_a_guess,
-        ceiling=holder.ceiling and holder.ceiling * (candidate.rate or 0) / (holder.rate or 1),
+        ceiling=holder.ceiling and holder.ceiling * candidate.rate / (holder.rate or 1),
     )
 
 

@@ -36,7 +36,7 @@ _MOST_NUMBERED_NAMES = 8
 
 
 def labelled_children(
-    heap: Heap, index: int, matters: Callable[[int], bool] | None
+    heap: Heap, index: int, matters: Callable[[int], bool]
 ) -> Iterator[tuple[str, int]]:
     """`matters` picks the fields worth naming. A container's items are always given."""
     owner = heap.objects[index]
@@ -58,8 +58,8 @@ def labelled_children(
         label = names.get(id(one))
         if label is None and (one is own_dict or (not is_container and type(one) in _PLUMBING)):
             pending += filter(wanted, heap.children(child)) if wanted else heap.children(child)
-        elif label or fallback:
-            yield label or fallback or "", child
+        elif step := label or fallback:
+            yield step, child
 
 
 def bound_of(heap: Heap, index: int) -> tuple[int, int, bool] | None:
