@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from time import monotonic, thread_time
+from time import monotonic, sleep, thread_time
 
 from . import procfs
 from .journal import TIMER, Journal
@@ -87,16 +87,24 @@ class Recorder:
     @contextmanager
     def own_cost(self, counters: Sequence[str]) -> Iterator[None]:
         """What is allocated inside this is the probe's, and is left out of later samples."""
-        before, collecting = self.read(), gc.isenabled()
+        before, collecting = self._read_at_rest(), gc.isenabled()
         gc.disable()  # a collection would free the program's garbage, and charge that to the probe
         try:
             yield
         finally:
-            after = self.read()
+            after = self._read_at_rest()
             for name in before.keys() & after.keys() & set(counters):
                 self._own[name] = self._own.get(name, 0) + after[name] - before[name]
             if collecting:
                 gc.enable()
+
+    def _read_at_rest(self) -> dict[str, int]:
+        """Another thread may have a file open for a moment, which must not be charged for good."""
+        lowest = self.read()
+        for _ in range(3):
+            sleep(0.002)
+            lowest = {name: min(n, lowest.get(name, n)) for name, n in self.read().items()}
+        return lowest
 
     def idle(self) -> None:
         """Called now and then from the background thread."""
