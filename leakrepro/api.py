@@ -12,8 +12,9 @@ from leakrepro.launch.interrupts import catching_interrupts
 from leakrepro.launch.options import Options, Target
 from leakrepro.launch.plan import make_plan
 from leakrepro.launch.supervisor import Observer, supervise
-from leakrepro.record.folder import REPORT_FILE, claim, write_atomically
+from leakrepro.record.folder import claim
 from leakrepro.record.run import read_run
+from leakrepro.report.files import write_reports
 from leakrepro.suite.targets import resolve_target
 
 
@@ -55,6 +56,7 @@ def execute(
     folder = claim(out, target.module or Path(target.name).stem)
     with catching_interrupts() as interrupted:
         supervise(plan, folder, interrupted, observer)
-        report = analyse(read_run(folder))
-        write_atomically(folder / REPORT_FILE, report.to_json() + "\n")
+        recorded = read_run(folder)
+        report = analyse(recorded)
+        write_reports(recorded, report)
     return report

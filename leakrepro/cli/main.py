@@ -7,8 +7,7 @@ from typing import NoReturn
 
 import click
 
-from leakrepro.cli.cases import cases
-from leakrepro.cli.run import run
+from leakrepro.cli.commands import all_commands
 from leakrepro.errors import UsageError
 from leakrepro.report.plain import one_line
 
@@ -16,7 +15,7 @@ BAD_USAGE = 2
 INTERRUPTED = 130
 
 
-@click.group(commands=[run, cases], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(commands=all_commands(), context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="leakrepro")
 def leakrepro() -> None:
     """Find which rank of a PyTorch or OneFlow job leaks memory, and how fast."""
@@ -30,7 +29,9 @@ def main() -> NoReturn:
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "leakrepro"
         mend = f"See `{command} --help`"
-        if isinstance(error, click.NoSuchOption) and command.endswith(" run"):
+        if isinstance(error, click.NoSuchOption) and command.endswith(
+            (" run", " minimize", " watch")
+        ):
             mend += "; your program's own arguments go after --"
         _refuse(f"{error.format_message()} {mend}.")
     except click.Abort:

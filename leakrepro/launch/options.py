@@ -22,14 +22,14 @@ class Target:
 
 @dataclass(frozen=True)
 class Options:
-    nproc: int
-    python: str | None
-    framework: str | None
-    steps: int | None
-    duration: float | None
-    step_at: str | None
-    threshold: float
-    inspect: bool
+    nproc: int = 1
+    python: str | None = None
+    framework: str | None = None
+    steps: int | None = None
+    duration: float | None = None
+    step_at: str | None = None
+    threshold: float = 1024
+    inspect: bool = True
 
     def __post_init__(self) -> None:
         if self.nproc < 1:

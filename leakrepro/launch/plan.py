@@ -18,6 +18,7 @@ from leakrepro.launch.options import Options, Target
 class Plan:
     target: Target
     options: Options
+    interpreter: Interpreter
     framework: Framework
     uses_launcher: bool
     command: list[str]
@@ -54,6 +55,7 @@ def make_plan(target: Target, options: Options) -> Plan:
     return Plan(
         target=target,
         options=options,
+        interpreter=interpreter,
         framework=framework,
         uses_launcher=uses_launcher,
         command=[interpreter.executable, *launcher, *what, *target.args],

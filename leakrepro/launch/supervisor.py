@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from importlib.resources import files
 from pathlib import Path
 
+from leakrepro.launch.description import describe
 from leakrepro.launch.job import Job
 from leakrepro.launch.plan import Plan
 from leakrepro.probe.journal import Journal, new_path
@@ -104,4 +105,5 @@ def _open_journal(plan: Plan, folder: Path, node: str) -> Journal:
         step_at=options.step_at,
         inspect=options.inspect,
         variables=plan.variables,
+        launch=describe(plan),
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -21,7 +21,18 @@ class Case:
     verdict: str
     # None stands for every rank.
     ranks: list[int] | None
-    kind: str
+    kind: str | None = None
+    process: str = "main"
+    resource: str = "host"
+    nproc: int = 2
+    # Modules that it imports, other than its framework.
+    requires: list[str] = field(default_factory=list)
+    # The `kind`, `rank` and `process` of the failure that it ends in.
+    failure: dict[str, object] | None = None
+    # Kinds of note that its report has.
+    notes: list[str] = field(default_factory=list)
+    # The lowest and highest that its peak may be, as a multiple of its twin's. None is no bound.
+    peak_to_twin: tuple[float | None, float | None] = (None, None)
 
 
 def library() -> dict[str, Case]:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
+from leakrepro.cli.launch_flags import launch_flags, read_flags
 from leakrepro.cli.streams import Forgiving
 from leakrepro.errors import UsageError
 
@@ -15,18 +17,9 @@ from leakrepro.errors import UsageError
 @click.command(options_metavar="[OPTIONS]")
 @click.argument("words", nargs=-1, metavar="TARGET [-- TARGET'S ARGS]")
 @click.option("-m", "module", metavar="MODULE", help="Run a module, in place of TARGET.")
-@click.option("--nproc", default=1, show_default=True, help="Number of ranks.")
-@click.option("--python", metavar="PATH", help="The job's interpreter. It needs no leakrepro.")
+@launch_flags
 @click.option("--out", metavar="DIR", help="The run folder.  [default: new, in leakrepro-runs/]")
 @click.option("--json", "as_json", is_flag=True, help="Print the report alone, as JSON.")
-@click.option("--framework", metavar="torch|oneflow|none", help="[default: from the imports]")
-@click.option("--steps", type=int, metavar="N", help="Stop the job after N steps.")
-@click.option("--duration", metavar="TIME", help="Stop the job after this long, such as 10m.")
-@click.option("--step-at", metavar="FILE:LINE", help="Count a step whenever this line runs.")
-@click.option(
-    "--threshold", metavar="SIZE", default="1KiB", show_default=True, help="Least leak, per step."
-)
-@click.option("--no-inspect", is_flag=True, help="Only count: do not look for what is retained.")
 @click.option("--graph", metavar="FILE", help="Draw what holds the top suspect (.dot, .svg, .png).")
 @click.option("--show-output", is_flag=True, help="Stream the ranks' output to stderr.")
 @click.option("--fixed", is_flag=True, help="For a case: run its fixed twin.")
@@ -34,20 +27,13 @@ from leakrepro.errors import UsageError
 def run(
     words: tuple[str, ...],
     module: str | None,
-    nproc: int,
-    python: str | None,
     out: str | None,
     as_json: bool,
-    framework: str | None,
-    steps: int | None,
-    duration: str | None,
-    step_at: str | None,
-    threshold: str,
-    no_inspect: bool,
     graph: str | None,
     show_output: bool,
     fixed: bool,
     device: str | None,
+    **flags: Any,
 ) -> int:
     """Run TARGET, a script or a case, and say which rank leaks.
 
@@ -57,20 +43,15 @@ def run(
     from rich.console import Console
 
     from leakrepro.api import execute
-    from leakrepro.launch.options import Options
     from leakrepro.report.graph import check_graph_path, draw_graph
     from leakrepro.report.plain import one_line
     from leakrepro.report.progress import Progress
     from leakrepro.report.text import print_report
     from leakrepro.suite.targets import resolve_target
-    from leakrepro.units import parse_duration, parse_size
 
     name, args = (None, words) if module or not words else (words[0], words[1:])
     target = resolve_target(name, module, args, fixed, device)
-    seconds = None if duration is None else parse_duration(duration)
-    options = Options(
-        nproc, python, framework, steps, seconds, step_at, parse_size(threshold), not no_inspect
-    )
+    options = read_flags(**flags)
     if out == "":
         raise UsageError("--out is empty; give the path of a new folder")
     folder = None if out is None else Path(out)
