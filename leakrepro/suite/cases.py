@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-import ast
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 
 from leakrepro.errors import UsageError
+from leakrepro.suite.declaration import read_declaration
+
+# A user's own cases are found by name in this folder, below the working one.
+OWN_FOLDER = Path("cases")
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,7 @@ class Case:
     path: Path
     summary: str
     framework: str
-    # Whether it is the real bug, or a re-creation of the mechanism.
+    # The real bug, a re-creation of its mechanism, or a guard: the trigger of a bug now fixed.
     fidelity: str
     verdict: str
     # None stands for every rank.
@@ -35,33 +38,53 @@ class Case:
     peak_to_twin: tuple[float | None, float | None] = (None, None)
 
 
+def read_case(path: Path) -> Case | None:
+    """None for a script that declares no case. A bad declaration is a `UsageError`."""
+    found = read_declaration(path)
+    if found is None:
+        return None
+    docstring, fields = found
+    return Case(name=_name(path), path=path, summary=docstring.partition("\n")[0], **fields)
+
+
+def cases_in(folder: Path) -> dict[str, Case]:
+    """By name. Scripts that declare no case, such as helpers, are passed over."""
+    cases = (read_case(path) for path in _scripts(folder))
+    return {case.name: case for case in cases if case}
+
+
 def library() -> dict[str, Case]:
+    return cases_in(library_folder())
+
+
+def library_folder() -> Path:
     here = Path(__file__).resolve().parent
     # A wheel carries the cases inside the package; a clone has them at its top.
-    folder = here / "library" if (here / "library").is_dir() else here.parents[1] / "cases"
-    cases = (_read(path) for path in sorted(folder.glob("*.py")))
-    return {case.name: case for case in cases}
+    return here / "library" if (here / "library").is_dir() else here.parents[1] / "cases"
 
 
 def find_case(name: str) -> Case:
-    cases = library()
-    if name in cases:
-        return cases[name]
-    nearest = get_close_matches(name, cases, n=1, cutoff=0.4)
+    """The user's own case of that name, or else the library's."""
+    # Only files of that name are read, so that one bad declaration stops no other case.
+    paths = [*_scripts(OWN_FOLDER), *_scripts(library_folder())]
+    named = [path for path in paths if _name(path) == name]
+    for path in named:
+        if case := read_case(path):
+            return case
+    if named:
+        raise no_declaration(named[0])
+    nearest = get_close_matches(name, [_name(path) for path in paths], n=1, cutoff=0.4)
     mend = f"did you mean {nearest[0]}?" if nearest else "`leakrepro cases` lists them"
     raise UsageError(f"there is no case or file named {name!r}; {mend}")
 
 
-def _read(path: Path) -> Case:
-    tree = ast.parse(path.read_bytes())
-    declaration = next(
-        node.value
-        for node in tree.body
-        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "CASE"
-    )
-    return Case(
-        name=path.stem.replace("_", "-"),
-        path=path,
-        summary=(ast.get_docstring(tree) or "").partition("\n")[0],
-        **ast.literal_eval(declaration),
-    )
+def no_declaration(path: Path) -> UsageError:
+    return UsageError(f"{path} has no `CASE = {{...}}`; `leakrepro cases new NAME` writes one")
+
+
+def _scripts(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("[!.]*.py") if path.is_file())
+
+
+def _name(path: Path) -> str:
+    return path.stem.replace("_", "-")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from leakrepro.errors import UsageError
 from leakrepro.launch.options import Target
-from leakrepro.suite.cases import find_case
+from leakrepro.suite.cases import Case, find_case, read_case
 
 DEVICES = ("auto", "cpu", "cuda")
 
@@ -21,19 +21,26 @@ def resolve_target(
         raise UsageError("give one target: a case's name, a script's path, or -m MODULE")
     if device not in (None, *DEVICES):
         raise UsageError(f"--device is {device!r}; give {', '.join(DEVICES)}")
-    if name and not _means_a_file(name):
-        case = find_case(name)
-        flags = ["--device", device or "auto", *(["--fixed"] if fixed else [])]
-        return Target(case.name, script=case.path, args=(*flags, *args))
+    if name and not means_a_file(name):
+        return case_target(find_case(name), fixed, device, args)
 
     script = _script(name) if name else None
     if fixed or device:
+        if script and (case := read_case(script)):
+            return case_target(case, fixed, device, args)
         flag = "--fixed" if fixed else "--device"
         raise UsageError(f"{flag} is for cases; to hand it to your own program, put it after --")
     return Target(name or module or "", script=script, module=module or "", args=tuple(args))
 
 
-def _means_a_file(name: str) -> bool:
+def case_target(
+    case: Case, fixed: bool = False, device: str | None = None, args: Sequence[str] = ()
+) -> Target:
+    flags = [*(["--device", device] if device else []), *(["--fixed"] if fixed else [])]
+    return Target(case.name, script=case.path, args=(*flags, *args))
+
+
+def means_a_file(name: str) -> bool:
     return os.sep in name or "." in name or os.path.isfile(name)
 
 
