@@ -51,7 +51,7 @@ def _exit_code(run: Run, rank: Rank) -> int | None:
     if not run.node.header["uses_launcher"]:
         own = run.node.last("exit")
     else:
-        own = next((event for event in run.exits if event["pid"] == rank.main.pid), None)
+        own = next((event for event in rank.node.exits if event["pid"] == rank.main.pid), None)
     stop = run.node.last("stop")
     return int(own["code"]) if own and not (stop and own["time"] >= stop["time"]) else None
 

@@ -10,16 +10,16 @@ from leakrepro.analysis.reading import Reading
 from leakrepro.analysis.results import Exhaustion, Finding, Stair
 from leakrepro.analysis.suspects.explain import Explanation
 from leakrepro.analysis.trend import Shape
-from leakrepro.record.run import Run
+from leakrepro.record.track import Track
 
 
-def make_findings(run: Run, explanations: list[Explanation]) -> list[Finding]:
+def make_findings(machine: Track | None, explanations: list[Explanation]) -> list[Finding]:
+    """Of one node, whose leaks draw on the same memory."""
     leaks = [explanation.reading for explanation in explanations]
-    findings = [_finding(run, explanation, leaks) for explanation in explanations]
-    return sorted(findings, key=lambda f: (-(f.per_step or f.per_second), f.rank))
+    return [_finding(machine, explanation, leaks) for explanation in explanations]
 
 
-def _finding(run: Run, explanation: Explanation, leaks: list[Reading]) -> Finding:
+def _finding(machine: Track | None, explanation: Explanation, leaks: list[Reading]) -> Finding:
     reading, explained = explanation.reading, explanation.explained
     trend, line = reading.trend, reading.trend.line
     kind = reading.cause or trend.shape.value
@@ -36,7 +36,7 @@ def _finding(run: Run, explanation: Explanation, leaks: list[Reading]) -> Findin
         signal=reading.signal,
         device=reading.device,
         stair=Stair(trend.size, trend.period) if periodic and trend.size and trend.period else None,
-        runs_out=_exhaustion(run, reading, leaks),
+        runs_out=_exhaustion(machine, reading, leaks),
         suspects=explanation.suspects,
         explained=explained,
         unexplained=None if explained is None else 1 - explained,
@@ -54,8 +54,8 @@ def _per_second(reading: Reading) -> float:
     return line.slope / reading.source.timeline.seconds_each(line.start)
 
 
-def _exhaustion(run: Run, reading: Reading, leaks: list[Reading]) -> Exhaustion | None:
-    room = room_left(run, reading)
+def _exhaustion(machine: Track | None, reading: Reading, leaks: list[Reading]) -> Exhaustion | None:
+    room = room_left(machine, reading)
     if room is None:
         return None
     limit, free = room
@@ -74,7 +74,7 @@ def _draws_on_same(reading: Reading, other: Reading) -> bool:
     return (other.resource, other.device) == (reading.resource, reading.device)
 
 
-def room_left(run: Run, reading: Reading) -> tuple[float, float] | None:
+def room_left(machine: Track | None, reading: Reading) -> tuple[float, float] | None:
     """The limit, and what was left of it at the last step."""
     tracks = [process.inside for process in reading.source.processes if process.inside]
     if reading.resource == "fds":
@@ -82,13 +82,13 @@ def room_left(run: Run, reading: Reading) -> tuple[float, float] | None:
         return (limit, limit - float(reading.series.y[-1])) if limit > 0 else None
 
     pool = reading.device if reading.resource == "gpu" else reading.resource
-    if run.machine and f"{pool}.free" in run.machine.columns:
-        free = run.machine.column(f"{pool}.free")
+    if machine and f"{pool}.free" in machine.columns:
+        free = machine.column(f"{pool}.free")
         known = np.isfinite(free)
         # The next sample may be from after the job let go of its memory.
-        before = known & (run.machine.column("time") <= reading.source.timeline.times[-1])
+        before = known & (machine.column("time") <= reading.source.timeline.times[-1])
         left = float(free[before if before.any() else known][-1])
-        return run.machine.latest(f"{pool}.total") or 0.0, left + _cached(reading)
+        return machine.latest(f"{pool}.total") or 0.0, left + _cached(reading)
     for device in (event for track in tracks for event in track.events("device")):
         if reading.device in (device["uuid"], f"cuda:{device['index']}"):
             return device["total"], device["total"] - float(reading.series.y[-1])

@@ -12,6 +12,7 @@ from leakrepro.analysis.sources import Source
 from leakrepro.analysis.timeline import Timeline
 from leakrepro.analysis.trend import Bar, find_trend
 from leakrepro.record.run import Run
+from leakrepro.record.track import Track
 
 # The allocator reserves 2 or 20 MiB at a time, and the driver counts in pages of 2 MiB.
 LEAST_RESERVED_GROWTH = 64 * MIB
@@ -71,13 +72,11 @@ def gpu_coverage(run: Run) -> GpuCoverage:
     return GpuCoverage(False, gap or f"{unmatched} or when no GPU is used")
 
 
-def read_whole_devices(run: Run, timeline: Timeline, bar: Bar) -> Iterator[Note]:
+def read_whole_devices(run: Run, machine: Track, timeline: Timeline, bar: Bar) -> Iterator[Note]:
     """Growth on a device where the driver names none of our processes. It blames no rank."""
-    if run.machine is None:
-        return
     matched = _prefixes({name for track in run.tracks for name in track.columns}, ".driver")
-    for uuid in _prefixes(set(run.machine.columns), ".used"):
-        series = timeline.series(run.machine, run.machine.column(f"{uuid}.used"))
+    for uuid in _prefixes(set(machine.columns), ".used"):
+        series = timeline.series(machine, machine.column(f"{uuid}.used"))
         trend = None if uuid in matched else find_trend(series, Bar(bar.slope, LEAST_DRIVER_GROWTH))
         if trend and trend.leaks:
             yield Note(

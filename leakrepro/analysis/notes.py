@@ -16,6 +16,7 @@ from leakrepro.analysis.trend import Bar, Shape, find_trend
 from leakrepro.probe.heap.walk import MAX_OBJECTS, MAX_WALK_SECONDS
 from leakrepro.probe.journal import TIMER
 from leakrepro.record.run import Rank, Run
+from leakrepro.record.track import Track
 
 # Nobody wonders about less than this.
 _NOTEWORTHY = {"fds": 8.0, "threads": 8.0}
@@ -52,10 +53,8 @@ def shape_note(reading: Reading) -> Note | None:
     return reading.note(trend.shape.value, reason) if reason else None
 
 
-def page_cache_note(run: Run, timeline: Timeline) -> Iterator[Note]:
-    if run.machine is None:
-        return
-    cache = timeline.series(run.machine, run.machine.column("page_cache"))
+def page_cache_note(machine: Track, timeline: Timeline) -> Iterator[Note]:
+    cache = timeline.series(machine, machine.column("page_cache"))
     if len(cache) and (rise := float(cache.y[-1] - cache.y[0])) >= _NOTEWORTHY_MACHINE_RISE:
         yield Note(
             "page-cache",

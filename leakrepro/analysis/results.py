@@ -115,6 +115,13 @@ class RankSummary:
     peak_rss: float | None
     gpu_peak: float | None
     series: list[SeriesSummary]
+    # A peak's step is 0 if it came before the first step was counted, and None without steps.
+    peak_step: int | None = None
+    steady_rss: float | None = None
+    # Of the largest single worker.
+    worker_peak_rss: float | None = None
+    gpu_peak_step: int | None = None
+    gpu_steady: float | None = None
 
 
 @dataclass(frozen=True)
@@ -138,6 +145,8 @@ class Report:
     threshold: float
     stopped_by: str | None
     folder: str
+    missing_ranks: list[int] = field(default_factory=list)
+    missing_nodes: list[int] = field(default_factory=list)
 
     @property
     def exit_code(self) -> int:

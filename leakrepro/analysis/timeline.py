@@ -8,7 +8,7 @@ import numpy as np
 
 from leakrepro.analysis.series import Series
 from leakrepro.probe.journal import TIMER
-from leakrepro.record.run import counted_clock
+from leakrepro.record.run import Rank, counted_clock
 from leakrepro.record.track import Array, Event, Track
 
 MIN_STEPS = 30
@@ -48,6 +48,15 @@ class Timeline:
         """How far through the run a moment lies, from 0 to 1."""
         return float(np.interp(time, self.times, self.positions) / self.positions[-1])
 
+    def step_at(self, time: float) -> int | None:
+        """The step that was under way at a moment; 0 until the first had been counted."""
+        if not self.has_steps:
+            return None
+        # Samples are timed to 10 microseconds.
+        if time <= self.times[0] + 1e-4:
+            return 0
+        return int(np.ceil(np.interp(time, self.times, self.positions) - 1e-3))
+
     def seconds_each(self, since: float) -> float:
         """The mean length of a step from this position on."""
         wanted = self.positions[1:] > min(since, self.positions[-2])
@@ -68,6 +77,11 @@ class Timeline:
         if clock is not None:
             keep &= track.column("clock") == clock
         return Series.of(np.interp(times[keep], self.times, self.positions), values[keep])
+
+
+def rank_timeline(rank: Rank) -> Timeline:
+    stop, last_step = rank.node.last("stop"), rank.node.journal.header["steps"]
+    return make_timeline(rank.stepping_track, last_step, stop["time"] if stop else None)
 
 
 def make_timeline(track: Track, last_step: int | None, stopped_at: float | None) -> Timeline:

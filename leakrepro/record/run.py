@@ -1,45 +1,50 @@
-"""A run folder, read: its journals, paired up by process."""
+"""The folders of a run, read: its nodes, and their journals paired up by process."""
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from leakrepro.errors import UsageError
 from leakrepro.probe.settings import PROBE_FOLDER, SNAPSHOT_FOLDER
 from leakrepro.record.folder import NODE_FOLDER, SAMPLER_FOLDER
+from leakrepro.record.process import Process, counted_clock, is_training, pair
+from leakrepro.record.roles import settle_roles
 from leakrepro.record.track import Event, Track
+from leakrepro.units import name_ranks
+
+__all__ = ["Node", "Process", "Rank", "Run", "counted_clock", "is_training", "read_run"]
 
 
-@dataclass
-class Process:
-    """A process as the probe saw it from inside and the sampler from outside; one may be absent."""
+@dataclass(eq=False)
+class Node:
+    """One machine's share of the job. Times and process ids mean something only within it."""
 
-    rank: int
-    pid: int
-    inside: Track | None = None
-    outside: Track | None = None
-    snapshots: list[Track] = field(default_factory=list)
+    folder: Path
+    # The supervisor's. A launcher may start ranks on other machines, which then share it.
+    journal: Track
+    is_supervised: bool
+    machine: Track | None
+    # The exit statuses that parents learned.
+    exits: list[Event]
+    # The processes that are neither ranks nor their workers.
+    others: list[Process] = field(default_factory=list)
 
-    @property
-    def tracks(self) -> list[Track]:
-        return [track for track in (self.inside, self.outside) if track]
-
-    @property
-    def born(self) -> float:
-        return float(min(track.header["time"] for track in self.tracks))
-
-    @property
-    def last_seen(self) -> float:
-        return max(track.latest("time") or track.header["time"] for track in self.tracks)
+    def last(self, kind: str) -> Event | None:
+        return self.journal.last(kind) if self.is_supervised else None
 
 
-@dataclass
+@dataclass(eq=False)
 class Rank:
     number: int
     track: Track
     main: Process
-    workers: list[Process] = field(default_factory=list)
+    workers: list[Process]
+    node: Node
+    # The processes that had this number before, oldest first.
+    earlier: list[Rank] = field(default_factory=list)
 
     @property
     def stepping_track(self) -> Track:
@@ -47,82 +52,107 @@ class Rank:
         tracks = [self.track, *(worker.inside for worker in self.workers if worker.inside)]
         return next(filter(is_training, tracks), self.track)
 
+    @property
+    def place(self) -> Event:
+        """What its launcher's variables said."""
+        return self.main.header.get("place") or {}
+
 
 @dataclass
 class Run:
     folder: Path
-    node: Track
-    machine: Track | None
+    nodes: list[Node]
     ranks: list[Rank]
-    exits: list[Event]
     tracks: list[Track]
 
+    @property
+    def node(self) -> Track:
+        """The first supervisor's journal, whose header says what was run."""
+        return self.nodes[0].journal
 
-def counted_clock(track: Track) -> Event | None:
-    """The clock whose steps the probe was counting last."""
-    counting = track.last("counting")
-    clocks = {clock["id"]: clock for clock in track.events("clock")}
-    if counting is None or counting["clock"] not in clocks:
-        return None
-    return {**clocks[counting["clock"]], "provisional": counting["provisional"]}
-
-
-def is_training(track: Track) -> bool:
-    clock = counted_clock(track)
-    return clock is not None and clock["source"] in ("optimizer", "call", "line")
+    @property
+    def machine(self) -> Track | None:
+        return self.nodes[0].machine
 
 
-def read_run(folder: Path) -> Run:
-    nodes, inside, outside = (
-        _read_tracks(folder / name) for name in (NODE_FOLDER, PROBE_FOLDER, SAMPLER_FOLDER)
+def read_run(folder: Path, *more: Path) -> Run:
+    """Several folders are the nodes of one job. The run's own `folder` is the first."""
+    folders = (folder, *more)
+    for one in folders:
+        if not _read_tracks([one], NODE_FOLDER):
+            raise UsageError(f"{one} holds no run; give the folder that `leakrepro run` named")
+    journals, inside, outside, snapshots = (
+        _read_tracks(folders, name)
+        for name in (NODE_FOLDER, PROBE_FOLDER, SAMPLER_FOLDER, SNAPSHOT_FOLDER)
     )
-    if not nodes:
-        raise UsageError(f"{folder} holds no run; give the folder that `leakrepro run` named")
+    nodes, lives = [], []
+    for journal in journals:
+        name = journal.header["node"]
+        guests = {t.header["node"] for t in inside if t.header["node"].startswith(f"{name}@")}
+        for one in (name, *sorted(guests)):
+            own = ([t for t in side if t.header["node"] == one] for side in (inside, outside))
+            node, ranks = _read_node(journal, one == name, *own)
+            nodes.append(node)
+            lives += ranks
+    _attach_snapshots(snapshots, lives)
+    first_rank = {life.node: life.number for life in sorted(lives, key=lambda r: -r.number)}
+    nodes.sort(key=lambda node: (not node.is_supervised, first_rank.get(node, float("inf"))))
+    return Run(folder, nodes, _latest_lives(lives), journals + inside + outside + snapshots)
 
+
+def _read_tracks(folders: Iterable[Path], subfolder: str) -> list[Track]:
+    # By name, so that a node which was also copied into another's folder counts once.
+    paths = {path.name: path for one in folders for path in (one / subfolder).glob("*.jsonl")}
+    tracks = []
+    for path in paths.values():
+        with contextlib.suppress(FileNotFoundError):  # pruned, if the job is still running
+            tracks.append(Track(path))
+    return sorted((track for track in tracks if track.header), key=lambda t: t.header["time"])
+
+
+def _read_node(
+    journal: Track, is_supervised: bool, inside: list[Track], outside: list[Track]
+) -> tuple[Node, list[Rank]]:
     # The sampler may have seen a process's copy before the copy could rename itself.
     copies = {event["pid"] for track in inside for event in track.events("snapshot")}
-    processes = [one for one in _pair(inside, outside) if one.inside or one.pid not in copies]
-    snapshots = _read_tracks(folder / SNAPSHOT_FOLDER)
+    processes = [one for one in pair(inside, outside) if one.inside or one.pid not in copies]
+    roles = settle_roles(processes)
+    placed = {one for main, workers in roles.ranks.items() for one in (main, *workers)}
+    node = Node(
+        folder=journal.path.parent.parent,
+        journal=journal,
+        is_supervised=is_supervised,
+        machine=next((track for track in outside if track.header["role"] == "machine"), None),
+        exits=[event for track in inside for event in track.events("exit")],
+        others=[one for one in processes if one not in placed],
+    )
+    return node, [Rank(m.rank, m.tracks[0], m, team, node) for m, team in roles.ranks.items()]
+
+
+def _attach_snapshots(snapshots: list[Track], lives: list[Rank]) -> None:
+    processes = (one for life in lives for one in (life.main, *life.workers))
     by_journal = {one.inside.path.name: one for one in processes if one.inside}
     for snapshot in snapshots:
         if snapshot.header["journal"] in by_journal:
             by_journal[snapshot.header["journal"]].snapshots.append(snapshot)
-    ranks: dict[int, Rank] = {}
-    for process in processes:
-        if process.inside and process.inside.header["role"] == "rank":
-            ranks[process.rank] = Rank(process.rank, process.inside, process)
-    for process in processes:
-        rank = ranks.get(process.rank)
-        if rank and process.pid != rank.main.pid:
-            rank.workers.append(process)
-    return Run(
-        folder=folder,
-        node=nodes[0],
-        machine=next((track for track in outside if track.header["role"] == "machine"), None),
-        ranks=[ranks[number] for number in sorted(ranks)],
-        exits=[event for track in inside for event in track.events("exit")],
-        tracks=nodes + inside + outside + snapshots,
-    )
 
 
-def _read_tracks(folder: Path) -> list[Track]:
-    tracks = (Track(path) for path in folder.glob("*.jsonl"))
-    return sorted((track for track in tracks if track.header), key=lambda t: t.header["time"])
+def _latest_lives(lives: list[Rank]) -> list[Rank]:
+    by_number: dict[int, list[Rank]] = {}
+    for life in sorted(lives, key=lambda life: (life.number, life.place.get("restart") or 0)):
+        by_number.setdefault(life.number, []).append(life)
+    for *earlier, latest in by_number.values():
+        latest.earlier = earlier
+        for life in earlier:
+            if life.node.folder != latest.node.folder and not latest.place.get("restart"):
+                _refuse_unless_elastic(life, latest)
+    return [same[-1] for same in by_number.values()]
 
 
-def _pair(inside: list[Track], outside: list[Track]) -> list[Process]:
-    processes = []
-    # A process id can come round again, so the pairing goes by order of birth.
-    newest: dict[tuple[str, int], Process] = {}
-    probed = {id(track) for track in inside}
-    for track in sorted(inside + outside, key=lambda t: t.header["time"]):
-        header = track.header
-        if header.get("rank") is None:
-            continue
-        side = "inside" if id(track) in probed else "outside"
-        process = newest.get((header["node"], header["pid"]))
-        if process is None or getattr(process, side) is not None:
-            process = newest[header["node"], header["pid"]] = Process(header["rank"], header["pid"])
-            processes.append(process)
-        setattr(process, side, track)
-    return processes
+def _refuse_unless_elastic(one: Rank, other: Rank) -> None:
+    """Only where nodes come and go does a rank move to another one without a counted restart."""
+    if one.place.get("world") == other.place.get("world"):
+        raise UsageError(
+            f"{one.node.folder} and {other.node.folder} both hold {name_ranks([one.number])}, so "
+            "they are different runs; give the folders of one job's nodes, or compare the runs"
+        )

@@ -1,0 +1,96 @@
+"""A rank's high-water marks, the steps that set them, and its usual levels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from leakrepro import units
+from leakrepro.analysis.reading import MIB
+from leakrepro.analysis.results import Note
+from leakrepro.analysis.timeline import Timeline
+from leakrepro.record.run import Process, Rank
+from leakrepro.record.track import Array, Track
+
+# A mark that creeps up by less than this was set when it first came so near.
+_SAME_PEAK = 0.98
+_NOTEWORTHY_EXCESS = 64 * MIB
+_NOTEWORTHY_RATIO = 1.2
+
+
+@dataclass(frozen=True)
+class Levels:
+    peak: float | None = None
+    # 0 if the peak came before the first step was counted; None without steps.
+    peak_step: int | None = None
+    steady: float | None = None
+
+
+def resident(track: Track) -> Array:
+    return track.column("anon") + track.column("file") + track.column("shm")
+
+
+def highest_rss(process: Process) -> float | None:
+    """The kernel keeps this mark, so a peak between two samples is not lost."""
+    marks = [track.highest("peak_rss") for track in process.tracks]
+    marks += [event["rss"] for track in process.tracks for event in track.events("peak")]
+    return max(filter(None, marks), default=None)
+
+
+def host_levels(rank: Rank, timeline: Timeline) -> Levels:
+    peak, tracks = highest_rss(rank.main), rank.main.tracks
+    marks = [mark for t in tracks for mark in zip(t.column("time"), t.column("peak_rss"))]
+    marks += [(event["time"], event["rss"]) for t in tracks for event in t.events("peak")]
+    steady = _steady(timeline, rank.track, resident(rank.track))
+    return Levels(peak, _step_of(peak, marks, timeline), steady)
+
+
+def gpu_levels(rank: Rank, timeline: Timeline) -> Levels:
+    """Of the fullest device: by torch's allocator, or else by the driver's samples."""
+    for mark, level in ((".peak", ".allocated"), (".driver", ".driver")):
+        columns = [(t, name) for t in rank.main.tracks for name in t.columns if name.endswith(mark)]
+        if columns:
+            track, name = max(columns, key=lambda column: column[0].highest(column[1]) or 0)
+            peak = track.highest(name)
+            marks = list(zip(track.column("time"), track.column(name)))
+            steady = _steady(timeline, track, track.column(name.replace(mark, level)))
+            return Levels(peak, _step_of(peak, marks, timeline), steady)
+    return Levels()
+
+
+def peak_notes(rank: Rank, timeline: Timeline) -> Iterator[Note]:
+    """A peak far above the usual level decides whether the job fits, though it is no leak."""
+    levels = host_levels(rank, timeline)
+    if levels.peak is None or levels.steady is None:
+        return
+    # A rank that grows ends at its peak.
+    level = max(levels.steady, *timeline.series(rank.track, resident(rank.track)).y[-1:])
+    if levels.peak >= max(level * _NOTEWORTHY_RATIO, level + _NOTEWORTHY_EXCESS):
+        reason = (
+            f"peaked at {units.size(levels.peak)}{at_step(levels.peak_step)}, "
+            f"against a usual {units.size(levels.steady)}"
+        )
+        yield Note("peak", reason, rank.number, "main", "host")
+
+
+def at_step(step: int | None) -> str:
+    if step is None:
+        return ""
+    return f" at step {step:,}" if step else " before the first step"
+
+
+def _step_of(
+    peak: float | None, marks: list[tuple[float, float]], timeline: Timeline
+) -> int | None:
+    times = [time for time, value in marks if peak and value >= _SAME_PEAK * peak]
+    return timeline.step_at(min(times)) if times else None
+
+
+def _steady(timeline: Timeline, track: Track, values: Array) -> float | None:
+    """The median of the run's second half."""
+    if not len(timeline.times):
+        return None
+    series = timeline.series(track, values)
+    return float(np.median(series.since(series.at_share(0.5)).y)) if len(series) else None

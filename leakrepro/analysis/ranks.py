@@ -1,0 +1,108 @@
+"""Reads each rank: its series, their trends, and what explains them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from leakrepro.analysis import advice, notes, peaks
+from leakrepro.analysis.findings import room_left
+from leakrepro.analysis.gpu import read_gpu
+from leakrepro.analysis.host import read_host
+from leakrepro.analysis.reading import MIB, Reading
+from leakrepro.analysis.results import Note
+from leakrepro.analysis.sources import Source
+from leakrepro.analysis.suspects.explain import Explanation, explain
+from leakrepro.analysis.timeline import Timeline, rank_timeline
+from leakrepro.analysis.trend import Bar, Shape
+from leakrepro.analysis.workers import read_pile_up, read_replaced_workers, standing_workers
+from leakrepro.record.roles import is_trainer
+from leakrepro.record.run import Rank, Run
+
+
+@dataclass
+class RankResult:
+    rank: Rank
+    timeline: Timeline
+    readings: list[Reading] = field(default_factory=list)
+    leaks: list[Explanation] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+
+    @property
+    def bar(self) -> Bar:
+        # Samples taken by time catch a step's passing allocations, so they must show more.
+        threshold = self.rank.node.journal.header["threshold"]
+        return Bar(threshold, 0 if self.timeline.has_steps else MIB)
+
+
+def read_ranks(run: Run) -> list[RankResult]:
+    """One for each rank's number. A process that replaced another has a series of its own."""
+    return [_most_telling([*rank.earlier, rank]) for rank in run.ranks]
+
+
+def _most_telling(lives: list[Rank]) -> RankResult:
+    if not any(is_trainer(life.main) for life in lives):
+        # Of a shell script's programs, none of which is known to train.
+        return _read_rank(max(lives, key=lambda life: life.main.last_seen - life.main.born))
+    # A restart often follows a leak, and may be too young to show it again.
+    results = [_read_rank(life) for life in reversed(lives)]
+    return max(results, key=lambda one: (bool(one.leaks), bool(one.readings), not one.doubts))
+
+
+def _read_rank(rank: Rank) -> RankResult:
+    step_at = rank.node.journal.header["step_at"]
+    result = RankResult(rank, rank_timeline(rank))
+    timeline = result.timeline
+    line_never_ran = step_at and not timeline.has_steps
+    if timeline.is_long_enough and not line_never_ran:
+        for item in _observations(rank, timeline, result.bar):
+            if isinstance(item, Note):
+                result.notes.append(item)
+            else:
+                _weigh(item, result)
+    result.notes += peaks.peak_notes(rank, timeline)
+    if not any((r.source.kind, r.resource) == ("main", "host") for r in result.readings):
+        result.doubts.append(advice.for_short_run(timeline, step_at))
+    return result
+
+
+def _weigh(reading: Reading, result: RankResult) -> None:
+    node = result.rank.node
+    if reading.trend.leaks and result.timeline.unproven_loop:
+        result.readings.append(
+            replace(reading, trend=replace(reading.trend, shape=Shape.UNSETTLED))
+        )
+        result.doubts.append(advice.for_unproven_loop(reading, result.timeline.unproven_loop))
+        return
+    if reading.trend.leaks or reading.trend.is_open:
+        _, free = room_left(node.machine, reading) or (None, math.inf)
+        explanation = explain(reading, result.rank.main, free, node.journal.header["cwd"])
+        reading = explanation.reading
+        result.notes += explanation.notes
+        if reading.trend.leaks:
+            result.leaks.append(explanation)
+            if node.journal.header["inspect"]:
+                result.notes += notes.inspection_notes(explanation)
+    result.readings.append(reading)
+    if reading.trend.is_open:
+        result.doubts.append(advice.for_open_reading(reading))
+    elif note := notes.shape_note(reading):
+        result.notes.append(note)
+
+
+def _observations(rank: Rank, timeline: Timeline, bar: Bar) -> Iterator[Reading | Note]:
+    standing = standing_workers(rank.workers, timeline)
+    piled_up = list(read_pile_up(rank.workers, timeline, bar))
+    sources = [Source("main", [rank.main], timeline)]
+    if standing and not piled_up:
+        sources.append(Source("worker", standing, timeline))
+    for source in sources:
+        yield from read_host(source, bar)
+        yield from read_gpu(source, bar)
+    yield from piled_up
+    staying = set(map(id, standing))
+    yield from read_replaced_workers([w for w in rank.workers if id(w) not in staying], timeline)
+    yield from notes.other_loop_notes(rank, timeline, bar)
+    yield from notes.after_last_step_note(rank, timeline)
