@@ -76,7 +76,7 @@ def _theme(ink: str, faint: str, grid: str) -> dict[str, Any]:
         "view": {"stroke": None},
         "axis": {**labels, **lines, "titleFontWeight": "normal", "tickCount": 5},
         "legend": {**labels, "orient": "bottom", "title": None, "labelLimit": 240, "offset": 8},
-        "title": {"color": ink, "subtitleColor": faint, "anchor": "start", "frame": "bounds"},
+        "title": {"color": ink, "subtitleColor": faint, "anchor": "start", "offset": 10},
         "text": {"color": faint},
         "range": {"category": list(COLOURS)},
     }

@@ -2,10 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
+import html
+
+from leakrepro.analysis.ranks import RankResult
 from leakrepro.analysis.results import Report
 from leakrepro.record.folder import REPORT_FILE, write_atomically
 from leakrepro.record.run import Run
+from leakrepro.report.page import html_report
+from leakrepro.report.plain import one_line
+
+PAGE_FILE = "report.html"
 
 
-def write_reports(run: Run, report: Report) -> None:
+def write_reports(run: Run, report: Report, results: list[RankResult] | None = None) -> None:
     write_atomically(run.folder / REPORT_FILE, report.to_json() + "\n")
+    try:
+        page = html_report(run, report, results)
+    except Exception as error:  # no fault in drawing may cost the verdict of a long run
+        cause = html.escape(one_line(f"{type(error).__name__}: {error}"))
+        page = (
+            f'<!doctype html><meta charset="utf-8"><title>{report.verdict}</title>'
+            f"<p>The verdict is {report.verdict}, and {REPORT_FILE} has it in full.</p>"
+            f"<p>This page could not be drawn ({cause}). "
+            "<code>leakrepro report FOLDER -o report.html</code> tries again.</p>\n"
+        )
+    with contextlib.suppress(OSError):
+        write_atomically(run.folder / PAGE_FILE, page)

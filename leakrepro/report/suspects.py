@@ -1,45 +1,70 @@
-"""The lines that say what a finding retains."""
+"""What a finding retains, in words."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from leakrepro import units
 from leakrepro.analysis.results import Finding, Report, Suspect
+from leakrepro.probe.heap.walk import GARBAGE, NATIVE
 
 MAX_SHOWN = 3
 _UNREMARKABLE = ("", "dict", "list", "tuple", "set", "collections.OrderedDict")
 _WHAT = {"fds": "Left open", "threads": "Left running", "gpu": "Retained on the GPU"}
+_ROOTS = {NATIVE: "native code", GARBAGE: "unreachable cycle", "": "__main__"}
 
 
-def suspect_blocks(report: Report) -> list[tuple[str, list[str]]]:
-    """A heading and its lines for each leak. Ranks that have the same leak share one."""
+@dataclass(frozen=True)
+class Leak:
+    heading: str
+    # Each with a line that says how many there are, and how large.
+    suspects: list[tuple[str, Suspect]]
+    mends: list[str]
+    unexplained: str | None
+
+    def lines(self) -> list[str]:
+        lines = [line for what, suspect in self.suspects for line in (what, *_details(suspect))]
+        lines += [f"Mend: {mend}" for mend in self.mends]
+        return [*lines, self.unexplained] if self.unexplained else lines
+
+
+def leaks(report: Report) -> list[Leak]:
+    """Ranks that have the same leak share one."""
     alike: dict[str, list[Finding]] = {}
     for finding in report.findings:
         if finding.explained is not None:
             alike.setdefault(finding.fingerprint, []).append(finding)
-    return [_block(findings) for findings in alike.values()]
+    return [_leak(findings) for findings in alike.values()]
 
 
-def _block(findings: list[Finding]) -> tuple[str, list[str]]:
+def suspect_blocks(report: Report) -> list[tuple[str, list[str]]]:
+    """A heading and its lines for each leak."""
+    return [(leak.heading, leak.lines()) for leak in leaks(report)]
+
+
+def links(suspect: Suspect) -> list[tuple[str, str]]:
+    """The chain as a picture has it: each box, after the label of the arrow that leads to it."""
+    (root, kind), *steps = suspect.chain
+    start = [("", _ROOTS.get(root) or root.strip(" .->")), *([("", kind)] if kind else [])]
+    return start + [(step.rpartition(" -> ")[2], kind) for step, kind in steps]
+
+
+def _leak(findings: list[Finding]) -> Leak:
     first = findings[0]
     who = units.name_ranks(finding.rank for finding in findings)
     where = f"in the workers of {who}" if first.process == "worker" else f"on {who}"
     shown = first.suspects[:MAX_SHOWN]
     explained = min(sum(suspect.share for suspect in shown), 1.0)
-    heading = f"{_WHAT.get(first.resource, 'Retained')} {where} ({explained:.0%} of the growth)"
-    lines: list[str] = []
-    for suspect in shown:
-        lines += _lines(suspect, first)
-    lines += [
-        f"Mend: {mend}"
-        for mend in dict.fromkeys(s.mend for s in shown if s.share >= shown[0].share / 3)
-    ]
-    if explained < 0.9:
-        rest = units.amount((1 - explained) * (first.per_step or 0), first.resource)
-        lines.append(f"unexplained: {1 - explained:.0%}, {rest} a step")
-    return heading, lines
+    rest = units.amount((1 - explained) * (first.per_step or 0), first.resource)
+    return Leak(
+        f"{_WHAT.get(first.resource, 'Retained')} {where} ({explained:.0%} of the growth)",
+        [(_amount(suspect, first), suspect) for suspect in shown],
+        list(dict.fromkeys(s.mend for s in shown if s.share >= shown[0].share / 3)),
+        f"unexplained: {1 - explained:.0%}, {rest} a step" if explained < 0.9 else None,
+    )
 
 
-def _lines(suspect: Suspect, finding: Finding) -> list[str]:
+def _amount(suspect: Suspect, finding: Finding) -> str:
     steps, each = (finding.stair.period, "a stair") if finding.stair else (1.0, "a step")
     what = " ".join(filter(None, [suspect.type, suspect.detail and f"({suspect.detail})"]))
     if suspect.count_per_step:
@@ -48,9 +73,11 @@ def _lines(suspect: Suspect, finding: Finding) -> list[str]:
         what = f"{units.number(round(count) if is_whole else count)} x {what}"
     # Snapshots do not fall exactly on the stairs, so a stair's size comes from the share.
     size = suspect.share * finding.stair.size if finding.stair else suspect.per_step or 0
-    lines = [f"{what}, {units.amount(size, finding.resource)} {each}"]
-    if suspect.path:
-        lines.append(f"  held by  {suspect.path}")
+    return f"{what}, {units.amount(size, finding.resource)} {each}"
+
+
+def _details(suspect: Suspect) -> list[str]:
+    lines = [f"  held by  {suspect.path}"] if suspect.path else []
     classes = [kind for _, kind in suspect.chain[:-1] if kind not in _UNREMARKABLE]
     classes = [kind for kind in classes if " " not in kind]  # the path already names a function
     if classes:

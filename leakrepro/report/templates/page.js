@@ -13,7 +13,7 @@
     if (!width || chart.drawnAs === `${width} ${theme}`) return;
     chart.drawnAs = `${width} ${theme}`;
     const config = structuredClone(themes[theme]);
-    config.legend.columns = Math.max(2, Math.floor(width / 150));
+    config.legend.columns = width < 420 ? 2 : Math.floor(width / 115);
     const fitted = { width, autosize: { type: "fit-x", contains: "padding" } };
     const options = { config, renderer: "svg", actions: false, tooltip: { theme } };
     chart.result?.finalize();

@@ -1,0 +1,194 @@
+"""Chooses what is plotted of a run, from the very readings that its report judged."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from leakrepro import units
+from leakrepro.analysis.findings import room_left
+from leakrepro.analysis.ranks import RankResult
+from leakrepro.analysis.reading import Reading
+from leakrepro.analysis.series import Series
+from leakrepro.analysis.sources import Source
+from leakrepro.record.track import Track
+from leakrepro.report import overview
+from leakrepro.report.drawing import COLOURS, RED
+from leakrepro.report.plot import Curve, Plot
+
+MAX_RANKS = 12
+# A limit further above the samples than this would flatten them, and is only named.
+_LIMIT_IN_VIEW = 4
+
+
+@dataclass(frozen=True)
+class RankPlots:
+    number: int
+    summary: str
+    leaks: bool
+    # Each row pairs a judged series with the counters behind it. Step time is the last.
+    rows: list[list[Plot]]
+
+
+@dataclass(frozen=True)
+class RunPlots:
+    overviews: list[Plot]
+    # All ranks if they are few, else the odd ones and one of each crowd. The worst is the first.
+    ranks: list[RankPlots]
+    machine: Plot | None
+
+    def digest(self) -> list[Plot]:
+        """What a single picture shows: the leak, and that it is neither RSS alone nor cache."""
+        counters = self.ranks[0].rows[0][1:] if self.ranks and self.ranks[0].rows else []
+        return [*self.overviews[:2], *counters]
+
+
+def plot_ranks(results: list[RankResult]) -> RunPlots:
+    results = sorted((one for one in results if one.timeline.positions.size > 1), key=_rank)
+    groups = overview.by_subject(reading for one in results for reading in one.readings)
+    if len(results) > MAX_RANKS:
+        parts = [overview.split(group, leaks) for group in groups for leaks in (True, False)]
+        telling = {overview.rank_of(one) for odd, crowd in parts for one in odd + crowd[:1]}
+        results = [one for one in results if one.rank.number in telling] or results[:1]
+    return RunPlots(
+        [overview.overview(group) for group in groups],
+        [_rank_plots(result) for result in results[:MAX_RANKS]],
+        _machine(results[0]) if results else None,
+    )
+
+
+def _rank(result: RankResult) -> tuple[bool, int]:
+    return not result.leaks, result.rank.number
+
+
+def _rank_plots(result: RankResult) -> RankPlots:
+    rank, timeline = result.rank, result.timeline
+    readings = [one for group in overview.by_subject(result.readings) for one in group]
+    rows = [[_judged(reading), *_counters(rank.node.machine, reading)] for reading in readings]
+    if not readings:  # too short to be judged, as when it died in its first steps
+        rows.append(list(_host(Source("main", [rank.main], timeline), None, None)))
+    if rank.workers and not any(reading.source.kind == "worker" for reading in readings):
+        rows.append(list(_replaced_workers(result)))
+    if timeline.has_steps:
+        seconds = np.diff(timeline.times) / np.maximum(np.diff(timeline.positions), 1)
+        curve = Curve("step time", Series.of(timeline.positions[1:], seconds), COLOURS[5])
+        subtitle = "pauses for inspection included" if rank.main.snapshots else ""
+        rows.append([Plot("Step time", subtitle, "step", [curve], quantity="seconds", height=90)])
+    states = [f"{overview.subject(one)}: {_state(one)}" for one in readings]
+    summary = "; ".join(dict.fromkeys(states)) or "too short to judge"
+    return RankPlots(rank.number, summary, bool(result.leaks), [row for row in rows if row])
+
+
+def _state(reading: Reading) -> str:
+    shape = reading.trend.shape.value
+    return f"{shape}, {overview.slope_of(reading)}" if reading.trend.leaks else shape
+
+
+def _judged(reading: Reading) -> Plot:
+    series, trend = reading.series, reading.trend
+    fit = overview.fit(reading)
+    low, high = min(series.y.min(), fit.y.min()), max(series.y.max(), fit.y.max())
+    curves = [
+        Curve(reading.signal, series, RED if trend.leaks else COLOURS[0]),
+        Curve(f"fit: {overview.slope_of(reading)}", fit),
+    ]
+    return Plot(
+        overview.subject(reading),
+        ", ".join(filter(None, [trend.shape.value, reading.cause, reading.device])),
+        overview.x_title(reading),
+        curves,
+        quantity=overview.quantity(reading),
+        warm_up=trend.line.start,
+        span=(low, max(high, low + overview.least_height(reading))),
+    )
+
+
+def _counters(machine: Track | None, reading: Reading) -> Iterator[Plot]:
+    source, start = reading.source, reading.trend.line.start
+    limit, _ = room_left(machine, reading) or (None, None)
+    if reading.resource in ("host", "shm"):
+        yield from _host(source, start, limit)
+    elif reading.resource == "gpu":
+        names = sorted(source.columns)
+        wanted = {
+            f"GPU {part}": [name for name in names if name.endswith(f".{part}")]
+            for part in ("allocated", "reserved", "driver")
+        }
+        yield from _beside(source, wanted, start, limit)
+    else:
+        yield from _beside(source, {reading.signal: [reading.resource]}, start, limit, "count")
+
+
+def _host(source: Source, warm_up: float | None, limit: float | None) -> Iterator[Plot]:
+    heap = {"heap": ["heap", "python"]} if "heap" in source.columns else {"Python heap": ["python"]}
+    wanted = {**heap, "RSS": ["anon", "file", "shm"], "cache (mapped files)": ["file"]}
+    if source.kind == "worker":
+        wanted["USS"] = ["uss"]
+    yield from _beside(source, {**wanted, "shared": ["shm"], "swap": ["swap"]}, warm_up, limit)
+
+
+def _beside(
+    source: Source,
+    columns: dict[str, list[str]],
+    warm_up: float | None,
+    limit: float | None,
+    quantity: str = "bytes",
+) -> Iterator[Plot]:
+    sums = {name: source.series(*names) for name, names in columns.items() if names}
+    top = max((series.y.max() for series in sums.values() if len(series)), default=0)
+    curves = [
+        Curve(name, series, colour)
+        for (name, series), colour in zip(sums.items(), COLOURS)
+        if len(series) > 1 and series.y.max() > top / 1000
+    ]
+    if not curves:
+        return
+    whose = f"{len(source.processes)} workers, summed" if len(source.processes) > 1 else None
+    amount = units.size if quantity == "bytes" else units.number
+    in_view = limit is not None and limit <= _LIMIT_IN_VIEW * top
+    named = limit and f"limit {amount(limit)}" + ("" if in_view else ", far above")
+    yield Plot(
+        f"Counters of rank {source.processes[0].rank}"
+        + ("'s workers" if source.kind == "worker" else ""),
+        "; ".join(part for part in (whose, named) if part),
+        "step" if source.timeline.has_steps else "seconds",
+        curves,
+        quantity=quantity,
+        warm_up=warm_up,
+        limit=limit if in_view else None,
+    )
+
+
+def _replaced_workers(result: RankResult) -> Iterator[Plot]:
+    """Each is counted only while it lives."""
+    timeline = result.timeline
+    total = np.zeros(len(timeline.positions))
+    for worker in result.rank.workers:
+        series = Source("worker", [worker], timeline).series("anon")
+        if len(series):
+            total += np.interp(timeline.positions, series.x, series.y, left=0, right=0)
+    if total.any():
+        curve = Curve("anonymous RSS", Series.of(timeline.positions, total), COLOURS[1])
+        subtitle = f"{len(result.rank.workers)} that came and went, summed while alive"
+        yield Plot("Workers", subtitle, "step" if timeline.has_steps else "seconds", [curve])
+
+
+def _machine(result: RankResult) -> Plot | None:
+    track, timeline = result.rank.node.machine, result.timeline
+    limit = track.latest("host.total") if track else None
+    if not track or not limit:
+        return None
+    used = timeline.series(track, track.column("host.total") - track.column("host.free"))
+    cache = timeline.series(track, track.column("page_cache"))
+    if len(used) < 2:
+        return None
+    return Plot(
+        f"The machine of rank {result.rank.number}",
+        f"every process on it; limit {units.size(limit)}",
+        "step" if timeline.has_steps else "seconds",
+        [Curve("in use, without cache", used, COLOURS[0]), Curve("page cache", cache, COLOURS[2])],
+        limit=limit,
+        height=140,
+    )

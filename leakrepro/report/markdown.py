@@ -1,0 +1,79 @@
+"""A report, as GitHub's Markdown."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections.abc import Iterable, Sequence
+
+from leakrepro.analysis.results import Report
+from leakrepro.record.run import Run
+from leakrepro.report import wording
+from leakrepro.report.environment import command_of, environment_facts
+from leakrepro.report.plain import inert, one_line
+from leakrepro.report.suspects import suspect_blocks
+from leakrepro.report.table import make_table, remarks
+
+TRACEBACK_LINES = 40
+# Inside a word an underscore does nothing.
+_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
+_MENTION = re.compile(r"@(?=\w)|#(?=\d)")
+
+
+def escaped(text: str) -> str:
+    text = html.escape(_MARKUP.sub(r"\\\g<0>", one_line(text)), quote=False)
+    # An empty comment keeps GitHub from notifying a person, or linking to an issue.
+    return _MENTION.sub(r"\g<0><!---->", text)
+
+
+def fenced(text: str, language: str = "text") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{inert(text).rstrip()}\n{fence}"
+
+
+def bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {escaped(line)}" for line in lines)
+
+
+def grid(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [titles, ["---"] * len(titles), *rows]
+    return "\n".join(f"| {' | '.join(map(escaped, cells))} |" for cells in lines)
+
+
+def markdown_report(run: Run, report: Report) -> str:
+    blocks = [
+        f"# {report.verdict.capitalize()}: {escaped(wording.headline(report))}",
+        fenced(command_of(run)),
+        *measured_blocks(report),
+        *leak_blocks(report),
+        *note_blocks(report),
+        *environment_blocks(environment_facts(run)),
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def measured_blocks(report: Report) -> list[str]:
+    blocks = []
+    if failure := report.failure:
+        blocks.append(f"**{failure.kind.capitalize()}:** {escaped(wording.failure_line(failure))}")
+        if failure.traceback:
+            blocks.append(fenced("\n".join(failure.traceback.splitlines()[-TRACEBACK_LINES:])))
+    table = make_table(report)
+    if table.rows:
+        blocks.append(grid(table.titles, (row.cells for row in table.rows)))
+    return [*blocks, *filter(None, [table.caption]), bullets(remarks(report))]
+
+
+def leak_blocks(report: Report) -> list[str]:
+    blocks = []
+    for heading, lines in suspect_blocks(report):
+        blocks += [f"### {escaped(heading)}", fenced("\n".join(map(one_line, lines)))]
+    return ["## Suspects", *blocks] if blocks else []
+
+
+def note_blocks(report: Report) -> list[str]:
+    return ["## Notes", bullets(wording.note_lines(report.notes))] if report.notes else []
+
+
+def environment_blocks(facts: dict[str, str]) -> list[str]:
+    return ["## Versions and settings", grid(("what", "value"), facts.items())] if facts else []

@@ -1,0 +1,149 @@
+"""All ranks in one plot: a line each if they are few, else a band and the odd ones out."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+
+import numpy as np
+
+from leakrepro import units
+from leakrepro.analysis.reading import MIB, Reading
+from leakrepro.analysis.series import Series
+from leakrepro.report.drawing import COLOURS, GREY, RED
+from leakrepro.report.plot import CELLS, Band, Curve, Plot
+
+MAX_LINES = 4
+_WARM = (RED, "#d9930d", "#db61a2", "#b0764a")
+_COOL = (COLOURS[0], "#1fa37a", "#a371f7", "#2aa9c4")
+_RESOURCES = {
+    "host": "Host memory",
+    "gpu": "GPU memory",
+    "shm": "Shared memory",
+    "fds": "Descriptors",
+    "threads": "Threads",
+}
+
+
+def rank_of(reading: Reading) -> int:
+    return reading.source.processes[0].rank
+
+
+def subject(reading: Reading) -> str:
+    return _RESOURCES[reading.resource] + (" of workers" if reading.source.kind == "worker" else "")
+
+
+def quantity(reading: Reading) -> str:
+    return "count" if reading.resource in ("fds", "threads") else "bytes"
+
+
+def x_title(reading: Reading) -> str:
+    return "step" if reading.source.timeline.has_steps else "seconds"
+
+
+def slope_of(reading: Reading) -> str:
+    slope = units.amount(reading.trend.line.slope, reading.resource)
+    return f"{slope}/{'step' if reading.source.timeline.has_steps else 's'}"
+
+
+def fit(reading: Reading) -> Series:
+    """The slope that was reported, laid through the middle of the samples that gave it."""
+    line = reading.trend.line
+    window = reading.series.since(line.start)
+    x = np.array([line.start, line.end])
+    return Series(x, line.slope * x + np.median(window.y - line.slope * window.x))
+
+
+def least_height(reading: Reading) -> float:
+    """An axis spans the least that could be a leak, or jitter would look like one."""
+    least = max(reading.bar.slope * reading.series.span, reading.bar.growth)
+    return least if reading.trend.leaks or quantity(reading) == "count" else max(least, MIB)
+
+
+def by_subject(readings: Iterable[Reading]) -> list[list[Reading]]:
+    """Those that belong in one plot, the plots with a leak first."""
+    groups: dict[tuple[str, str], list[Reading]] = {}
+    for reading in readings:
+        groups.setdefault((subject(reading), x_title(reading)), []).append(reading)
+    worth_a_plot = (
+        group
+        for group in groups.values()
+        if group[0].resource in ("host", "gpu") or any(one.trend.leaks for one in group)
+    )
+    return sorted(worth_a_plot, key=lambda group: not any(one.trend.leaks for one in group))
+
+
+def split(readings: list[Reading], leaks: bool) -> tuple[list[Reading], list[Reading]]:
+    """Of those that leak, or those that do not: the ones that get a line, and the crowd."""
+    alike = [reading for reading in readings if reading.trend.leaks == leaks]
+    if len(alike) <= MAX_LINES:
+        return alike, []
+    settled = _warm_up(readings)
+    heights = np.array([np.ptp(_growth(one, settled).since(settled).y) for one in alike])
+    usual = np.median(heights)
+    distance = np.abs(heights - usual)
+    tolerance = max(8 * np.median(distance), usual / 4, least_height(alike[0]))
+    odd = [index for index in np.argsort(-distance)[:MAX_LINES] if distance[index] > tolerance]
+    return [alike[i] for i in odd], [one for i, one in enumerate(alike) if i not in odd]
+
+
+def overview(readings: list[Reading]) -> Plot:
+    settled = _warm_up(readings)
+    curves, bands = [], []
+    for leaks, colours in ((False, _COOL), (True, _WARM)):
+        single, crowd = split(readings, leaks)
+        if crowd:
+            bands.append(_band(crowd, settled, RED if leaks else GREY))
+        palette = itertools.cycle(colours[leaks and bool(crowd) :])
+        for reading, colour in zip(single, palette):
+            curves.append(Curve(_name(reading, readings), _growth(reading, settled), colour))
+    leaking = [reading for reading in readings if reading.trend.leaks]
+    first = max(leaking or readings, key=lambda reading: reading.trend.line.slope)
+    if leaking:
+        line = fit(first)
+        level = line.y - np.interp(settled, first.series.x, first.series.y)
+        name = f"fit of rank {rank_of(first)}"
+        curves.append(Curve(name, Series(line.x, level)))
+    shown = np.concatenate([_growth(one, settled).since(settled).y for one in readings])
+    return Plot(
+        f"{subject(first)}: growth after warm-up",
+        ", ".join(dict.fromkeys(reading.signal for reading in readings)),
+        x_title(first),
+        curves,
+        bands,
+        quantity(first),
+        warm_up=settled,
+        span=(shown.min(), max(shown.max(), least_height(first))),
+        height=250,
+    )
+
+
+def _warm_up(readings: list[Reading]) -> float:
+    judged = [reading for reading in readings if reading.trend.leaks] or readings
+    settled = float(np.median([reading.trend.line.start for reading in judged]))
+    return min(settled, *(reading.series.end for reading in readings))
+
+
+def _growth(reading: Reading, settled: float) -> Series:
+    series = reading.series
+    return Series(series.x, series.y - np.interp(settled, series.x, series.y))
+
+
+def _name(reading: Reading, readings: list[Reading]) -> str:
+    siblings = [id(one) for one in readings if rank_of(one) == rank_of(reading)]
+    number = f" ({siblings.index(id(reading)) + 1})" if len(siblings) > 1 else ""
+    state = slope_of(reading) if reading.trend.leaks else reading.trend.shape.value
+    return f"rank {rank_of(reading)}{number}: {state}"
+
+
+def _band(crowd: list[Reading], settled: float, colour: str) -> Band:
+    grown = [_growth(reading, settled) for reading in crowd]
+    x = np.linspace(min(one.start for one in grown), max(one.end for one in grown), CELLS)
+    values = np.array([np.interp(x, one.x, one.y) for one in grown])
+    low, high = values.min(axis=0), values.max(axis=0)
+    for series in grown:  # a spike between two of the band's points must show
+        nearest = np.searchsorted((x[1:] + x[:-1]) / 2, series.x)
+        np.maximum.at(high, nearest, series.y)
+    count = len(set(map(rank_of, crowd)))
+    name = f"{count} ranks: {'leak' if crowd[0].trend.leaks else 'no leak'}"
+    return Band(name, x, low, np.median(values, axis=0), high, colour)

@@ -1,0 +1,58 @@
+"""Opens folders that were written earlier, and checks where a file is to go."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from leakrepro.analysis.analyse import analyse
+from leakrepro.analysis.results import Report
+from leakrepro.errors import UsageError
+from leakrepro.record.minimization import is_minimization, read_minimization
+from leakrepro.record.run import Run, read_run
+
+
+def reopen(*folders: Path) -> tuple[Run, Report]:
+    """A minimization stands for the run that verified it."""
+    with refusing_damage(*folders):
+        run = read_run(*map(_run_folder, folders))
+        return run, analyse(run)
+
+
+@contextmanager
+def refusing_damage(*folders: Path) -> Iterator[None]:
+    """Records that parse, but hold the wrong things, surface only where they are used."""
+    names = ", ".join(map(str, folders))
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"{error.filename or names}: {error.strerror or error}") from None
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise UsageError(
+            f"{names} holds damaged records ({type(error).__name__}: {error}); "
+            "copy it again from where it was written"
+        ) from None
+
+
+def check_output(path: Path) -> None:
+    """Before the work, so that a slip does not cost it."""
+    writable = os.access(path, os.W_OK) or os.access(path.parent, os.W_OK | os.X_OK)
+    if os.path.isdir(path) or not os.path.isdir(path.parent) or not writable:
+        raise UsageError(f"-o cannot write {path}; give a file in a writable folder")
+
+
+def _run_folder(folder: Path) -> Path:
+    if not os.path.isdir(folder):
+        what = "is a file" if os.path.exists(folder) else "does not exist"
+        raise UsageError(f"{folder} {what}; give the folder that `leakrepro run` named")
+    if not is_minimization(folder):
+        return folder
+    verified_by = read_minimization(folder).verified_by
+    if verified_by is None:
+        raise UsageError(
+            f"{folder} holds a minimization that was stopped before its last run; "
+            "finish it with `leakrepro minimize --resume`"
+        )
+    return folder / verified_by
