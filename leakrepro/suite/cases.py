@@ -8,6 +8,7 @@ from pathlib import Path
 
 from leakrepro.errors import UsageError
 from leakrepro.suite.declaration import read_declaration
+from leakrepro.units import name_ranks
 
 # A user's own cases are found by name in this folder, below the working one.
 OWN_FOLDER = Path("cases")
@@ -36,6 +37,25 @@ class Case:
     notes: list[str] = field(default_factory=list)
     # The lowest and highest that its peak may be, as a multiple of its twin's. None is no bound.
     peak_to_twin: tuple[float | None, float | None] = (None, None)
+
+    @property
+    def expectation(self) -> str:
+        """What it declares, in words."""
+        parts = [self.verdict]
+        if self.verdict == "leak":
+            who = "every rank" if self.ranks is None else name_ranks(self.ranks)
+            what = "" if self.resource == "host" else f" of {self.resource}"
+            where = "in the workers of" if self.process == "worker" else "on"
+            parts = [f"{self.kind or 'a'} leak{what} {where} {who}"]
+        if self.failure:
+            rank = f" of rank {self.failure['rank']}" if "rank" in self.failure else ""
+            victim = "a worker" if self.failure.get("process") == "worker" else "a process"
+            parts.append(f"{victim}{rank} fails ({self.failure['kind']})")
+        parts += [f"a {kind} note" for kind in self.notes]
+        for words, bound in zip(("at least", "at most"), self.peak_to_twin):
+            if bound:
+                parts.append(f"a peak of {words} {bound:g} times its twin's")
+        return ", and ".join(parts)
 
 
 def read_case(path: Path) -> Case | None:

@@ -8,13 +8,13 @@ import warnings
 from collections.abc import Callable, Collection
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeGuard, get_args
 
 from leakrepro.analysis.results import ProcessKind, Resource
 from leakrepro.errors import UsageError
 from leakrepro.launch.frameworks import FRAMEWORKS
 
-FIDELITIES = ("real bug", "re-creation", "guard")
+_FIDELITIES = ("real bug", "re-creation", "guard")
 _KINDS = (
     "steady",
     "periodic",
@@ -62,7 +62,7 @@ _FAILURE_RULES: dict[str, _Rule] = {
 }
 _RULES: dict[str, _Rule] = {
     "framework": _one_of(*FRAMEWORKS),
-    "fidelity": _one_of(*FIDELITIES),
+    "fidelity": _one_of(*_FIDELITIES),
     "verdict": _one_of("leak", "clean"),
     "ranks": (
         lambda value: value is None or (bool(value) and _is_list(value, _is_rank)),
@@ -98,7 +98,7 @@ def read_declaration(path: Path) -> tuple[str, dict[str, Any]] | None:
     except (SyntaxError, ValueError, RecursionError) as error:
         line, why = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
         raise UsageError(f"{path}:{line}: syntax error ({why}); mend that line") from None
-    value = _assigned_value(tree)
+    value = next((node.value for node in reversed(tree.body) if is_declaration(node)), None)
     if value is None:
         return None
     place = f"{path}:{value.lineno}: CASE"
@@ -111,13 +111,10 @@ def read_declaration(path: Path) -> tuple[str, dict[str, Any]] | None:
     return ast.get_docstring(tree) or "", _checked(declared, place)
 
 
-def _assigned_value(tree: ast.Module) -> ast.expr | None:
-    for node in reversed(tree.body):
-        if isinstance(node, (ast.Assign, ast.AnnAssign)):
-            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
-            if ast.unparse(target) == "CASE":
-                return node.value
-    return None
+def is_declaration(node: ast.stmt) -> TypeGuard[ast.Assign | ast.AnnAssign]:
+    if isinstance(node, ast.Assign):
+        return ast.unparse(node.targets[0]) == "CASE"
+    return isinstance(node, ast.AnnAssign) and ast.unparse(node.target) == "CASE"
 
 
 def _checked(declared: dict[str, Any], place: str) -> dict[str, Any]:
@@ -135,14 +132,10 @@ def _checked(declared: dict[str, Any], place: str) -> dict[str, Any]:
             f"{place} names rank {last}, but 'nproc' is {fields['nproc']} and ranks count from 0; "
             "mend one of them"
         )
-    for key, shape in (
-        ("ranks", list),
-        ("requires", list),
-        ("notes", list),
-        ("peak_to_twin", tuple),
-    ):
-        if fields.get(key) is not None:
-            fields[key] = shape(fields[key])
+    # A list and a tuple are both accepted, wherever either is.
+    for key, value in fields.items():
+        if isinstance(value, (list, tuple)):
+            fields[key] = tuple(value) if key == "peak_to_twin" else list(value)
     return fields
 
 

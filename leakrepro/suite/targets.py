@@ -29,7 +29,10 @@ def resolve_target(
         if script and (case := read_case(script)):
             return case_target(case, fixed, device, args)
         flag = "--fixed" if fixed else "--device"
-        raise UsageError(f"{flag} is for cases; to hand it to your own program, put it after --")
+        raise UsageError(
+            f"{flag} is for cases, and {name or module} declares no CASE; "
+            "to hand it to your own program, put it after --"
+        )
     return Target(name or module or "", script=script, module=module or "", args=tuple(args))
 
 

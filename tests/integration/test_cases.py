@@ -5,16 +5,10 @@ import sys
 
 import pytest
 from folders import found
-from jobs import PATIENCE_SECONDS, command, run
+from jobs import PATIENCE_SECONDS, command, run, script
 
 from leakrepro.launch.frameworks import FRAMEWORKS
 from leakrepro.suite.cases import library
-
-CASES = [
-    pytest.param(case, id=name, marks=[pytest.mark.oneflow] * (case.framework == "oneflow"))
-    for name, case in library().items()
-]
-TORCH_CASES = [pytest.param(c, id=name) for name, c in library().items() if c.framework == "torch"]
 
 
 def expected(case, resource):
@@ -32,6 +26,14 @@ SUSPECTS = {
     ),
     "view-tensor-release": ("first_rows[*]", "view", "features"),
 }
+
+# These are judged here in full. `leakrepro check` does so for the whole library.
+CASES = [
+    pytest.param(case, id=name, marks=[pytest.mark.oneflow] * (case.framework == "oneflow"))
+    for name, case in library().items()
+    if name in SUSPECTS
+]
+TORCH_CASES = [param for param in CASES if not param.marks]
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +72,7 @@ def test_oneflows_copied_module_and_all_three_hooks_are_named(leaking):
 
 @pytest.mark.oneflow
 def test_each_case_has_one_fingerprint_of_its_own(leaking):
-    prints = [{finding.fingerprint for finding in leaking(name).findings} for name in library()]
+    prints = [{finding.fingerprint for finding in leaking(name).findings} for name in SUSPECTS]
     assert [len(one) for one in prints] == [1] * len(prints)
     assert len(set.union(*prints)) == len(prints)
 
@@ -99,7 +101,39 @@ def test_a_case_runs_under_the_plain_launcher():
     assert done.returncode == 0 or b"SIGABRT" in done.stderr, done.stderr
 
 
-def test_cases_lists_them_and_prints_one():
-    listing = command("cases").stdout
-    assert all(name in listing for name in library())
-    assert command("cases", "ddp-deepcopy").stdout == library()["ddp-deepcopy"].path.read_text()
+def test_every_torch_case_and_its_twin_run_to_their_end():
+    """In one process and briefly, since importing torch is most of what a short run costs."""
+    driver = script(
+        """
+        import os, runpy, sys
+        import torch.distributed as dist
+
+        join = dist.init_process_group
+        dist.init_process_group = lambda backend: join(
+            backend, store=dist.HashStore(), rank=0, world_size=1
+        )
+        kept = []  # dropping a script's globals can deadlock gloo
+        for path in sys.argv[1:]:
+            for twin in ([], ["--fixed"]):
+                sys.argv = [path, "--device", "cpu", "--steps", "100", *twin]
+                kept.append(runpy.run_path(path, run_name="__main__"))
+        print(len(kept), flush=True)
+        os._exit(0)
+        """
+    )
+    cases = [c for c in library().values() if c.framework == "torch" and c.name not in SUSPECTS]
+    paths = [case.path for case in cases if not case.failure]
+    done = subprocess.run(
+        [sys.executable, driver, *paths],
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_SECONDS,
+        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"},
+    )
+    assert done.stdout.split() == [str(2 * len(paths))], done.stderr
+
+
+def test_a_case_from_the_template_leaks_and_its_twin_does_not():
+    assert command("cases", "new", "my-leak").returncode == 0
+    assert found(run("my-leak", device="cpu")) == [(0, "main", "host", "steady")]
+    assert run("cases/my_leak.py", device="cpu", fixed=True).verdict == "clean"
