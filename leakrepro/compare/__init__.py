@@ -1,0 +1,1 @@
+"""Sets runs side by side: finished ones, or those of a sweep."""

@@ -1,0 +1,49 @@
+"""The folder of a comparison."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from leakrepro.compare.chart import draw
+from leakrepro.compare.rows import Row, to_json
+from leakrepro.compare.tables import to_markdown
+from leakrepro.errors import UsageError
+from leakrepro.record.folder import DEFAULT_PARENT, _fresh_child, write_atomically
+from leakrepro.report.drawing import DrawingError
+
+
+def make_folder(out: Path | None) -> Path:
+    try:
+        if out is None:
+            return _fresh_child(Path(DEFAULT_PARENT), "compare")
+        out.mkdir(parents=True, exist_ok=True)
+        if any(out.iterdir()):
+            raise UsageError(f"{out} is not empty; give --out a new folder")
+    except OSError as error:
+        raise UsageError(
+            f"cannot make the folder {out or DEFAULT_PARENT} ({error.strerror}); "
+            "give --out a writable place"
+        ) from None
+    return out
+
+
+def write_files(rows: list[Row], folder: Path | None, chart: Path | None) -> Iterator[str]:
+    """Says what it wrote, or why it could not: the table is worth having either way."""
+    charts = [chart] if chart else []
+    try:
+        if folder:
+            write_atomically(folder / "compare.json", to_json(rows) + "\n")
+            write_atomically(folder / "compare.md", to_markdown(rows) + "\n")
+            yield f"Comparison folder: {folder}"
+            charts.insert(0, folder / "compare.html")
+        if charts and not any(run.curves for row in rows for run in row.runs):
+            yield "No chart: no run has samples to draw."
+            return
+        for path in charts:
+            path.write_bytes(draw(rows, path))
+            yield f"Chart: {path}"
+    except OSError as error:
+        yield f"Not written: {error.filename or folder} ({error.strerror})"
+    except DrawingError as error:
+        yield f"No chart: {error}"

@@ -1,0 +1,140 @@
+"""A comparison as plain data: a row for each setting, and how it differs from another."""
+
+from __future__ import annotations
+
+import json
+import statistics
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from leakrepro.compare.runs import Measured, Variant
+
+FORMAT = 1
+
+
+@dataclass
+class Figure:
+    """One quantity over a row's repeats. The field names are those of compare.json."""
+
+    median: float
+    low: float
+    high: float
+    runs: int
+    # Of the medians, from the row that it is set against.
+    difference: float | None = None
+    # None if there are too few repeats to tell.
+    noise: bool | None = None
+
+
+@dataclass
+class Row:
+    number: int
+    # What sets it apart from the other rows, other than its ranks.
+    label: list[str]
+    variant: Variant
+    nproc: int
+    runs: list[Measured]
+    figures: dict[str, Figure] = field(default_factory=dict)
+    against: int | None = None
+    scaling_efficiency: float | None = None
+
+    @property
+    def outcomes(self) -> dict[str, int]:
+        return dict(Counter(run.outcome for run in self.runs).most_common())
+
+    @property
+    def is_whole(self) -> bool:
+        return any(run.is_whole for run in self.runs)
+
+    @property
+    def counted_runs(self) -> list[Measured]:
+        """A run that was cut short would drag the figures down, so it counts only if all were."""
+        return [run for run in self.runs if run.is_whole] or self.runs
+
+
+def make_rows(groups: dict[tuple[Path, Variant, int], list[Measured]]) -> list[Row]:
+    keys = list(groups)
+    rows = [
+        Row(number, _label(key, keys), key[1], key[2], runs)
+        for number, (key, runs) in enumerate(groups.items(), 1)
+    ]
+    for row in rows:
+        counted = row.counted_runs
+        for name in dict.fromkeys(name for run in counted for name in run.figures):
+            values = [run.figures[name] for run in counted if name in run.figures]
+            row.figures[name] = Figure(
+                statistics.median(values), min(values), max(values), len(values)
+            )
+    whole = [row for row in rows if row.is_whole]
+    for row in whole:
+        same_ranks = next(other for other in whole if other.nproc == row.nproc)
+        alike = [other for other in whole if other.variant == row.variant]
+        fewest_ranks = min(alike, key=lambda other: other.nproc)
+        if len({other.nproc for other in alike}) == len(alike) > 1:
+            row.scaling_efficiency = _efficiency(row, fewest_ranks)
+        others = (other for other in (same_ranks, fewest_ranks) if other is not row)
+        if other := next(others, None):
+            _set_against(row, other)
+    return rows
+
+
+def _label(key: tuple[Path, Variant, int], keys: list[tuple[Path, Variant, int]]) -> list[str]:
+    folder, variant, _ = key
+    variants = {other for _, other, _ in keys}
+    label = [variant.target]
+    if len({other.framework for other in variants}) > 1:
+        label.append("no framework" if variant.framework == "none" else variant.framework)
+    # The interpreter and the variables are left out where they only follow the framework.
+    kin = [other for other in variants if other.framework == variant.framework]
+    if len({other.python for other in kin}) > 1:
+        label.append(variant.python)
+    label += [one for one in variant.variables if any(one not in other.variables for other in kin)]
+    if len({other.args for other in variants}) > 1:
+        label.append(variant.args)
+    if sum(other[1:] == key[1:] for other in keys) > 1:
+        label.append(f"in {folder}")
+    return [part for part in label if part]
+
+
+def _efficiency(row: Row, base: Row) -> float | None:
+    mine, theirs = (one.figures.get("step_seconds") for one in (row, base))
+    return theirs.median / mine.median if mine and theirs else None
+
+
+def _set_against(row: Row, other: Row) -> None:
+    row.against = other.number
+    for name, mine in row.figures.items():
+        if theirs := other.figures.get(name):
+            mine.difference = mine.median - theirs.median
+            mine.noise = _is_noise(mine, theirs)
+
+
+def _is_noise(one: Figure, other: Figure) -> bool | None:
+    if max(one.runs, other.runs) < 2:
+        return None
+    widest = max(one.high - one.low, other.high - other.low)
+    overlap = one.low <= other.high and other.low <= one.high
+    if overlap or abs(one.median - other.median) <= widest:
+        return True
+    return False if min(one.runs, other.runs) > 1 else None
+
+
+def to_json(rows: list[Row]) -> str:
+    listed = [
+        {
+            "row": row.number,
+            **asdict(row.variant),
+            "nproc": row.nproc,
+            "outcomes": row.outcomes,
+            "against": row.against,
+            "scaling_efficiency": row.scaling_efficiency,
+            "figures": {name: asdict(figure) for name, figure in row.figures.items()},
+            "runs": [
+                {"folder": str(run.folder), "outcome": run.outcome, "figures": run.figures}
+                for run in row.runs
+            ],
+        }
+        for row in rows
+    ]
+    return json.dumps({"format": FORMAT, "rows": listed}, indent=2, allow_nan=False)

@@ -1,0 +1,167 @@
+"""Reads run folders into what a comparison needs of each, and tells which are repeats."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from leakrepro.analysis.analyse import analyse
+from leakrepro.analysis.peaks import resident
+from leakrepro.analysis.results import Report
+from leakrepro.analysis.series import Series
+from leakrepro.analysis.timeline import rank_timeline
+from leakrepro.errors import UsageError
+from leakrepro.launch.description import TUNING_VARIABLES
+from leakrepro.record.folder import NODE_FOLDER
+from leakrepro.record.run import Run, read_run
+
+_CURVE_POINTS = 200
+_TUNING = (*TUNING_VARIABLES, "LD_PRELOAD")
+# Bytes, at steps or at seconds.
+_Curve = list[tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Variant:
+    """What was run, apart from the number of ranks. A fact that was not recorded is empty."""
+
+    target: str
+    framework: str
+    python: str
+    args: str
+    # Those that change how memory is used, as NAME=VALUE.
+    variables: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Measured:
+    folder: Path
+    variant: Variant
+    nproc: int
+    # The kind of its failure, or that it was interrupted, or else its verdict.
+    outcome: str
+    failed: bool
+    counted: str | None
+    inspected: bool
+    figures: dict[str, float]
+    # Of the rank, the worker and the GPU that rose highest.
+    curves: dict[str, _Curve]
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.failed and self.outcome != "interrupted"
+
+
+def find_runs(folder: Path, depth: int = 3) -> list[Path]:
+    """The folder itself if it is a run, or else the runs below it."""
+    if any((folder / NODE_FOLDER).glob("*.jsonl")):
+        return [folder]
+    children = sorted(folder.glob("*/")) if depth else []
+    return [run for child in children if child.is_dir() for run in find_runs(child, depth - 1)]
+
+
+def read_groups(folders: Sequence[Path]) -> dict[tuple[Path, Variant, int], list[Measured]]:
+    """Runs are repeats only if they lie side by side in a folder that was given, or below one.
+
+    Two runs of one command that are named one by one are most often a before and an after.
+    """
+    groups: dict[tuple[Path, Variant, int], list[Measured]] = {}
+    seen = set()
+    for folder in folders:
+        paths = find_runs(folder)
+        if not paths:
+            raise UsageError(f"{folder} holds no run; give a folder that `leakrepro run` named")
+        for path in paths:
+            if path.resolve() not in seen:
+                seen.add(path.resolve())
+                one = _measure(path)
+                home = path if path == folder else path.parent
+                groups.setdefault((home, one.variant, one.nproc), []).append(one)
+    return groups
+
+
+def _measure(folder: Path) -> Measured:
+    try:
+        run = read_run(folder)
+    except OSError as error:
+        raise UsageError(f"{folder} cannot be read ({error.strerror}); check it") from None
+    report = analyse(run)
+    ending = "interrupted" if report.stopped_by == "interrupt" else report.verdict
+    return Measured(
+        folder=folder,
+        variant=_variant(run, report),
+        nproc=len(report.ranks) + len(report.missing_ranks),
+        outcome=report.failure.kind if report.failure else ending,
+        failed=report.failure is not None,
+        counted=next((rank.counted for rank in report.ranks if rank.counted), None),
+        inspected=any(rank.main.snapshots for rank in run.ranks),
+        figures={
+            name: max(known) for name, values in _figures(report) if (known := _known(values))
+        },
+        curves=_curves(run),
+    )
+
+
+def _variant(run: Run, report: Report) -> Variant:
+    launch = run.node.header.get("launch") or {}
+    version = launch.get("packages", {}).get(report.framework, "")
+    python, environment = launch.get("python"), launch.get("environment", {})
+    return Variant(
+        target=report.target,
+        framework=f"{report.framework} {version}".strip(),
+        python=min(python, os.path.relpath(python), key=len) if python else "",
+        args=shlex.join(launch.get("args") or []),
+        variables=tuple(f"{name}={environment[name]}" for name in _TUNING if name in environment),
+    )
+
+
+def _figures(report: Report) -> Iterator[tuple[str, Iterable[float | None]]]:
+    """Each rank's values. The largest counts, since a job ends when its worst rank does."""
+    ranks = report.ranks
+    for name, resource in (("slope", "host"), ("gpu_slope", "gpu")):
+        rows = [(rank, row) for rank in ranks for row in rank.series if row.resource == resource]
+        yield name, [row.slope for rank, row in rows if rank.steps]
+        yield f"{name}_per_second", [row.slope for rank, row in rows if not rank.steps]
+    for name in (
+        "steady_rss",
+        "peak_rss",
+        "worker_peak_rss",
+        "gpu_steady",
+        "gpu_peak",
+        "step_seconds",
+    ):
+        yield name, [getattr(rank, name) for rank in ranks]
+
+
+def _known(values: Iterable[float | None]) -> list[float]:
+    return [value for value in values if value is not None]
+
+
+def _curves(run: Run) -> dict[str, _Curve]:
+    found: dict[str, list[_Curve]] = {"host": [], "worker": [], "gpu": []}
+    for rank in run.ranks:
+        track, timeline = rank.track, rank_timeline(rank)
+        columns = [("host", track, resident(track))]
+        columns += [("worker", w.tracks[0], resident(w.tracks[0])) for w in rank.workers]
+        on_gpu = (name for name in track.columns if name.endswith(".allocated"))
+        columns += [("gpu", track, track.column(name)) for name in on_gpu]
+        for kind, source, values in columns if len(timeline.times) else []:
+            if len(series := timeline.series(source, values)):
+                found[kind].append(_thinned(series))
+    return {
+        kind: max(curves, key=lambda curve: max(y for _, y in curve))
+        for kind, curves in found.items()
+        if curves
+    }
+
+
+def _thinned(series: Series) -> _Curve:
+    """The highest point of each stretch, so that no spike is lost."""
+    parts = np.array_split(np.arange(len(series)), min(len(series), _CURVE_POINTS))
+    tops = (part[np.argmax(series.y[part])] for part in parts)
+    return [(round(float(series.x[top]), 3), float(series.y[top])) for top in tops]

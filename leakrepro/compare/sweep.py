@@ -1,0 +1,95 @@
+"""Makes the runs of a comparison: every target with every setting, several times over."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from leakrepro.api import execute
+from leakrepro.errors import UsageError
+from leakrepro.launch.options import Options, Target
+from leakrepro.launch.plan import make_plan
+from leakrepro.launch.secrets import mask_arguments
+
+
+@dataclass(frozen=True)
+class Setting:
+    target: Target
+    options: Options
+
+    def __str__(self) -> str:
+        words = [self.target.name, "--nproc", str(self.options.nproc)]
+        words += ["--python", self.options.python] if self.options.python else []
+        words += ["--", *mask_arguments(self.target.args)] if self.target.args else []
+        return shlex.join(words)
+
+
+def read_rank_counts(text: str) -> list[int]:
+    words = [word.strip() for word in text.split(",")]
+    if not all(re.fullmatch(r"[1-9][0-9]{0,5}", word) for word in words):
+        raise UsageError(f"--nproc is {text!r}; give numbers of ranks, 1 or more, like 1,2,4")
+    return list(dict.fromkeys(map(int, words)))
+
+
+def vary_arguments(args: Sequence[str], variations: Sequence[str]) -> list[list[str]]:
+    """The arguments for each combination of the values in every `NAME=A,B`."""
+    varied, names = [list(args)], set()
+    for variation in variations:
+        name, _, listed = variation.partition("=")
+        values = list(dict.fromkeys(value.strip() for value in listed.split(",")))
+        if not name.strip("-") or not all(values):
+            raise UsageError(f"--vary is {variation!r}; give NAME=VALUES, like batch-size=32,64")
+        if name in names:
+            raise UsageError(f"--vary names {name} twice; give its values in one list")
+        names.add(name)
+        varied = [_with_value(words, name, value) for words in varied for value in values]
+    return varied
+
+
+def _with_value(words: list[str], name: str, value: str) -> list[str]:
+    slot = f"{{{name}}}"
+    if any(slot in word for word in words):
+        return [word.replace(slot, value) for word in words]
+    return [*words, name if name.startswith("-") else f"--{name}", value]
+
+
+def make_settings(
+    targets: Sequence[Target], pythons: Sequence[str], rank_counts: Sequence[int], base: Options
+) -> list[Setting]:
+    """Each is checked now, so that bad input cannot end a sweep hours into it."""
+    interpreters: list[str | None] = [*pythons] or [None]
+    settings = []
+    for target, python, nproc in itertools.product(targets, interpreters, rank_counts):
+        setting = Setting(target, replace(base, python=python, nproc=nproc))
+        if setting not in settings:
+            make_plan(setting.target, setting.options)
+            settings.append(setting)
+    return settings
+
+
+def run_sweep(
+    settings: Sequence[Setting], repeat: int, out: Path, say: Callable[[str], None]
+) -> bool:
+    """One run at a time. Says whether it got to the end, as against being interrupted."""
+    total = len(settings) * repeat
+    try:
+        for count, (setting, folder) in enumerate(_turns(settings, repeat, out), 1):
+            say(f"[{count}/{total}] {setting}")
+            if execute(setting.target, setting.options, folder).stopped_by == "interrupt":
+                return False
+    except KeyboardInterrupt:
+        return False
+    return True
+
+
+def _turns(settings: Sequence[Setting], repeat: int, out: Path) -> Iterator[tuple[Setting, Path]]:
+    # Round by round, so that a machine whose load drifts treats every setting alike.
+    for turn in range(1, repeat + 1):
+        for number, setting in enumerate(settings, 1):
+            name = re.sub(r"[^\w.-]+", "-", Path(setting.target.name).name.removesuffix(".py"))
+            place = f"{number:0{len(str(len(settings)))}}-{name[:80]}"
+            yield setting, out / place / f"run-{turn}"

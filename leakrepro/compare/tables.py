@@ -1,0 +1,156 @@
+"""A comparison as a table, for the terminal or in Markdown."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from leakrepro import units
+from leakrepro.compare.rows import Figure, Row
+from leakrepro.report.plain import one_line
+
+# The lines of one cell.
+_Cell = list[str]
+
+_FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
+    "slope": ("slope/step", units.size),
+    "slope_per_second": ("slope/s", units.size),
+    "steady_rss": ("steady", units.size),
+    "peak_rss": ("peak", units.size),
+    "worker_peak_rss": ("worker peak", units.size),
+    "gpu_slope": ("GPU slope/step", units.size),
+    "gpu_slope_per_second": ("GPU slope/s", units.size),
+    "gpu_steady": ("GPU steady", units.size),
+    "gpu_peak": ("GPU peak", units.size),
+    "step_seconds": ("step time", units.duration),
+}
+_WIDER_THAN_ANY_TABLE = 1000
+
+
+def print_table(rows: list[Row], console: Console) -> None:
+    columns = _columns(rows)
+    spaced = any(len(cell) > 1 for cells in columns.values() for cell in cells)
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for heading in columns:
+        table.add_column(heading, overflow="fold")
+    for row, cells in zip(rows, zip(*columns.values())):
+        texts = [Text("\n".join(map(one_line, cell))) for cell in cells]
+        if set(row.outcomes) != {"clean"}:
+            is_open = set(row.outcomes) <= {"clean", "inconclusive", "interrupted"}
+            texts[list(columns).index("verdict")].stylize("yellow" if is_open else "red")
+        table.add_row(*texts)
+        if spaced or row is rows[-1]:
+            table.add_row()
+    if not console.is_terminal:
+        console.width = _WIDER_THAN_ANY_TABLE
+    console.print(table)
+    for line in _remarks(rows):
+        console.print(Text(one_line(line), "dim"), soft_wrap=True)
+
+
+def to_markdown(rows: list[Row]) -> str:
+    columns = _columns(rows)
+    body = [
+        ["<br>".join(map(_literal, cell)) for cell in cells] for cells in zip(*columns.values())
+    ]
+    lines = [f"| {' | '.join(cells)} |" for cells in (columns, ["---"] * len(columns), *body)]
+    return "\n".join([*lines, "", *(f"- {_literal(line)}" for line in _remarks(rows))])
+
+
+def _remarks(rows: list[Row]) -> list[str]:
+    """What a reader must know in order not to misread the table."""
+    figures = [figure for row in rows for figure in row.figures.values()]
+    lines = ["Each figure is that of the highest rank; steady and peak are resident memory."]
+    if any(figure.runs > 1 for figure in figures):
+        lines.append(
+            "A cell has the median and the range of the repeats. "
+            "A difference within that range is marked as noise."
+        )
+    if any(figure.difference is not None and figure.noise is None for figure in figures):
+        lines.append("One run cannot tell a difference (?) from noise; --repeat 3 would.")
+    if any(row.scaling_efficiency for row in rows):
+        lines.append(
+            "Scaling is the step time at the fewest ranks over this one's, "
+            "so it assumes that a rank's batch stays the same."
+        )
+    if inspected := [row for row in rows if any(run.inspected for run in row.runs)]:
+        lines.append(
+            f"Looking for what grows added some memory and time in {_name_rows(inspected)}; "
+            "--no-inspect leaves that out."
+        )
+    by_step: dict[str, list[Row]] = {}
+    for row in rows:
+        if counted := row.counted_runs[0].counted:
+            by_step.setdefault(counted.partition(" at ")[0], []).append(row)
+    if len(by_step) > 1:
+        kinds = (f"{kind} in {_name_rows(some)}" for kind, some in by_step.items())
+        lines.append(f"The steps are not alike: {'; '.join(kinds)}.")
+    for row in rows:
+        for run in row.runs:
+            if not run.is_whole:
+                use = "is left out" if row.is_whole else "has figures only up to there"
+                lines.append(
+                    f"Row {row.number}: {run.folder} ended early ({run.outcome}), and {use}."
+                )
+    return lines
+
+
+def _name_rows(rows: list[Row]) -> str:
+    return units.name_ranks(row.number for row in rows).replace("rank", "row")
+
+
+def _columns(rows: list[Row]) -> dict[str, list[_Cell]]:
+    """Those that no row has a value for are left out."""
+    columns = {
+        "row": [[str(row.number)] for row in rows],
+        "target": [row.label for row in rows],
+        "ranks": [[str(row.nproc)] for row in rows],
+        "verdict": [_outcomes(row) for row in rows],
+        **{title: [_cell(row, name) for row in rows] for name, (title, _) in _FIGURES.items()},
+        "scaling": [[f"{r.scaling_efficiency:.0%}"] if r.scaling_efficiency else [] for r in rows],
+        "vs": [[f"row {row.against}"] if row.against else [] for row in rows],
+    }
+    return {
+        heading: [cell or ["-"] for cell in cells]
+        for heading, cells in columns.items()
+        if any(cells)
+    }
+
+
+def _outcomes(row: Row) -> _Cell:
+    total = len(row.runs)
+    return [word if total == 1 else f"{word} {n}/{total}" for word, n in row.outcomes.items()]
+
+
+def _cell(row: Row, name: str) -> _Cell:
+    figure, write = row.figures.get(name), _FIGURES[name][1]
+    if figure is None:
+        return []
+    lines = [write(figure.median)]
+    if figure.runs > 1:
+        ends = [write(figure.low), write(figure.high)]
+        unit = " " + lines[0].split()[-1]
+        if all(end.endswith(unit) for end in ends):
+            ends = [end.removesuffix(unit) for end in ends]
+        lines.append(f"({' to '.join(ends)})")
+    if figure.difference is not None:
+        mark = {True: " noise", False: "", None: " ?"}[figure.noise]
+        lines.append(_change(figure, figure.difference, name) + mark)
+    return lines
+
+
+def _change(figure: Figure, difference: float, name: str) -> str:
+    base = figure.median - difference
+    # A share of a slope that is about zero would mean nothing.
+    if "slope" in name or base <= 0:
+        return ("-" if difference < 0 else "+") + _FIGURES[name][1](abs(difference))
+    share = difference / base
+    return f"{share:+.1%}" if abs(share) < 0.0995 else f"{share:+,.0%}"
+
+
+def _literal(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$@!#])", r"\\\1", one_line(text))
