@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from leakrepro.analysis.results import Finding, Report
     from leakrepro.api import run
+    from leakrepro.check.callables import assert_no_leak
     from leakrepro.errors import UsageError
 
-__all__ = ["Finding", "Report", "UsageError", "run", "step"]
+__all__ = ["Finding", "Report", "UsageError", "assert_no_leak", "run", "step"]
 
 # Imported on first use, so that a training script pays nothing for `leakrepro.step()`.
 _HOMES = {
     "Finding": "leakrepro.analysis.results",
     "Report": "leakrepro.analysis.results",
     "UsageError": "leakrepro.errors",
+    "assert_no_leak": "leakrepro.check.callables",
     "run": "leakrepro.api",
 }
 

@@ -1,0 +1,1 @@
+"""Runs targets, and compares what they do with what is expected of them."""

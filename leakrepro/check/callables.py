@@ -1,0 +1,116 @@
+"""`assert_no_leak`: the probe and the analysis of any run, for a callable in this process."""
+
+from __future__ import annotations
+
+import gc
+import inspect
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from importlib.resources import files
+from pathlib import Path
+
+from leakrepro.analysis.advice import ADVISED_STEPS
+from leakrepro.analysis.analyse import analyse
+from leakrepro.analysis.results import Report
+from leakrepro.analysis.timeline import MIN_STEPS
+from leakrepro.check.capture import uncaptured
+from leakrepro.check.entries import LONGER
+from leakrepro.check.keys import TARGET_KEYS, read_table
+from leakrepro.check.lines import evidence_lines
+from leakrepro.errors import UsageError
+from leakrepro.probe.guest import Guest, end_copies
+from leakrepro.probe.journal import Journal, new_path
+from leakrepro.probe.settings import Settings
+from leakrepro.record.folder import NODE_FOLDER, claim
+from leakrepro.record.run import read_run
+from leakrepro.record.track import Track
+from leakrepro.report import wording
+from leakrepro.report.plain import one_line
+
+_NODE = "here"
+
+
+def assert_no_leak(
+    step_fn: Callable[[], object], *, steps: int = ADVISED_STEPS, threshold: float | str = 1024
+) -> None:
+    """Call `step_fn` `steps` times, and raise `AssertionError` if this process leaks meanwhile.
+
+    The error names what is retained, its holder and its line. `threshold` is the least leak, in
+    bytes a step. If the calls settle nothing, three times as many follow.
+    """
+    __tracebackhide__ = True
+    least = _checked(step_fn, steps, threshold)
+    report = _measure(step_fn, steps, least)
+    if report.verdict == "inconclusive":
+        report = _measure(step_fn, LONGER * steps, least)
+    if report.verdict == "inconclusive":
+        raise AssertionError(f"inconclusive: {_unranked(report.advice[0])}")
+    if report.findings:
+        rates = dict.fromkeys(f"{wording.rate(f)} ({f.resource})" for f in report.findings)
+        lines = [f"it leaks {' and '.join(rates)}", *map(_unranked, evidence_lines(report))]
+        lines += [note.reason for note in report.notes if note.kind == "not-inspected"]
+        raise AssertionError("\n".join(map(one_line, lines)))
+
+
+def _checked(step_fn: object, steps: int, threshold: float | str) -> float:
+    if sys.platform != "linux":
+        raise UsageError("leakrepro reads Linux's memory counters; run it on Linux, or in WSL 2")
+    if not callable(step_fn):
+        raise UsageError(f"step_fn is a {type(step_fn).__name__}; give the function, uncalled")
+    lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    if any(is_lazy(step_fn) for is_lazy in lazy):
+        raise UsageError(
+            "calling step_fn would not run its body; give a function that awaits or advances it"
+        )
+    if type(steps) is not int or steps < MIN_STEPS:
+        raise UsageError(f"steps is {steps!r}; give a whole number, {MIN_STEPS} or more")
+    return float(read_table({"threshold": threshold}, TARGET_KEYS, "")["threshold"])
+
+
+def _measure(step_fn: Callable[[], object], steps: int, threshold: float) -> Report:
+    __tracebackhide__ = True
+    with tempfile.TemporaryDirectory(prefix="leakrepro-") as scratch:
+        folder = claim(Path(scratch), "")
+        _describe(folder, steps, threshold)
+        gc.collect()  # garbage from before, freed halfway, would hide as much growth
+        sizer = str(files("pympler") / "asizeof.py")
+        guest = Guest(
+            Settings(str(folder), _NODE, last_step=steps, threshold=threshold, sizer_path=sizer)
+        )
+        finished = False
+        try:
+            guest.record(step_fn, 1)
+            with uncaptured():
+                guest.record(step_fn, steps - 1)
+            finished = True
+        finally:
+            guest.leave()
+            snapshots = Track(Path(guest.recorder.journal.path)).events("snapshot")
+            end_copies([event["pid"] for event in snapshots], wait=finished)
+        return analyse(read_run(folder))
+
+
+def _describe(folder: Path, steps: int, threshold: float) -> None:
+    """What a supervisor would have written."""
+    Journal(
+        new_path(str(folder / NODE_FOLDER), "node"),
+        node=_NODE,
+        time=time.monotonic(),
+        cwd=os.getcwd(),
+        target="step_fn",
+        framework="none",
+        uses_launcher=False,
+        nproc=1,
+        threshold=threshold,
+        steps=steps,
+        step_at=None,
+        inspect=True,
+        variables={},
+    ).close()
+
+
+def _unranked(text: str) -> str:
+    return text.removeprefix("rank 0: ").replace(" on rank 0 (", " (", 1)

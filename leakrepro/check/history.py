@@ -1,0 +1,136 @@
+"""Keeps each check's figures in a file of its own, and draws them over time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from leakrepro.check.baseline import version_changes
+from leakrepro.check.figures import Figure, Figures, figures_from, load, save
+from leakrepro.check.runner import Outcome
+from leakrepro.errors import UsageError
+from leakrepro.record.folder import write_atomically
+from leakrepro.report.drawing import BYTE_LABELS, COLOURS, RED, Chart, DrawingError, chart_page
+from leakrepro.report.plain import one_line
+
+KIND = "history"
+PAGE_FILE = "history.html"
+MOST_DRAWN = 365
+_MEASURES: dict[str, Callable[[Figures], Figure | None]] = {
+    "steepest slope": Figures.slope,
+    "peak": lambda figures: figures.peak("host"),
+    "GPU peak": lambda figures: figures.peak("gpu"),
+}
+
+
+@dataclass(frozen=True)
+class Point:
+    date: datetime
+    target: str
+    status: str
+    figures: Figures
+
+
+def keep(folder: Path, name: str, outcomes: Sequence[Outcome]) -> None:
+    """`name` is the check's own, so that checks side by side never write to one file."""
+    targets = {
+        one.name: {
+            "status": one.status,
+            "problems": [problem.kind for problem in one.problems],
+            "figures": one.figures and asdict(one.figures),
+        }
+        for one in outcomes
+    }
+    date = datetime.now().astimezone().isoformat(timespec="seconds")
+    save(folder / f"{name}.json", KIND, date=date, targets=targets)
+
+
+def draw(folder: Path) -> list[str]:
+    """Writes the page, and says what had to be left out."""
+    points, gaps = read_history(folder)
+    if not points:
+        return [*gaps, f"{PAGE_FILE} was not drawn: nothing has been measured yet"]
+    dates = sorted({point.date for point in points})
+    caption = (
+        f"From {dates[0]:%Y-%m-%d} to {dates[-1]:%Y-%m-%d}, the largest figure of any rank. "
+        "A red point is a check that the target failed."
+    )
+    try:
+        page = chart_page("Memory, check by check", history_charts(points), [caption, *gaps])
+    except DrawingError as error:
+        return [*gaps, f"{PAGE_FILE} was not drawn: {error}"]
+    write_atomically(folder / PAGE_FILE, page)
+    return gaps
+
+
+def read_history(folder: Path) -> tuple[list[Point], list[str]]:
+    points, gaps = [], []
+    for path in sorted(folder.glob("check-*.json"))[-MOST_DRAWN:]:
+        try:
+            points += load(path, KIND, _points, "it is left out of the charts")
+        except UsageError as error:
+            gaps.append(str(error))
+    return sorted(points, key=lambda point: point.date), gaps
+
+
+def history_charts(points: Sequence[Point]) -> list[Chart]:
+    charts = []
+    for target in sorted({point.target for point in points}):
+        own = [point for point in points if point.target == target]
+        own = [point for point in own if point.figures.unit == own[-1].figures.unit]
+        for measure, pick in _MEASURES.items():
+            rows = [
+                {
+                    "date": point.date.isoformat(),
+                    "value": figure.value,
+                    "figure": f"{figure.amount(figure.value)}, {figure.owner} {figure.resource}",
+                    "outcome": point.status,
+                    "changed": one_line(", ".join(version_changes(point.figures, last.figures))),
+                }
+                for last, point in zip([own[0], *own], own)
+                if (figure := pick(point.figures))
+            ]
+            unit = f", per {own[-1].figures.unit}" if pick is Figures.slope else ""
+            if rows:
+                charts.append(_chart(one_line(f"{target}: {measure}{unit}"), rows))
+    return charts
+
+
+def _chart(title: str, rows: list[dict[str, object]]) -> Chart:
+    # Else the jitter of a flat slope, a few bytes, would be blown up to full height.
+    scale = {"domain": {"unionWith": [0, 1024]}}
+    axis = {"labelExpr": BYTE_LABELS, "minExtent": 56}
+    colours = {"domain": ["passed", "failed"], "range": [COLOURS[0], RED]}
+    tips = [{"field": name} for name in ("date", "figure", "outcome", "changed")]
+    return {
+        "title": title,
+        "height": 110,
+        "data": {"values": rows},
+        "encoding": {
+            "x": {"field": "date", "type": "temporal", "title": None, "scale": {"padding": 12}},
+            "y": {"field": "value", "type": "quantitative", "title": None}
+            | {"scale": scale, "axis": axis},
+        },
+        "layer": [
+            {"mark": {"type": "line", "color": COLOURS[0], "strokeWidth": 1.5}},
+            {
+                "mark": {"type": "circle", "size": 50, "opacity": 1},
+                "encoding": {
+                    "color": {"field": "outcome", "scale": colours, "legend": None},
+                    "tooltip": tips,
+                },
+            },
+        ],
+    }
+
+
+def _points(record: Any) -> list[Point]:
+    date = datetime.fromisoformat(record["date"]).astimezone()
+    return [
+        Point(date, name, str(one["status"]), figures_from(one["figures"]))
+        for name, one in record["targets"].items()
+        if one["figures"]
+    ]

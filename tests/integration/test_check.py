@@ -1,0 +1,54 @@
+from xml.etree import ElementTree
+
+import pytest
+from jobs import command, script
+
+TRAIN = """
+    import os
+
+    class Metrics:
+        def __init__(self):
+            self.batches = []
+
+    metrics = Metrics()
+    for step in range(200):
+        batch = bytearray(64_000)
+        {line}
+"""
+
+
+@pytest.fixture(autouse=True)
+def outside_github(monkeypatch):
+    monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+
+
+def junit_cases(path="junit.xml"):
+    return {case.get("name"): case for case in ElementTree.parse(path).iter("testcase")}
+
+
+def test_a_leak_put_into_a_clean_target_fails_the_check_until_it_is_taken_out():
+    script('[targets.train]\nscript = "train.py"\nnproc = 2\nframework = "torch"', "leakrepro.toml")
+    script(TRAIN.format(line='if os.environ["RANK"] == "1": metrics.batches.append(batch)'))
+    assert command("check", "--junit", "junit.xml").returncode == 1
+    message = junit_cases()["train"].find("failure").get("message")
+    assert message.startswith("new leak: rank 1 grows")
+    assert "bytearray held by metrics.batches[*], made at train.py:9" in message
+
+    script(TRAIN.format(line=""))
+    assert command("check", "--junit", "junit.xml").returncode == 0
+    assert junit_cases()["train"].find("failure") is None
+
+
+def test_a_target_that_hangs_or_cannot_start_does_not_stall_the_rest():
+    script("import time\ntime.sleep(1e6)", "project/hang.py")
+    script("def broken(:", "project/broken.py")
+    script(TRAIN.format(line="assert os.path.exists('hang.py')"), "project/train.py")
+    suite = """
+        targets.hang = {script = "hang.py", timeout = "0.5s"}
+        targets.broken = {script = "broken.py"}
+        targets.train = {script = "train.py"}
+    """
+    script(suite, "project/leakrepro.toml")
+    assert command("check", "project", "--junit", "junit.xml").returncode == 1
+    kinds = [case[0].get("type") for case in junit_cases().values()]
+    assert kinds == ["timeout", "could not run", None]

@@ -1,0 +1,158 @@
+import json
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from checks import CLEAN, LEAK, Checker, job
+from folders import KIB, MIB
+from jobs import ROOT
+
+from leakrepro.check import history
+from leakrepro.check.baseline import read_baseline
+
+BASELINE = ("--baseline", "nights/baseline.json")
+UPDATE = (*BASELINE, "--update-baseline")
+SAMPLES = ROOT / "tests" / "formats"
+HOSTILE = '[targets."a|<b>\\u001b"]\nscript = "train.py"'
+
+
+@pytest.fixture
+def check(monkeypatch, capsys):
+    checker = Checker(monkeypatch, capsys)
+    checker.suite()
+    return checker
+
+
+@pytest.mark.parametrize(
+    ("then", "alike", "worse", "message"),
+    [
+        (LEAK, job(68 * KIB), job(80 * KIB, torch="2.14.0"), "slope is 80 KiB/step, up from 64"),
+        (CLEAN, job(300), job(900, torch="2.14.0"), "slope is 900 B/step, up from 0 B/step"),
+        (CLEAN, job(0, peak=210 * MIB), job(0, peak=240 * MIB, torch="2.14.0"), "peak is 240 MiB"),
+        (
+            LEAK,
+            job(64 * KIB, steps=900, peak=238 * MIB),
+            job(64 * KIB, peak=238 * MIB, torch="2.14.0"),
+            "peak is 238 MiB, up from 200 MiB",
+        ),
+    ],
+)
+def test_worse_than_the_baseline_beyond_noise_fails_and_lists_what_changed(
+    check, then, alike, worse, message
+):
+    check.suite(f"expect = '{'leak' if then is LEAK else 'clean'}'")
+    assert check([then], *UPDATE)[0] == 0
+    assert check([alike], *BASELINE)[0] == 0
+    code, output = check([worse, worse], *BASELINE)
+    assert code == 1 and f"worse than baseline: rank 0 host {message}" in output
+    assert "versions changed since the baseline: torch 2.13.0 -> 2.14.0\n" in output
+    assert check([worse], *UPDATE)[0] == check([worse], *BASELINE)[0] == 0
+
+
+def test_an_update_keeps_the_figures_of_what_failed_or_did_not_run(check):
+    check.suite(*(f'[targets.{name}]\nscript = "train.py"' for name in "ab"))
+    check([CLEAN] * 3, *UPDATE)
+    assert check([job(0, peak=MIB), LEAK, LEAK], "train", "a", *UPDATE)[0] == 1
+    figures = read_baseline(Path(BASELINE[1]))
+    peaks = {name: one.peak("host").value / MIB for name, one in figures.items()}
+    assert peaks == {"train": 1, "a": 200, "b": 200} and figures["a"].slope().value == 0
+
+
+def test_a_write_that_fails_leaves_the_old_baseline_and_the_other_files(check, monkeypatch):
+    check([CLEAN], *UPDATE)
+    before, write = Path(BASELINE[1]).read_bytes(), Path.write_text
+
+    def fill_the_disk(path, text, **options):
+        if "baseline" in path.name:
+            write(path, text[:20], **options)
+            raise OSError(28, "No space left on device")
+        write(path, text, **options)
+
+    monkeypatch.setattr(Path, "write_text", fill_the_disk)
+    code, output = check([job(0, peak=MIB)], *UPDATE, "--junit", "out.xml")
+    assert code == 2 and "No space left" in output
+    assert Path(BASELINE[1]).read_bytes() == before and Path("out.xml").exists()
+
+
+@pytest.mark.parametrize("update", [[], ["--update-baseline"]])
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"kind": "baseline", "format": 2}', "format 2"),
+        ('{"kind": "baseline", "format": 1, "targets": {"a": 1}}', "damaged"),
+        ("my notes", "no baseline"),
+    ],
+)
+def test_a_file_that_is_no_baseline_is_refused_and_kept(check, content, message, update):
+    Path("base.json").write_text(content)
+    code, output = check([], "--baseline", "base.json", *update)
+    assert code == 2 and message in output and Path("base.json").read_text() == content
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--baseline", "none.json"], "--update-baseline writes a new one"),
+        (["--update-baseline"], "give --baseline FILE"),
+        (["--junit", "train.py/out.xml"], "give --junit a writable place"),
+        (["--history", "train.py"], "is a file"),
+        (["--timeout", "soon"], "--timeout is 'soon'; give a time"),
+        (["--accept", "1"], "--accept is ['1']; give fingerprints"),
+        (["--python", "no/python"], "no interpreter at no/python"),
+        (["--nproc", "2"], "--nproc is for a plain script"),
+        ([""], "empty"),
+    ],
+)
+def test_a_bad_flag_is_refused_before_anything_runs(check, words, message):
+    code, output = check([], *words)
+    assert code == 2 and message in output and output.count("\n") == 1
+
+
+def test_junit_is_well_formed_whatever_the_program_says(check):
+    check.suite(HOSTILE, "[targets.c]", 'script = "train.py"', "requires = ['no_such']")
+    check([CLEAN, *[job(0, crash=True)] * 2], "--junit", "out/junit.xml")
+    (suite,) = ElementTree.parse("out/junit.xml").getroot()
+    assert [suite.get(count) for count in ("tests", "failures", "skipped")] == ["3", "1", "1"]
+    assert [(case.get("name"), case[0].tag) for case in suite] == [
+        ("train", "system-out"),
+        ("a|<b>\\x1b", "failure"),
+        ("c", "skipped"),
+    ]
+    assert suite[1][0].get("message").startswith("crash: rank 0: ValueError: <b>")
+
+
+def test_the_step_summary_is_added_to_with_failures_first_and_text_as_text(check, monkeypatch):
+    check.suite(HOSTILE)
+    Path("summary.md").write_text("earlier\n")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
+    check([CLEAN, LEAK, LEAK])
+    lines = Path("summary.md").read_text().splitlines()
+    assert lines[0] == "earlier" and lines[1].startswith("## leakrepro check: 1 failed, 1 passed")
+    assert lines[5].startswith(r"| a\|\<b\>\\x1b | **FAILED** | leak, slope 64 KiB/step")
+    assert any(line.startswith("    new leak: rank 0 grows") for line in lines)
+
+
+def test_history_keeps_each_check_and_draws_it_past_a_damaged_file(check):
+    check([CLEAN], "--history", "nights")
+    (first,) = Path("nights").glob("*.json")
+    first.write_text(json.dumps({**json.loads(first.read_text()), "date": "2020-01-01T03:00:00"}))
+    Path("nights/check-0.json").write_text("{")
+    _, output = check([job(64 * KIB, torch="2.14.0")] * 2, "--history", "nights")
+    assert "check-0.json is damaged" in output
+
+    slopes, peaks = history.history_charts(history.read_history(Path("nights"))[0])
+    assert (slopes["title"], peaks["title"]) == ("train: steepest slope, per step", "train: peak")
+    assert [(round(r["value"]), r["outcome"], r["changed"]) for r in slopes["data"]["values"]] == [
+        (0, "passed", ""),
+        (64 * KIB, "failed", "torch 2.13.0 -> 2.14.0"),
+    ]
+    assert "2020-01-01T03:00:00" in Path("nights", history.PAGE_FILE).read_text()
+
+
+def test_a_baseline_and_a_history_of_format_1_still_open(check):
+    shutil.copy(SAMPLES / "baseline-1.json", "base.json")
+    code, output = check([job(0, peak=900 * MIB)] * 2, "--baseline", "base.json")
+    assert code == 1 and "peak is 900 MiB, up from 200 MiB" in output
+    (point,), gaps = history.read_history(SAMPLES / "history-1")
+    assert (point.target, point.figures.peak("host").value, gaps) == ("train", 200 * MIB, [])
