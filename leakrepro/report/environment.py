@@ -25,7 +25,7 @@ def environment_facts(run: Run, packages: Iterable[str] = ()) -> dict[str, str]:
     python = next((rank.track.header.get("python") for rank in run.ranks), None)
     machines = [node.machine.header for node in run.nodes if node.machine]
     gpus = [name for machine in machines for name in (machine.get("gpus") or {}).values()]
-    cuda = [name for name in installed if name.startswith(_CUDA_LIBRARIES)]
+    cuda = cuda_libraries(installed)
     facts = {
         "Python": launch.get("python_version") or python,
         **{name: installed.get(name) for name in (header["framework"], *packages, *cuda)},
@@ -39,6 +39,10 @@ def environment_facts(run: Run, packages: Iterable[str] = ()) -> dict[str, str]:
         facts["Allocator"] = gap or "glibc's malloc"
     known = {label: value for label, value in facts.items() if value}
     return {**known, **(launch.get("environment") or {})}
+
+
+def cuda_libraries(packages: Iterable[str]) -> list[str]:
+    return [name for name in packages if name.startswith(_CUDA_LIBRARIES)]
 
 
 def command_of(run: Run) -> str:

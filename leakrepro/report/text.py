@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 
 from rich.console import Console
 from rich.padding import Padding
@@ -19,7 +20,7 @@ TRACEBACK_LINES = 24
 _STYLES = {"leak": "bold red", "clean": "bold green", "inconclusive": "bold yellow"}
 
 
-def print_report(report: Report, console: Console) -> None:
+def print_report(report: Report, console: Console, can_minimize: bool = False) -> None:
     def say(text: str, indent: int = 2, style: str = "") -> None:
         console.print(Text(" " * indent + one_line(text), style), soft_wrap=True)
 
@@ -52,6 +53,8 @@ def print_report(report: Report, console: Console) -> None:
             say(f"- {line}")
     console.print()
     say(f"Run folder: {shortest(report.folder)}")
+    if can_minimize and report.findings:
+        say(f"Next: leakrepro minimize {shlex.quote(shortest(report.folder))}")
 
 
 def shortest(path: str) -> str:

@@ -44,7 +44,10 @@ def report(folders: tuple[Path, ...], form: str | None, output: Path | None) -> 
     stdout = Forgiving.around(sys.stdout)
     with refusing_damage(*folders):
         if form == "text":
-            print_report(result, Console(file=text if output else stdout, highlight=False))
+            console = Console(file=text if output else stdout, highlight=False)
+            launch = run.node.header.get("launch") or {}
+            is_whole = folders == (run.folder,) and not launch.get("args_masked")
+            print_report(result, console, is_whole and bool(launch.get("source")))
         elif form == "json":
             text.write(result.to_json() + "\n")
         elif form == "markdown":

@@ -1,0 +1,130 @@
+"""ISSUE.md: the bug report, ready to paste."""
+
+from __future__ import annotations
+
+import html
+from dataclasses import dataclass
+
+from leakrepro.analysis.results import Report
+from leakrepro.bundle.reproducer import Reproducer
+from leakrepro.launch.secrets import MASK
+from leakrepro.record.minimization import REPRO_FILE, Minimization
+from leakrepro.report import markdown, wording
+from leakrepro.report.markdown import bullets, escaped, fenced
+from leakrepro.report.plain import one_line
+
+# GitHub refuses a longer one.
+MAX_LENGTH = 65_536
+_SECTION_BYTES = 6_000
+_TITLE_LENGTH = 200
+_MAX_LISTED = 60
+_ATTACHED = (
+    "The attached zip holds the reproducer, `requirements.txt`, `memory.png`, `report.html`, "
+    "`report.json`, `environment.json` and the samples. With leakrepro installed, "
+    "`leakrepro run FILE.zip` runs it, and says whether your machine shows the same."
+)
+
+
+@dataclass(frozen=True)
+class Issue:
+    report: Report
+    reproducer: Reproducer | None
+    minimization: Minimization | None
+    # What came of running the reproducer.
+    check: str
+    environment: dict[str, str]
+
+    def text(self) -> str:
+        report = self.report
+        verdict = f"**{report.verdict.capitalize()}:** {escaped(wording.headline(report))}."
+        before = [
+            [f"# {escaped(self._title())}"],
+            ["## To reproduce", *self._steps()],
+            ["## Expected", self._expected()],
+            ["## Measured", verdict, *self._signals(), *markdown.measured_blocks(report)],
+            markdown.leak_blocks(report),
+        ]
+        after = [markdown.environment_blocks(self.environment), markdown.note_blocks(report)]
+        top, end = ([b for part in parts for b in _fitted(part)] for parts in (before, after))
+        end.append(_ATTACHED)
+        room = MAX_LENGTH - _size([*top, *end]) - 1000
+        return "\n\n".join([*top, *_fitted(self._source(), room), *end]) + "\n"
+
+    def _title(self) -> str:
+        report = self.report
+        if not report.findings:
+            failure = (
+                report.failure and f"{report.failure.kind}: {wording.failure_line(report.failure)}"
+            )
+            return (failure or f"{report.verdict}: {wording.headline(report)}")[:_TITLE_LENGTH]
+        top = report.findings[0]
+        title = f"Memory leak: {wording.headline(report).partition(';')[0]}"
+        return (title + (f", keeping {top.suspects[0].type}" if top.suspects else ""))[
+            :_TITLE_LENGTH
+        ]
+
+    def _expected(self) -> str:
+        ends = " The job runs to its end." if self.report.failure else ""
+        return f"After warm-up, the memory of every rank and worker stays level.{ends}"
+
+    def _signals(self) -> list[str]:
+        signals = dict.fromkeys(f.signal for f in self.report.findings if f.resource == "host")
+        if not signals:
+            return []
+        return [f"What was measured is {' and '.join(signals)}. Page cache is no part of that."]
+
+    def _steps(self) -> list[str]:
+        if self.reproducer is None:
+            return [escaped(self.check)]
+        recipe = self.reproducer.recipe
+        remarks = [f"{REPRO_FILE} prints each rank's memory, and its growth since the imports."]
+        if recipe.steps or recipe.duration:
+            until = f"{recipe.steps:,} steps" if recipe.steps else f"{recipe.duration:.0f} s"
+            remarks.append(f"The original was stopped after {until}; stop this one with Ctrl-C.")
+        if any(MASK in word for word in recipe.args):
+            remarks.append(f"A secret in the arguments was replaced by {MASK}.")
+        if small := self.minimization:
+            remarks.append(f"It was cut down from {small.original_lines:,} lines to {small.lines}.")
+            conditions = {"needs": small.needs, "does without": small.does_without}
+            remarks += [f"The leak {k}: {', '.join(v)}." for k, v in conditions.items() if v]
+        if newer := self.reproducer.newer:
+            remarks.append(f"Edited since the measured run: {', '.join(newer[:5])}.")
+        return [
+            "On Linux, in the unzipped folder, with the packages of `requirements.txt`:",
+            fenced(recipe.command(), "sh"),
+            f"**{escaped(self.check)}**",
+            bullets(remarks),
+        ]
+
+    def _source(self) -> list[str]:
+        if self.reproducer is None:
+            return []
+        files = self.reproducer.files
+        blocks = ["## Reproducer"]
+        if len(files) > 1:
+            listed = [f"{name} ({len(text.splitlines()):,} lines)" for name, text in files.items()]
+            blocks.append(bullets(listed[:_MAX_LISTED] + ["and more"] * (len(files) > _MAX_LISTED)))
+        for name, content in files.items():
+            code = fenced(
+                content.decode(errors="replace"), "python" if name.endswith(".py") else ""
+            )
+            if len(files) > 1:
+                summary = f"<summary>{html.escape(one_line(name))}</summary>"
+                code = f"<details>{summary}\n\n{code}\n\n</details>"
+            blocks.append(code)
+        return blocks
+
+
+def _size(blocks: list[str]) -> int:
+    return sum(len(block.encode()) + 2 for block in blocks)
+
+
+def _fitted(blocks: list[str], room: int = _SECTION_BYTES) -> list[str]:
+    """Leaves out whole blocks, since a cut in one could open a fence."""
+    kept: list[str] = []
+    for block in blocks:
+        if _size([*kept, block]) <= room:
+            kept.append(block)
+    if len(kept) < len(blocks):
+        kept.append("*Some of this is too long for an issue. The zip has all of it.*")
+    return kept

@@ -1,0 +1,163 @@
+"""Makes a bundle from the folder of a run or of a minimization."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from leakrepro.analysis.ranks import read_ranks
+from leakrepro.analysis.results import Report
+from leakrepro.bundle.archive import write_zip
+from leakrepro.bundle.issue import Issue
+from leakrepro.bundle.manifest import MANIFEST_FILE, Leak, Manifest
+from leakrepro.bundle.privacy import Scrubber
+from leakrepro.bundle.program import Program, find_program
+from leakrepro.bundle.reproducer import Reproducer, make_reproducer
+from leakrepro.bundle.requirements import distributions, requirements_text
+from leakrepro.bundle.rerun import judge, options_of, rerun
+from leakrepro.bundle.samples import copy_samples, identities
+from leakrepro.errors import UsageError
+from leakrepro.launch.frameworks import PLAIN
+from leakrepro.launch.secrets import mask_text
+from leakrepro.record.folder import REPORT_FILE
+from leakrepro.record.minimization import REPRO_FILE, is_minimization, read_minimization
+from leakrepro.record.run import Run
+from leakrepro.report import wording
+from leakrepro.report.charts import plot_ranks
+from leakrepro.report.drawing import DrawingError, chart_png
+from leakrepro.report.environment import cuda_libraries, environment_facts
+from leakrepro.report.files import PAGE_FILE
+from leakrepro.report.page import html_report
+from leakrepro.report.saved import check_output, refusing_damage, reopen
+
+SAMPLE_FOLDER = "samples"
+LONGEST_CHECK_SECONDS = 600.0
+_NO_SOURCE = (
+    "This bundle has no reproducer: the run's command names no script that could be found "
+    "where the bundle was made."
+)
+
+
+@dataclass(frozen=True)
+class Bundle:
+    reproducer: Reproducer | None
+    # What came of running the reproducer, and whether that was as in the original.
+    check: str
+    is_confirmed: bool
+
+
+def make_bundle(
+    folder: Path,
+    output: Path,
+    *,
+    verify: bool = True,
+    harmless: Collection[str] = (),
+    announce: Callable[[str], None] = lambda line: None,
+) -> Bundle:
+    """`harmless` are the lines, as FILE:LINE, that only look like a secret."""
+    check_zip_path(output)
+    run, report = reopen(folder)
+    minimization = read_minimization(folder) if is_minimization(folder) else None
+    with tempfile.TemporaryDirectory(prefix="bundle-") as scratch, refusing_damage(folder):
+        stage = Path(scratch, "stage")
+        program = find_program(run, folder.absolute(), minimization)
+        companions = minimization.companions if minimization else []
+        reproducer = (
+            make_reproducer(run, report, program, companions, harmless) if program else None
+        )
+        versions = _versions(run, program, reproducer)
+        installed = (run.node.header.get("launch") or {}).get("packages") or {}
+        base = program.base if program and not program.is_installed else None
+        copy_samples(run, stage / SAMPLE_FOLDER, base, [*versions, *cuda_libraries(installed)])
+
+        copy, shown = reopen(stage / SAMPLE_FOLDER)
+        shown = replace(reproducer.relocated(shown) if reproducer else shown, folder=SAMPLE_FOLDER)
+        manifest = Manifest(
+            recipe=reproducer.recipe if reproducer else None,
+            headline=wording.headline(shown),
+            leaks=list(map(Leak.of, shown.findings)),
+            failure=shown.failure.kind if shown.failure else None,
+            packages=list(versions),
+            environment=environment_facts(copy, versions),
+        )
+        files = _pictures(copy, shown)
+
+        scrub = Scrubber(identities(run), {Path(scratch, "empty"): ".", Path(scratch): "."})
+        check = "The reproducer was not run again before it was bundled." if program else _NO_SOURCE
+        is_confirmed = False
+        if program and reproducer and verify:
+            announce(f"Running the reproducer in an empty folder: {reproducer.recipe.command()}")
+            is_confirmed, check = _verify(run, program, reproducer, manifest, Path(scratch))
+            check = scrub(mask_text(check))
+        texts = {
+            "ISSUE.md": Issue(shown, reproducer, minimization, check, manifest.environment).text(),
+            REPORT_FILE: shown.to_json() + "\n",
+            MANIFEST_FILE: manifest.to_json(),
+            "requirements.txt": requirements_text(versions),
+            "environment.json": json.dumps(manifest.environment, indent=2) + "\n",
+        }
+        files |= {name: text.encode() for name, text in texts.items()}
+        _write_all(stage, {**(reproducer.files if reproducer else {}), **files})
+        write_zip(stage, output)
+    return Bundle(reproducer, check, is_confirmed)
+
+
+def check_zip_path(output: Path) -> None:
+    if output.suffix != ".zip":
+        raise UsageError(f"-o is {output}; give a name that ends in .zip")
+    check_output(output)
+
+
+def _versions(
+    run: Run, program: Program | None, reproducer: Reproducer | None
+) -> dict[str, str | None]:
+    header = run.node.header
+    imports = {header["framework"], *(reproducer.imports if reproducer else ())} - {PLAIN.name}
+    installed = (header.get("launch") or {}).get("packages") or {}
+    return distributions(imports, installed, program.search_path if program else [])
+
+
+def _pictures(run: Run, report: Report) -> dict[str, bytes]:
+    results = read_ranks(run)
+    try:
+        files = {PAGE_FILE: html_report(run, report, results).encode()}
+        if plots := plot_ranks(results).digest():
+            files["memory.png"] = chart_png([plot.chart() for plot in plots])
+    except DrawingError as error:
+        raise UsageError(f"the bundle's charts cannot be drawn: {error}; reinstall it") from None
+    return files
+
+
+def _verify(
+    run: Run, program: Program, reproducer: Reproducer, manifest: Manifest, scratch: Path
+) -> tuple[bool, str]:
+    empty, recipe = scratch / "empty", reproducer.recipe
+    _write_all(empty, reproducer.files)
+    python = (run.node.header.get("launch") or {}).get("python")
+    options = options_of(recipe, python if python and os.path.exists(python) else None)
+    longest = min(options.duration or LONGEST_CHECK_SECONDS, LONGEST_CHECK_SECONDS)
+    # The original's modules must not fill in for one that the bundle lacks.
+    folders = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    others = [one for one in folders if one and Path(one).absolute() not in program.roots]
+    try:
+        again = rerun(
+            empty,
+            recipe,
+            replace(options, duration=longest),
+            scratch / "again",
+            variables={"PYTHONPATH": os.pathsep.join(others)},
+        )
+    except UsageError as error:
+        return False, f"The reproducer could not be started here: {error}."
+    outcome = judge(manifest, again)
+    return outcome.is_same, f"Run from an empty folder, {REPRO_FILE} {outcome.sentence}."
+
+
+def _write_all(folder: Path, files: dict[str, bytes]) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)

@@ -1,0 +1,96 @@
+"""Works out, from a run's records, which program it ran and how."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from leakrepro.launch.secrets import mask_arguments
+from leakrepro.record.minimization import REPRO_FILE, Minimization
+from leakrepro.record.run import Run
+from leakrepro.suite.cases import library
+
+_LAUNCHER_MODULES = re.compile(r"(torch|oneflow)\.distributed\.|accelerate\.|deepspeed\b")
+_PLAIN_START = re.compile(r"(.*/)?python[\d.]*|-\w+|env|\w+=.*")
+
+
+@dataclass(frozen=True)
+class Program:
+    entry: Path
+    # Its dotted name, if it was run with -m.
+    module: str
+    args: list[str]
+    uses_launcher: bool
+    cwd: Path
+    search_path: list[Path]
+
+    @property
+    def top(self) -> Path:
+        """The folder that Python puts first on its path."""
+        depth = self.module.count(".") + (self.entry.stem == "__main__") if self.module else 0
+        return self.entry.parents[min(depth, len(self.entry.parents) - 1)]
+
+    @property
+    def is_installed(self) -> bool:
+        return _is_library(self.top) and self.top != self.cwd
+
+    @property
+    def base(self) -> Path:
+        """The folder that a copy of the project stands for."""
+        is_within = self.entry.is_relative_to(self.cwd) and self.cwd.parts[1:]
+        return self.cwd if is_within and not self.is_installed else self.top
+
+    @property
+    def roots(self) -> list[Path]:
+        """Where it finds modules of the user's own."""
+        own = [path for path in self.search_path if not _is_library(path)]
+        return [] if self.is_installed else list(dict.fromkeys([self.top, *own, self.base]))
+
+
+def find_program(run: Run, folder: Path, small: Minimization | None) -> Program | None:
+    """None if the command does not name it, or its file is not on this machine."""
+    header = run.node.header
+    launch, cwd = header.get("launch") or {}, Path(header["cwd"])
+    uses_launcher = header["uses_launcher"]
+    entry: Path | str | None
+    if small:
+        entry, module, args, cwd = folder / REPRO_FILE, "", small.args, folder
+    elif launch.get("script") or launch.get("module"):
+        entry, module, args = (
+            launch.get("source") or launch["script"],
+            launch["module"],
+            launch["args"],
+        )
+    elif words := launch.get("command"):
+        index = next((i for i in range(len(words)) if _entry_at(words, i, cwd)), None)
+        if index is None:
+            return None
+        entry, args = _entry_at(words, index, cwd), words[index + 1 :]
+        module = words[index] if words[index - 1] == "-m" else ""
+        uses_launcher = not all(map(_PLAIN_START.fullmatch, words[:index]))
+    else:  # a folder from before the command was recorded
+        case = library().get(header["target"])
+        entry, module, args = case.path if case else cwd / header["target"], "", []
+    if not entry or not os.path.isfile(entry):
+        return None
+    search_path = [cwd / one for one in launch.get("search_path", [])]
+    return Program(
+        Path(os.path.abspath(entry)), module, mask_arguments(args), uses_launcher, cwd, search_path
+    )
+
+
+def _entry_at(words: list[str], index: int, cwd: Path) -> Path | None:
+    word = words[index]
+    candidates = [cwd / word] if word.endswith(".py") else []
+    if index and words[index - 1] == "-m" and not _LAUNCHER_MODULES.match(word):
+        stem = word.replace(".", "/")
+        candidates = [cwd / f"{stem}.py", cwd / stem / "__main__.py"]
+    return next(filter(os.path.isfile, candidates), None)
+
+
+def _is_library(folder: Path) -> bool:
+    if folder.name in ("site-packages", "dist-packages", "lib-dynload") or folder.suffix == ".zip":
+        return True
+    return os.path.exists(folder / "os.py") or any(folder.glob("*.dist-info"))

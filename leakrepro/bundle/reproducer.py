@@ -1,0 +1,195 @@
+"""Turns a program into repro.py, and the files that go with it."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from leakrepro.analysis.results import Report, Suspect
+from leakrepro.bundle.literals import secret_lines
+from leakrepro.bundle.manifest import Recipe
+from leakrepro.bundle.meter import meter
+from leakrepro.bundle.privacy import Scrubber
+from leakrepro.bundle.program import Program
+from leakrepro.bundle.project import Project, find_project, parse
+from leakrepro.bundle.samples import identities
+from leakrepro.errors import UsageError
+from leakrepro.launch.description import TUNING_VARIABLES
+from leakrepro.launch.frameworks import FRAMEWORKS, PLAIN
+from leakrepro.record.minimization import REPRO_FILE
+from leakrepro.record.run import Run
+from leakrepro.report.text import shortest
+
+SOURCE_FOLDER = "source"
+_TAKEN = {"report.json", "bundle.json", "environment.json", "requirements.txt"}
+_RUNNER = """\
+if __name__ == "__main__":
+    import os, runpy, sys
+
+    os.chdir(os.path.join(os.path.dirname(os.path.abspath(__file__)), {folder!r}))
+    sys.path[:0] = map(os.path.abspath, {roots!r})
+    # Its globals are kept, as a script's are: a process group that is freed early can hang.
+    kept = runpy.{call}
+"""
+
+
+@dataclass(frozen=True)
+class Reproducer:
+    # By their paths in the bundle; repro.py is the first.
+    files: dict[str, bytes]
+    recipe: Recipe
+    imports: set[str]
+    # The places, as FILE:LINE in the bundle, that were changed to keep something private.
+    scrubbed: list[str]
+    # The files that were edited after the run.
+    newer: list[str]
+    # Where repro.py is the user's script itself: that one's name, and the lines put into it.
+    inlined: tuple[str, range] | None
+
+    def relocated(self, report: Report) -> Report:
+        """The report, with the script's lines named as they are in repro.py."""
+
+        def moved(suspect: Suspect) -> Suspect:
+            origin = suspect.origin and replace(suspect.origin, site=site(suspect.origin.site))
+            return replace(suspect, sites=list(map(site, suspect.sites)), origin=origin)
+
+        def site(text: str) -> str:
+            name, _, line = text.rpartition(":")
+            if self.inlined and self.inlined[0] == name and line.isdecimal():
+                return _in_repro(int(line), self.inlined[1])
+            return text
+
+        findings = [replace(f, suspects=list(map(moved, f.suspects))) for f in report.findings]
+        return replace(report, findings=findings)
+
+
+def make_reproducer(
+    run: Run,
+    report: Report,
+    program: Program,
+    companions: Collection[str],
+    harmless: Collection[str],
+) -> Reproducer:
+    """`harmless` are the places, as FILE:LINE, that only look like a secret."""
+    base, entry = program.base, program.entry
+    project = find_project(entry, base, program.roots, program.args, companions)
+    scrub = Scrubber(identities(run), {program.cwd: ".", base: "."})
+    sources, changed = _read_sources(project, entry, scrub, harmless)
+    names = {path: scrub(place) for path, place in project.places.items()}
+    spawns = not program.uses_launcher and len(report.ranks) > 1
+    preamble = meter(report.findings, spawns, "leakrepro" in project.imports).encode()
+
+    others = {place for path, place in project.places.items() if path != entry}
+    is_alone = not program.module and others <= set(companions) - _TAKEN
+    start = _end_of_header(sources[entry]) if is_alone else None
+    added = range(0)
+    if start is None:
+        names = {path: f"{SOURCE_FOLDER}/{name}" for path, name in names.items()}
+        runner = _runner(program, project, scrub)
+        files = {REPRO_FILE: preamble + runner.encode()}
+    else:
+        lines = sources[entry].splitlines(keepends=True)
+        added = range(start, start + preamble.count(b"\n"))
+        sources[entry] = b"".join([*lines[:start], preamble, *lines[start:]])
+        names[entry] = REPRO_FILE
+        files = {}
+    files |= {names[path]: source for path, source in sources.items()}
+
+    def place(path: Path, line: int) -> str:
+        return _in_repro(line, added) if names[path] == REPRO_FILE else f"{names[path]}:{line}"
+
+    file, _, line = (run.node.header["step_at"] or "").rpartition(":")
+    stepping = (Path(os.path.abspath(folder / file)) for folder in (program.cwd, entry.parent))
+    step_at = next((place(path, int(line)) for path in stepping if path in names), None)
+    args = [scrub(_moved_argument(word, project)) for word in program.args]
+    ended = run.node.path.stat().st_mtime
+    return Reproducer(
+        files,
+        _recipe(run, report, program, args, step_at),
+        project.imports - {"leakrepro"},
+        [place(path, line) for path, line in changed],
+        [name for path, name in names.items() if path.stat().st_mtime > ended],
+        None if start is None else (scrub(project.places[entry]), added),
+    )
+
+
+def _read_sources(
+    project: Project, entry: Path, scrub: Scrubber, harmless: Collection[str]
+) -> tuple[dict[Path, bytes], list[tuple[Path, int]]]:
+    sources, changed, secrets = {}, [], []
+    for path in sorted(project.places, key=lambda path: (path != entry, project.places[path])):
+        text = path.read_bytes().decode(errors="surrogateescape")
+        lines = secret_lines(text, path.suffix == ".py" or path == entry)
+        secrets += [f"{shortest(str(path))}:{line}" for line in lines]
+        clean = scrub(text)
+        pairs = enumerate(zip(text.split("\n"), clean.split("\n")), start=1)
+        changed += [(path, line) for line, (before, after) in pairs if before != after]
+        sources[path] = clean.encode(errors="surrogateescape")
+    allowed = set(map(os.path.abspath, harmless))
+    if secrets := [place for place in secrets if os.path.abspath(place) not in allowed]:
+        more = f" (and so do {', '.join(secrets[1:6])})" if secrets[1:] else ""
+        raise UsageError(
+            f"{secrets[0]} seems to hold a secret{more}, so no bundle was written; "
+            f"read it from the environment instead, or give --not-secret {secrets[0]}"
+        )
+    return sources, changed
+
+
+def _end_of_header(source: bytes) -> int | None:
+    """How many lines must stay on top: comments, the docstring and `__future__` imports."""
+    tree = parse(source)
+    if tree is None or not tree.body:
+        return None
+    body = tree.body[ast.get_docstring(tree) is not None :]
+    rest = [n for n in body if not (isinstance(n, ast.ImportFrom) and n.module == "__future__")]
+    header = tree.body[: len(tree.body) - len(rest)]
+    if not rest or (header and header[-1].end_lineno == rest[0].lineno):
+        return None
+    return min(node.lineno for node in [rest[0], *getattr(rest[0], "decorator_list", [])]) - 1
+
+
+def _in_repro(line: int, added: range) -> str:
+    return f"{REPRO_FILE}:{line + len(added) * (line > added.start)}"
+
+
+def _runner(program: Program, project: Project, scrub: Scrubber) -> str:
+    base = program.base
+    inside = [root.relative_to(base) for root in program.roots if root.is_relative_to(base)]
+    call = f'run_path(os.path.abspath({project.places[program.entry]!r}), run_name="__main__")'
+    if program.module:
+        call = f'run_module({program.module!r}, run_name="__main__", alter_sys=True)'
+    return scrub(_RUNNER.format(folder=SOURCE_FOLDER, roots=list(map(str, inside)), call=call))
+
+
+def _moved_argument(word: str, project: Project) -> str:
+    flag, equals, value = word.rpartition("=")
+    return flag + equals + project.places.get(Path(value), value)
+
+
+def _recipe(
+    run: Run, report: Report, program: Program, args: list[str], step_at: str | None
+) -> Recipe:
+    header = run.node.header
+    variables = (header.get("launch") or {}).get("environment") or header["variables"]
+    framework = FRAMEWORKS.get(header["framework"], PLAIN)
+    steps, duration = header["steps"], None
+    if not run.node.last("exit") and not steps:
+        steps = max((rank.steps or 0 for rank in report.ranks), default=0) or None
+        ended = max((rank.main.last_seen for rank in run.ranks), default=header["time"])
+        duration = None if steps else max(ended - header["time"], 1.0)
+    uses_launcher = program.uses_launcher and framework.has_launcher
+    return Recipe(
+        framework=framework.name,
+        uses_launcher=uses_launcher,
+        nproc=max(len(report.ranks) + len(report.missing_ranks), 1) if uses_launcher else 1,
+        args=args,
+        variables={name: text for name, text in variables.items() if name in TUNING_VARIABLES},
+        steps=steps,
+        duration=duration,
+        step_at=step_at,
+        threshold=header["threshold"],
+        inspect=header["inspect"],
+    )

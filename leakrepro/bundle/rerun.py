@@ -1,0 +1,99 @@
+"""Runs an unpacked reproducer, and says whether it shows what the bundle says."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from leakrepro.analysis.results import Report
+from leakrepro.api import execute
+from leakrepro.bundle.manifest import Leak, Manifest, Recipe
+from leakrepro.launch.frameworks import PLAIN
+from leakrepro.launch.options import Options, Target
+from leakrepro.launch.supervisor import Observer
+from leakrepro.record.minimization import REPRO_FILE
+from leakrepro.report import wording
+
+
+@dataclass(frozen=True)
+class Outcome:
+    is_same: bool
+    # Goes on from "The reproducer".
+    sentence: str
+
+
+def options_of(recipe: Recipe, python: str | None) -> Options:
+    # OneFlow does not load without the variables that its framework sets.
+    is_plain = not recipe.uses_launcher and recipe.framework == "torch"
+    return Options(
+        nproc=recipe.nproc,
+        python=python,
+        framework=PLAIN.name if is_plain else recipe.framework,
+        steps=recipe.steps,
+        duration=recipe.duration,
+        step_at=recipe.step_at,
+        threshold=recipe.threshold,
+        inspect=recipe.inspect,
+    )
+
+
+def rerun(
+    folder: Path,
+    recipe: Recipe,
+    options: Options,
+    out: Path,
+    observer: Observer | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> Report:
+    target = Target(REPRO_FILE, script=Path(REPRO_FILE), args=tuple(recipe.args))
+    out = out.absolute()
+    with _inside(folder, {**recipe.variables, **(variables or {})}):
+        return execute(target, options, out, observer)
+
+
+def judge(manifest: Manifest, report: Report) -> Outcome:
+    headline, failure = wording.headline(report), report.failure
+    found = [Leak.of(finding) for finding in report.findings]
+    if manifest.leaks and any(_is_same(manifest.leaks[0], leak) for leak in found):
+        return Outcome(True, f"leaked again, in the same way: {headline}")
+    if failure:
+        is_same = failure.kind == manifest.failure and not manifest.leaks
+        ending = f"({failure.kind}): {wording.failure_line(failure)}"
+        return Outcome(is_same, f"failed {'again ' if is_same else ''}{ending}")
+    if found:
+        return Outcome(False, f"leaked, but not as the original did: {headline}")
+    if report.verdict == "inconclusive":
+        return Outcome(False, f"gave no verdict: {headline}")
+    if manifest.leaks or manifest.failure:
+        return Outcome(False, f"did not {'leak' if manifest.leaks else 'fail'} again: {headline}")
+    return Outcome(True, f"did not leak, and nor did the original: {headline}")
+
+
+def _is_same(original: Leak, leak: Leak) -> bool:
+    if (original.process, original.resource) != (leak.process, leak.resource):
+        return False
+    if original.retained and original.fingerprint == leak.fingerprint:
+        return True
+    # Another version of a library may hold it by another path, or a snapshot may have been missed.
+    agrees = original.retained == leak.retained or not (original.retained and leak.retained)
+    return agrees and original.rate / 2 <= leak.rate <= 2 * original.rate
+
+
+@contextmanager
+def _inside(folder: Path, variables: Mapping[str, str]) -> Iterator[None]:
+    """A job inherits both from this process."""
+    home, before = os.getcwd(), {name: os.environ.get(name) for name in variables}
+    os.chdir(folder)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        os.chdir(home)
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value

@@ -1,0 +1,75 @@
+"""Copies a run's journals without what is private. All of a bundle's reports come from the copy."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from leakrepro.bundle.privacy import Scrubber
+from leakrepro.launch.description import TUNING_VARIABLES
+from leakrepro.launch.secrets import MASK, looks_random, mask_text
+from leakrepro.record.run import Run
+from leakrepro.record.track import Event
+
+PROJECT = "/project"
+_SAMPLE = re.compile(rb'(\[|\{"kind":"span","row":\[)([-+.,\de\[\]}]|null|"min":|"max":)*')
+# Their values are the format's own words, which a user's name may happen to equal.
+_VOCABULARY = ("kind", "role", "names", "framework", "mode")
+_PRIVATE = ("identity", "search_path", "python", "source")
+
+
+def identities(run: Run) -> list[dict[str, str]]:
+    launches = (node.journal.header.get("launch") or {} for node in run.nodes)
+    return [launch.get("identity") or {} for launch in launches]
+
+
+def copy_samples(run: Run, destination: Path, base: Path | None, packages: Collection[str]) -> None:
+    """Of what was installed, only `packages` are told. The logs stay behind."""
+    folders = [base, *(Path(node.journal.header["cwd"]) for node in run.nodes)]
+    scrub = Scrubber(identities(run), dict.fromkeys(filter(None, folders), PROJECT))
+    for track in run.tracks:
+        copy = destination / track.path.parent.name / scrub(track.path.name)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        lines = track.path.read_bytes().splitlines()
+        copy.write_bytes(b"".join(_line(line, scrub, packages) + b"\n" for line in lines))
+
+
+def _line(line: bytes, scrub: Scrubber, packages: Collection[str]) -> bytes:
+    if _SAMPLE.fullmatch(line):
+        return line
+    try:
+        record = json.loads(line)
+    except ValueError:
+        return b"damaged"  # still no record, so the report still has its note
+    if isinstance(record, dict) and record.get("kind") == "header":
+        _trim(record, packages)
+    return json.dumps(_scrubbed(record, scrub), separators=(",", ":")).encode()
+
+
+def _trim(header: Event, packages: Collection[str]) -> None:
+    if variables := header.get("variables"):
+        header["variables"] = {k: v for k, v in variables.items() if k in TUNING_VARIABLES}
+    if launch := header.get("launch"):
+        header["launch"] = {k: v for k, v in launch.items() if k not in _PRIVATE}
+        installed = launch.get("packages") or {}
+        header["launch"]["packages"] = {k: v for k, v in installed.items() if k in packages}
+
+
+def _scrubbed(value: Any, scrub: Scrubber, key: str = "") -> Any:
+    if key in _VOCABULARY:
+        return value
+    if isinstance(value, list):
+        return [_scrubbed(item, scrub, key) for item in value]
+    if isinstance(value, dict):
+        return {
+            name if name.isidentifier() else scrub(name): _scrubbed(item, scrub, name)
+            for name, item in value.items()
+        }
+    if not isinstance(value, str):
+        return value
+    if key in ("message", "traceback"):  # an error may quote a key, with nothing to say so
+        value = re.sub(r"[A-Za-z0-9]{24,}", lambda m: MASK if looks_random(m[0]) else m[0], value)
+    return scrub(mask_text(value))
