@@ -1,15 +1,13 @@
 """Runs `leakrepro check` on scripted run folders, in place of processes."""
 
-import sys
 from pathlib import Path
 
-import pytest
+from command_line import call
 from folders import KIB, MIB, Folder, really_leaking
 from jobs import script
 
-from leakrepro.check import runner
+from leakrepro.check import runner, session
 from leakrepro.check.entries import working_in
-from leakrepro.cli.main import main
 
 
 def job(*slopes, peak=200 * MIB, steps=300, torch="2.13.0", stop=None, crash=False, **growth):
@@ -35,12 +33,12 @@ CLEAN, LEAK, SHORT = job(0), job(64 * KIB), job(0, steps=10)
 
 
 class Checker:
-    def __init__(self, monkeypatch, capsys):
-        self._monkeypatch, self._capsys = monkeypatch, capsys
+    def __init__(self, monkeypatch):
         self.runs = []
         script("pass")
         monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
         monkeypatch.setattr(runner, "execute", self._execute)
+        monkeypatch.setattr(session, "make_bundle", lambda *_, **__: None)
 
     def suite(self, *lines):
         script("\n".join(["[targets.train]", 'script = "train.py"', *lines]), "leakrepro.toml")
@@ -48,11 +46,9 @@ class Checker:
     def __call__(self, jobs, *words):
         """The exit code and the output. Every one of `jobs` must be asked for, and no more."""
         self._jobs, self.runs = list(jobs), []
-        self._monkeypatch.setattr(sys, "argv", ["leakrepro", "check", *words])
-        with pytest.raises(SystemExit) as exit:
-            main()
+        done = call("check", *words)
         assert not self._jobs
-        return exit.value.code, "".join(self._capsys.readouterr())
+        return done.code, done.stdout + done.stderr
 
     def _execute(self, target, options, out):
         self.runs.append((target, options))

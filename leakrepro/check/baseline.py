@@ -52,10 +52,13 @@ def regressions(now: Figures, then: Figures) -> Iterator[str]:
     for one in now.peaks:
         if one.where not in peaks:
             continue
+        leak = slopes.get(one.where)
+        rate = leak.value if leak and leak.lasts else 0
         # A known leak that runs for longer peaks higher, and is no worse for that.
-        rate = max(slopes[one.where].value, 0) if one.where in slopes else 0
         usual = peaks[one.where] + rate * extra_steps
-        if one.value > usual + max(PEAK_NOISE * usual, LEAST_PEAK_BYTES):
+        # The holes between leaked blocks cost RSS too: in some runs nothing, in others as much.
+        holes = rate * (now.steps or 0) if one.resource == "host" else 0
+        if one.value > usual + holes + max(PEAK_NOISE * usual, LEAST_PEAK_BYTES):
             yield (
                 f"{one.owner} {one.resource} peak is "
                 f"{one.amount(one.value)}, up from {one.amount(peaks[one.where])}"

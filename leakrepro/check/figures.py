@@ -83,9 +83,13 @@ def _slopes(rank: RankSummary) -> Iterator[Figure]:
 
 
 def _peaks(rank: RankSummary) -> Iterator[Figure]:
-    for resource, peak in (("host", rank.peak_rss), ("gpu", rank.gpu_peak)):
+    for process, resource, peak in (
+        ("main", "host", rank.peak_rss),
+        ("worker", "host", rank.worker_peak_rss),
+        ("main", "gpu", rank.gpu_peak),
+    ):
         if peak:
-            yield Figure(rank.rank, "main", resource, peak)
+            yield Figure(rank.rank, process, resource, peak)
 
 
 def _largest(figures: list[Figure]) -> Figure | None:

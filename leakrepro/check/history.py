@@ -13,16 +13,17 @@ from leakrepro.check.figures import Figure, Figures, figures_from, load, save
 from leakrepro.check.runner import Outcome
 from leakrepro.errors import UsageError
 from leakrepro.record.folder import write_atomically
-from leakrepro.report.drawing import BYTE_LABELS, COLOURS, RED, Chart, DrawingError, chart_page
+from leakrepro.report.drawing import COLOURS, RED, Chart, DrawingError, chart_page
 from leakrepro.report.plain import one_line
 
 KIND = "history"
 PAGE_FILE = "history.html"
 MOST_DRAWN = 365
-_MEASURES: dict[str, Callable[[Figures], Figure | None]] = {
-    "steepest slope": Figures.slope,
-    "peak": lambda figures: figures.peak("host"),
-    "GPU peak": lambda figures: figures.peak("gpu"),
+# How to find each figure, and the unit of its axis in bytes and in words.
+_MEASURES: dict[str, tuple[Callable[[Figures], Figure | None], int, str]] = {
+    "steepest slope": (Figures.slope, 1024, "KiB/{unit}"),
+    "peak": (lambda figures: figures.peak("host"), 1024**2, "MiB"),
+    "GPU peak": (lambda figures: figures.peak("gpu"), 1024**2, "MiB"),
 }
 
 
@@ -77,32 +78,34 @@ def read_history(folder: Path) -> tuple[list[Point], list[str]]:
 
 
 def history_charts(points: Sequence[Point]) -> list[Chart]:
+    """Targets that failed their last check come first."""
+    latest = {point.target: point for point in points}
     charts = []
-    for target in sorted({point.target for point in points}):
-        own = [point for point in points if point.target == target]
-        own = [point for point in own if point.figures.unit == own[-1].figures.unit]
-        for measure, pick in _MEASURES.items():
+    for last in sorted(latest.values(), key=lambda one: (one.status != "failed", one.target)):
+        unit = last.figures.unit
+        own = [one for one in points if (one.target, one.figures.unit) == (last.target, unit)]
+        for measure, (pick, scale, label) in _MEASURES.items():
             rows = [
                 {
                     "date": point.date.isoformat(),
-                    "value": figure.value,
+                    "value": figure.value / scale,
                     "figure": f"{figure.amount(figure.value)}, {figure.owner} {figure.resource}",
                     "outcome": point.status,
-                    "changed": one_line(", ".join(version_changes(point.figures, last.figures))),
+                    "changed": one_line(", ".join(version_changes(point.figures, before.figures))),
                 }
-                for last, point in zip([own[0], *own], own)
+                for before, point in zip([own[0], *own], own)
                 if (figure := pick(point.figures))
             ]
-            unit = f", per {own[-1].figures.unit}" if pick is Figures.slope else ""
             if rows:
-                charts.append(_chart(one_line(f"{target}: {measure}{unit}"), rows))
+                title = one_line(f"{last.target}: {measure}")
+                charts.append(_chart(title, label.format(unit=unit), rows))
     return charts
 
 
-def _chart(title: str, rows: list[dict[str, object]]) -> Chart:
+def _chart(title: str, label: str, rows: list[dict[str, Any]]) -> Chart:
     # Else the jitter of a flat slope, a few bytes, would be blown up to full height.
-    scale = {"domain": {"unionWith": [0, 1024]}}
-    axis = {"labelExpr": BYTE_LABELS, "minExtent": 56}
+    values = [0, 1, *(1.1 * row["value"] for row in rows)]
+    y = {"field": "value", "type": "quantitative", "title": label, "axis": {"minExtent": 40}}
     colours = {"domain": ["passed", "failed"], "range": [COLOURS[0], RED]}
     tips = [{"field": name} for name in ("date", "figure", "outcome", "changed")]
     return {
@@ -111,8 +114,7 @@ def _chart(title: str, rows: list[dict[str, object]]) -> Chart:
         "data": {"values": rows},
         "encoding": {
             "x": {"field": "date", "type": "temporal", "title": None, "scale": {"padding": 12}},
-            "y": {"field": "value", "type": "quantitative", "title": None}
-            | {"scale": scale, "axis": axis},
+            "y": {**y, "scale": {"domain": [min(values), max(values)]}},
         },
         "layer": [
             {"mark": {"type": "line", "color": COLOURS[0], "strokeWidth": 1.5}},

@@ -15,7 +15,7 @@ from leakrepro.check.runner import Outcome
 from leakrepro.launch.secrets import mask_arguments
 from leakrepro.report.plain import inert, one_line
 from leakrepro.report.suspects import suspect_blocks
-from leakrepro.report.text import TRACEBACK_LINES
+from leakrepro.report.text import TRACEBACK_LINES, shortest
 
 
 def plan_line(entry: Entry) -> str:
@@ -49,7 +49,7 @@ def figures_line(outcome: Outcome) -> str:
     slope, peak, gpu_peak = figures.slope(), figures.peak("host"), figures.peak("gpu")
     verdict = TIMEOUT if any(one.kind == TIMEOUT for one in outcome.problems) else report.verdict
     parts = [report.failure.kind if report.failure else verdict]
-    parts += [f"slope {units.size(slope.value)}/{figures.unit}"] if slope else []
+    parts += [f"slope {units.size(slope.value)}/{figures.unit}"] if slope and slope.lasts else []
     parts += [f"peak {units.size(peak.value)}"] if peak else []
     parts += [f"GPU peak {units.size(gpu_peak.value)}"] if gpu_peak else []
     return ", ".join(parts)
@@ -61,7 +61,7 @@ def detail_lines(outcome: Outcome) -> list[str]:
         lines += evidence_lines(outcome.report)
     lines += outcome.remarks
     if outcome.problems and outcome.report:
-        lines.append(f"run folder: {short_path(outcome.report.folder)}")
+        lines.append(f"run folder: {shortest(outcome.report.folder)}")
     return list(map(one_line, lines))
 
 
@@ -77,7 +77,3 @@ def tally(outcomes: Sequence[Outcome]) -> str:
     counts = Counter(outcome.status for outcome in outcomes)
     text = ", ".join(f"{counts[s]} {s}" for s in ("failed", "passed", "skipped") if counts[s])
     return f"{text} in {units.duration(sum(outcome.seconds for outcome in outcomes))}"
-
-
-def short_path(path: str | os.PathLike[str]) -> str:
-    return min(os.fspath(path), os.path.relpath(path), key=len)

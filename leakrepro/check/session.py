@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from leakrepro.bundle.make import make_bundle
 from leakrepro.check import history
 from leakrepro.check.baseline import read_baseline, update_baseline
 from leakrepro.check.entries import Entry
@@ -20,6 +21,7 @@ from leakrepro.check.summary import step_summary
 from leakrepro.errors import UsageError
 from leakrepro.launch.interrupts import catching_interrupts
 from leakrepro.record.folder import DEFAULT_PARENT, write_atomically
+from leakrepro.report.text import shortest
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ class Session:
             outcome.problems.append(Problem("missing requirement", outcome.skipped))
         if outcome.figures and self._baseline is not None and entry.name not in self._baseline:
             outcome.remarks.append("not in the baseline; --update-baseline adds it")
+        if outcome.report and outcome.problems not in ([], [INTERRUPTED]):
+            outcome.remarks.append(_bundle(Path(outcome.report.folder)))
         return outcome
 
     def _junit(self) -> list[str]:
@@ -123,6 +127,16 @@ class Session:
         history.keep(folder, self._name, self.outcomes)
         gaps = history.draw(folder)
         return [f"History: {line}" for line in gaps or [str(folder / history.PAGE_FILE)]]
+
+
+def _bundle(run_folder: Path) -> str:
+    bundle = run_folder.with_suffix(".zip")
+    try:
+        # It has just failed twice, and one that hangs must not be waited for a third time.
+        make_bundle(run_folder, bundle, verify=False)
+    except (UsageError, OSError) as error:
+        return f"no bundle: {error}"
+    return f"bundle: {shortest(str(bundle))}"
 
 
 def _prepare(folder: Path, flag: str) -> None:

@@ -5,10 +5,11 @@ from xml.etree import ElementTree
 
 import pytest
 from checks import CLEAN, LEAK, Checker, job
-from folders import KIB, MIB
+from folders import GIB, KIB, MIB
 from jobs import ROOT
 
-from leakrepro.check import history
+from leakrepro import UsageError
+from leakrepro.check import history, session
 from leakrepro.check.baseline import read_baseline
 
 BASELINE = ("--baseline", "nights/baseline.json")
@@ -18,8 +19,8 @@ HOSTILE = '[targets."a|<b>\\u001b"]\nscript = "train.py"'
 
 
 @pytest.fixture
-def check(monkeypatch, capsys):
-    checker = Checker(monkeypatch, capsys)
+def check(monkeypatch):
+    checker = Checker(monkeypatch)
     checker.suite()
     return checker
 
@@ -28,6 +29,12 @@ def check(monkeypatch, capsys):
     ("then", "alike", "worse", "message"),
     [
         (LEAK, job(68 * KIB), job(80 * KIB, torch="2.14.0"), "slope is 80 KiB/step, up from 64"),
+        (
+            LEAK,
+            job(64 * KIB, peak=230 * MIB),
+            job(64 * KIB, peak=GIB, torch="2.14.0"),
+            "peak is 1 GiB",
+        ),
         (CLEAN, job(300), job(900, torch="2.14.0"), "slope is 900 B/step, up from 0 B/step"),
         (CLEAN, job(0, peak=210 * MIB), job(0, peak=240 * MIB, torch="2.14.0"), "peak is 240 MiB"),
         (
@@ -129,8 +136,8 @@ def test_the_step_summary_is_added_to_with_failures_first_and_text_as_text(check
     check([CLEAN, LEAK, LEAK])
     lines = Path("summary.md").read_text().splitlines()
     assert lines[0] == "earlier" and lines[1].startswith("## leakrepro check: 1 failed, 1 passed")
-    assert lines[5].startswith(r"| a\|\<b\>\\x1b | **FAILED** | leak, slope 64 KiB/step")
-    assert any(line.startswith("    new leak: rank 0 grows") for line in lines)
+    assert lines[5].startswith(r"| a\|&lt;b&gt;\\x1b | FAILED | leak, slope 64 KiB/step")
+    assert any(line.startswith("new leak: rank 0 grows") for line in lines)
 
 
 def test_history_keeps_each_check_and_draws_it_past_a_damaged_file(check):
@@ -142,12 +149,21 @@ def test_history_keeps_each_check_and_draws_it_past_a_damaged_file(check):
     assert "check-0.json is damaged" in output
 
     slopes, peaks = history.history_charts(history.read_history(Path("nights"))[0])
-    assert (slopes["title"], peaks["title"]) == ("train: steepest slope, per step", "train: peak")
+    assert (slopes["title"], peaks["title"]) == ("train: steepest slope", "train: peak")
     assert [(round(r["value"]), r["outcome"], r["changed"]) for r in slopes["data"]["values"]] == [
         (0, "passed", ""),
-        (64 * KIB, "failed", "torch 2.13.0 -> 2.14.0"),
+        (64, "failed", "torch 2.13.0 -> 2.14.0"),
     ]
     assert "2020-01-01T03:00:00" in Path("nights", history.PAGE_FILE).read_text()
+
+
+def test_a_failure_that_cannot_be_bundled_says_why_and_still_counts(check, monkeypatch):
+    def refuse(*_args, **_options):
+        raise UsageError("train.py:3 holds a secret")
+
+    monkeypatch.setattr(session, "make_bundle", refuse)
+    code, output = check([LEAK, LEAK])
+    assert code == 1 and "no bundle: train.py:3 holds a secret" in output
 
 
 def test_a_baseline_and_a_history_of_format_1_still_open(check):

@@ -9,8 +9,8 @@ KNOWN = ("nproc = 2", 'expect = "leak"', "ranks = [0]")
 
 
 @pytest.fixture
-def check(monkeypatch, capsys):
-    return Checker(monkeypatch, capsys)
+def check(monkeypatch):
+    return Checker(monkeypatch)
 
 
 def case(**fields):

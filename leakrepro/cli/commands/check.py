@@ -94,8 +94,9 @@ def _run_aloud(session: Session, entries: list[Entry]) -> None:
     from rich.console import Console
     from rich.text import Text
 
-    from leakrepro.check.lines import detail_lines, figures_line, short_path, tally
+    from leakrepro.check.lines import detail_lines, figures_line, tally
     from leakrepro.report.plain import one_line
+    from leakrepro.report.text import shortest
 
     console = Console(file=Forgiving.around(sys.stdout), highlight=False, soft_wrap=True)
     width = max(len(entry.name) for entry in entries)
@@ -111,6 +112,6 @@ def _run_aloud(session: Session, entries: list[Entry]) -> None:
             for detail in detail_lines(outcome):
                 console.print(Text(f"      {detail}"))
     console.print(Text(f"\n{tally(session.outcomes)}", "bold"))
-    runs = [f"Runs: {short_path(session.folder)}"] if session.folder.exists() else []
+    runs = [f"Runs: {shortest(str(session.folder))}"] if session.folder.exists() else []
     for line in runs + session.write():
         console.print(Text(one_line(line)))
