@@ -38,6 +38,8 @@ class Row:
     figures: dict[str, Figure] = field(default_factory=dict)
     against: int | None = None
     scaling_efficiency: float | None = None
+    # Whether it differs from 1 by no more than the repeats do.
+    scaling_noise: bool | None = None
 
     @property
     def outcomes(self) -> dict[str, int]:
@@ -72,7 +74,7 @@ def make_rows(groups: dict[tuple[Path, Variant, int], list[Measured]]) -> list[R
         alike = [other for other in whole if other.variant == row.variant]
         fewest_ranks = min(alike, key=lambda other: other.nproc)
         if len({other.nproc for other in alike}) == len(alike) > 1:
-            row.scaling_efficiency = _efficiency(row, fewest_ranks)
+            _scale_from(row, fewest_ranks)
         others = (other for other in (same_ranks, fewest_ranks) if other is not row)
         if other := next(others, None):
             _set_against(row, other)
@@ -97,9 +99,11 @@ def _label(key: tuple[Path, Variant, int], keys: list[tuple[Path, Variant, int]]
     return [part for part in label if part]
 
 
-def _efficiency(row: Row, base: Row) -> float | None:
+def _scale_from(row: Row, base: Row) -> None:
     mine, theirs = (one.figures.get("step_seconds") for one in (row, base))
-    return theirs.median / mine.median if mine and theirs else None
+    if mine and theirs:
+        row.scaling_efficiency = theirs.median / mine.median
+        row.scaling_noise = row is not base and _is_noise(mine, theirs)
 
 
 def _set_against(row: Row, other: Row) -> None:
@@ -129,6 +133,7 @@ def to_json(rows: list[Row]) -> str:
             "outcomes": row.outcomes,
             "against": row.against,
             "scaling_efficiency": row.scaling_efficiency,
+            "scaling_noise": row.scaling_noise,
             "figures": {name: asdict(figure) for name, figure in row.figures.items()},
             "runs": [
                 {"folder": str(run.folder), "outcome": run.outcome, "figures": run.figures}

@@ -19,6 +19,7 @@ from leakrepro.errors import UsageError
 from leakrepro.launch.description import TUNING_VARIABLES
 from leakrepro.record.folder import NODE_FOLDER
 from leakrepro.record.run import Run, read_run
+from leakrepro.report.wording import failure_line
 
 _CURVE_POINTS = 200
 _TUNING = (*TUNING_VARIABLES, "LD_PRELOAD")
@@ -45,7 +46,7 @@ class Measured:
     nproc: int
     # The kind of its failure, or that it was interrupted, or else its verdict.
     outcome: str
-    failed: bool
+    failure: str | None
     counted: str | None
     inspected: bool
     figures: dict[str, float]
@@ -54,7 +55,7 @@ class Measured:
 
     @property
     def is_whole(self) -> bool:
-        return not self.failed and self.outcome != "interrupted"
+        return self.failure is None and self.outcome != "interrupted"
 
 
 def find_runs(folder: Path, depth: int = 3) -> list[Path]:
@@ -97,7 +98,7 @@ def _measure(folder: Path) -> Measured:
         variant=_variant(run, report),
         nproc=len(report.ranks) + len(report.missing_ranks),
         outcome=report.failure.kind if report.failure else ending,
-        failed=report.failure is not None,
+        failure=failure_line(report.failure) if report.failure else None,
         counted=next((rank.counted for rank in report.ranks if rank.counted), None),
         inspected=any(rank.main.snapshots for rank in run.ranks),
         figures={

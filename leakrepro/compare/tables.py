@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
+from itertools import chain
 
+from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from leakrepro import units
 from leakrepro.compare.rows import Figure, Row
+from leakrepro.report.markdown import bullets, escaped
 from leakrepro.report.plain import one_line
 
 # The lines of one cell.
 _Cell = list[str]
+_Columns = dict[str, list[_Cell]]
 
 _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "slope": ("slope/step", units.size),
@@ -28,37 +31,54 @@ _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "gpu_peak": ("GPU peak", units.size),
     "step_seconds": ("step time", units.duration),
 }
+_NOISE_MARKS = {True: " noise", False: "", None: " ?"}
 _WIDER_THAN_ANY_TABLE = 1000
+_GAP = 2
 
 
 def print_table(rows: list[Row], console: Console) -> None:
-    columns = _columns(rows)
-    spaced = any(len(cell) > 1 for cells in columns.values() for cell in cells)
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    for heading in columns:
-        table.add_column(heading, overflow="fold")
-    for row, cells in zip(rows, zip(*columns.values())):
-        texts = [Text("\n".join(map(one_line, cell))) for cell in cells]
-        if set(row.outcomes) != {"clean"}:
-            is_open = set(row.outcomes) <= {"clean", "inconclusive", "interrupted"}
-            texts[list(columns).index("verdict")].stylize("yellow" if is_open else "red")
-        table.add_row(*texts)
-        if spaced or row is rows[-1]:
-            table.add_row()
     if not console.is_terminal:
         console.width = _WIDER_THAN_ANY_TABLE
-    console.print(table)
+    for columns in _bands(_columns(rows), console.width):
+        table = Table(*(Column(h, overflow="fold") for h in columns), box=None, pad_edge=False)
+        table.header_style = "dim"
+        spaced = any(len(cell) > 1 for cells in columns.values() for cell in cells)
+        for row, cells in zip(rows, zip(*columns.values())):
+            styles = (_verdict_style(row) if heading == "verdict" else "" for heading in columns)
+            table.add_row(*map(Text, ("\n".join(cell) for cell in cells), styles))
+            if spaced or row is rows[-1]:
+                table.add_row()
+        console.print(table)
     for line in _remarks(rows):
         console.print(Text(one_line(line), "dim"), soft_wrap=True)
 
 
+def _bands(columns: _Columns, width: int) -> list[_Columns]:
+    """What is too wide for the terminal goes on below, under the rows' numbers."""
+
+    def needed(band: _Columns) -> int:
+        texts = ([heading, *chain.from_iterable(cells)] for heading, cells in band.items())
+        return sum(max(map(cell_len, lines)) + _GAP for lines in texts) - _GAP
+
+    bands = [{"row": columns["row"]}]
+    for heading, cells in columns.items():
+        if len(bands[-1]) > 1 and needed({**bands[-1], heading: cells}) > width:
+            bands.append({"row": columns["row"]})
+        bands[-1][heading] = cells
+    return bands
+
+
+def _verdict_style(row: Row) -> str:
+    if set(row.outcomes) == {"clean"}:
+        return "green"
+    return "yellow" if set(row.outcomes) <= {"clean", "inconclusive", "interrupted"} else "red"
+
+
 def to_markdown(rows: list[Row]) -> str:
     columns = _columns(rows)
-    body = [
-        ["<br>".join(map(_literal, cell)) for cell in cells] for cells in zip(*columns.values())
-    ]
+    body = [["<br>".join(map(escaped, cell)) for cell in cells] for cells in zip(*columns.values())]
     lines = [f"| {' | '.join(cells)} |" for cells in (columns, ["---"] * len(columns), *body)]
-    return "\n".join([*lines, "", *(f"- {_literal(line)}" for line in _remarks(rows))])
+    return "\n".join([*lines, "", bullets(_remarks(rows))])
 
 
 def _remarks(rows: list[Row]) -> list[str]:
@@ -93,9 +113,8 @@ def _remarks(rows: list[Row]) -> list[str]:
         for run in row.runs:
             if not run.is_whole:
                 use = "is left out" if row.is_whole else "has figures only up to there"
-                lines.append(
-                    f"Row {row.number}: {run.folder} ended early ({run.outcome}), and {use}."
-                )
+                why = run.failure or run.outcome
+                lines.append(f"Row {row.number}: {run.folder} ended early ({why}), and {use}.")
     return lines
 
 
@@ -103,15 +122,15 @@ def _name_rows(rows: list[Row]) -> str:
     return units.name_ranks(row.number for row in rows).replace("rank", "row")
 
 
-def _columns(rows: list[Row]) -> dict[str, list[_Cell]]:
+def _columns(rows: list[Row]) -> _Columns:
     """Those that no row has a value for are left out."""
     columns = {
         "row": [[str(row.number)] for row in rows],
-        "target": [row.label for row in rows],
+        "target": [[*map(one_line, row.label)] for row in rows],
         "ranks": [[str(row.nproc)] for row in rows],
         "verdict": [_outcomes(row) for row in rows],
         **{title: [_cell(row, name) for row in rows] for name, (title, _) in _FIGURES.items()},
-        "scaling": [[f"{r.scaling_efficiency:.0%}"] if r.scaling_efficiency else [] for r in rows],
+        "scaling": [_scaling(row) for row in rows],
         "vs": [[f"row {row.against}"] if row.against else [] for row in rows],
     }
     return {
@@ -126,6 +145,11 @@ def _outcomes(row: Row) -> _Cell:
     return [word if total == 1 else f"{word} {n}/{total}" for word, n in row.outcomes.items()]
 
 
+def _scaling(row: Row) -> _Cell:
+    share = row.scaling_efficiency
+    return [f"{share:.0%}{_NOISE_MARKS[row.scaling_noise]}"] if share else []
+
+
 def _cell(row: Row, name: str) -> _Cell:
     figure, write = row.figures.get(name), _FIGURES[name][1]
     if figure is None:
@@ -138,8 +162,7 @@ def _cell(row: Row, name: str) -> _Cell:
             ends = [end.removesuffix(unit) for end in ends]
         lines.append(f"({' to '.join(ends)})")
     if figure.difference is not None:
-        mark = {True: " noise", False: "", None: " ?"}[figure.noise]
-        lines.append(_change(figure, figure.difference, name) + mark)
+        lines.append(_change(figure, figure.difference, name) + _NOISE_MARKS[figure.noise])
     return lines
 
 
@@ -150,7 +173,3 @@ def _change(figure: Figure, difference: float, name: str) -> str:
         return ("-" if difference < 0 else "+") + _FIGURES[name][1](abs(difference))
     share = difference / base
     return f"{share:+.1%}" if abs(share) < 0.0995 else f"{share:+,.0%}"
-
-
-def _literal(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~$@!#])", r"\\\1", one_line(text))

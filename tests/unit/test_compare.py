@@ -1,3 +1,4 @@
+import io
 import json
 import shutil
 from pathlib import Path
@@ -8,11 +9,13 @@ import pytest
 from command_line import call, refusal
 from folders import AT_REST, KIB, MIB, Folder, really_leaking
 from jobs import ROOT, script
+from rich.console import Console
 
 from leakrepro.compare.chart import make_charts
 from leakrepro.compare.rows import make_rows
 from leakrepro.compare.runs import read_groups
 from leakrepro.compare.sweep import vary_arguments
+from leakrepro.compare.tables import print_table
 
 FORMATS = ROOT / "tests" / "formats"
 RESIDENT = AT_REST["anon"] + AT_REST["file"]
@@ -89,13 +92,21 @@ def test_a_row_is_set_against_its_like_and_scales_from_its_fewest_ranks():
     assert [row["scaling_efficiency"] for row in rows] == pytest.approx([1, 0.8, 1, 0.5])
 
 
+@pytest.mark.parametrize(("slower", "shown"), [((0.1, 0.4), "60% noise"), ((0.5, 0.5), "30%  ")])
+def test_scaling_within_the_repeats_range_is_noise_too(slower, shown):
+    for nproc, times in ((1, (0.1, 0.2)), (2, slower)):
+        for turn, seconds in enumerate(times):
+            finished(f"all/{nproc}/{turn}", nproc, seconds=seconds)
+    assert shown in call("compare", "all").stdout
+
+
 def test_a_crashed_repeat_is_told_and_left_out_of_the_figures():
     finished("a/crashed", peak=900, crash=True)
     (row,) = table(repeats("a", [300]))
     assert row["outcomes"] == {"clean": 1, "crash": 1}
     assert row["figures"]["peak_rss"]["high"] == 300 * MIB
     done = call("compare", "a")
-    assert (done.code, "a/crashed ended early (crash)" in done.stdout) == (3, True)
+    assert (done.code, "a/crashed ended early (rank 0: ValueError)" in done.stdout) == (3, True)
 
 
 def test_a_run_without_steps_has_a_slope_by_time_and_no_step_time():
@@ -107,8 +118,16 @@ def test_a_run_without_steps_has_a_slope_by_time_and_no_step_time():
 def test_the_programs_text_stays_text():
     place = finished("a", target="a|b<img src=x>\x1b[2J\n[red].py")
     row = call("compare", place, "--markdown").stdout.splitlines()[2]
-    assert row.startswith(r"| 1 | a\|b\<img src=x\>\\x1b\[2J\\n\[red\].py | 1 | clean |")
+    assert row.startswith(r"| 1 | a\|b&lt;img src=x&gt;\\x1b\[2J\\n\[red\].py | 1 | clean |")
     assert r"\x1b[2J\n[red].py" in call("compare", place).stdout
+
+
+def test_a_narrow_terminal_gets_every_cell_whole():
+    rows = make_rows(read_groups([Path(repeats("a", [300, 320])), Path(repeats("b", [400, 410]))]))
+    console = Console(file=io.StringIO(), width=44, force_terminal=True, color_system=None)
+    print_table(rows, console)
+    text = console.file.getvalue()
+    assert all(cell in text for cell in ("(300 to 320)", "clean 2/2", "+0.0% noise", "step time"))
 
 
 def test_the_chart_overlays_every_run_and_keeps_a_spike():
@@ -146,6 +165,7 @@ def test_varied_values_multiply_and_fill_their_slots():
     [
         ("", "give run folders to compare, or targets"),
         ("empty", "empty holds no run"),
+        ("done/report.json", "give its folder"),
         ("done train.py", "give all runs or all targets"),
         ("done --repeat 3", "--repeat is for new runs"),
         ("done -- -v", "what follows -- is for new runs"),

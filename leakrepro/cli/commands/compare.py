@@ -106,12 +106,16 @@ def compare(
         say(line)
     if not finished:
         return _INTERRUPTED
-    return _FAILED if any(run.failed for row in rows for run in row.runs) else 0
+    return _FAILED if any(run.failure for row in rows for run in row.runs) else 0
 
 
 def _are_folders(names: tuple[str, ...], sweep: dict[str, Any]) -> bool:
     if not names and not sweep["modules"]:
         raise UsageError("give run folders to compare, or targets to run, like a.py b.py")
+    for name in names:
+        # Else it would be run as a script.
+        if name.endswith((".json", ".jsonl", ".html", ".zip")) and not os.path.isdir(name):
+            raise UsageError(f"{name} is no script; to compare a finished run, give its folder")
     folders = [name for name in names if os.path.isdir(name)]
     if not folders:
         return False
