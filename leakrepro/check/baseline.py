@@ -29,7 +29,7 @@ def read_baseline(path: Path, may_be_new: bool = False) -> dict[str, Figures]:
 def update_baseline(path: Path, measured: Mapping[str, Figures]) -> None:
     """Targets that were not measured keep the figures that they had."""
     targets = {**read_baseline(path, may_be_new=True), **measured}
-    save(path.resolve(), KIND, targets={name: asdict(targets[name]) for name in sorted(targets)})
+    save(path, KIND, targets={name: asdict(targets[name]) for name in sorted(targets)})
 
 
 def regressions(now: Figures, then: Figures) -> Iterator[str]:

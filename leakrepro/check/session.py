@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import tempfile
 import time
@@ -27,8 +28,8 @@ from leakrepro.report.text import shortest
 @dataclass(frozen=True)
 class Wishes:
     strict: bool = False
-    baseline: Path | None = None
     update_baseline: bool = False
+    baseline: Path | None = None
     history: Path | None = None
     junit: Path | None = None
     summary: Path | None = None
@@ -43,13 +44,18 @@ class Session:
             raise UsageError("--update-baseline needs the file; give --baseline FILE too")
         self._wishes = wishes
         self._baseline: dict[str, Figures] | None = None
+        for flag, path in (("--baseline", wishes.baseline), ("--junit", wishes.junit)):
+            # Writing is by renaming, which would put a file in place of a device or a pipe.
+            if path and os.path.exists(path) and not os.path.isfile(path):
+                raise UsageError(f"{path} is not a regular file; give {flag} one that is")
         if wishes.baseline:
             known = read_baseline(wishes.baseline, may_be_new=wishes.update_baseline)
             self._baseline = None if wishes.update_baseline else known
         if wishes.baseline and wishes.update_baseline:
-            _prepare(wishes.baseline.resolve().parent, "--baseline")
+            _prepare(_real(wishes.baseline).parent, "--baseline")
         if wishes.junit:
-            _prepare(wishes.junit.parent, "--junit")
+            _refuse_unless_xml(wishes.junit)
+            _prepare(_real(wishes.junit).parent, "--junit")
         if wishes.history:
             _prepare(wishes.history, "--history")
         _prepare(wishes.out, "--out")
@@ -101,7 +107,7 @@ class Session:
 
     def _junit(self) -> list[str]:
         if self._wishes.junit:
-            write_atomically(self._wishes.junit, junit_xml(self.outcomes))
+            write_atomically(_real(self._wishes.junit), junit_xml(self.outcomes))
         return []
 
     def _summary(self) -> list[str]:
@@ -117,7 +123,7 @@ class Session:
         good = {o.name: o.figures for o in self.outcomes if o.figures and o.status == "passed"}
         if not good:
             return [f"Baseline: no target passed, so {path} is as it was"]
-        update_baseline(path, good)
+        update_baseline(_real(path), good)
         return [f"Baseline: {path} has the new figures of the {len(good)} that passed"]
 
     def _history(self) -> list[str]:
@@ -137,6 +143,18 @@ def _bundle(run_folder: Path) -> str:
     except (UsageError, OSError) as error:
         return f"no bundle: {error}"
     return f"bundle: {shortest(str(bundle))}"
+
+
+def _real(path: Path) -> Path:
+    """A link stays a link, and the file behind it is replaced."""
+    return Path(os.path.realpath(path))
+
+
+def _refuse_unless_xml(path: Path) -> None:
+    """`check --junit train.py` lacks a word, and must not cost the script."""
+    with contextlib.suppress(OSError), path.open("rb") as existing:
+        if existing.read(1) not in (b"", b"<"):
+            raise UsageError(f"{path} exists and is not XML; give --junit a name like junit.xml")
 
 
 def _prepare(folder: Path, flag: str) -> None:

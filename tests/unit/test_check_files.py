@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -109,11 +110,25 @@ def test_a_file_that_is_no_baseline_is_refused_and_kept(check, content, message,
         (["--python", "no/python"], "no interpreter at no/python"),
         (["--nproc", "2"], "--nproc is for a plain script"),
         ([""], "empty"),
+        (["--history", ""], "empty"),
+        (["--junit", "train.py"], "exists and is not XML"),
+        (["--junit", "pipe"], "not a regular file"),
+        (["--baseline", "pipe", "--update-baseline"], "not a regular file"),
+        (["train.py", "--", "--lr", "1"], "as `args` in leakrepro.toml"),
     ],
 )
 def test_a_bad_flag_is_refused_before_anything_runs(check, words, message):
+    os.mkfifo("pipe")
     code, output = check([], *words)
     assert code == 2 and message in output and output.count("\n") == 1
+
+
+def test_a_file_behind_a_link_is_replaced_and_the_link_stays(check):
+    links = [Path("link.xml"), Path("link.json")]
+    for link in links:
+        link.symlink_to(f"real{link.suffix}")
+    check([CLEAN], "--junit", "link.xml", "--baseline", "link.json", "--update-baseline")
+    assert all(link.is_symlink() and "train" in link.read_text() for link in links)
 
 
 def test_junit_is_well_formed_whatever_the_program_says(check):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -16,8 +16,7 @@ if TYPE_CHECKING:
     from leakrepro.check.entries import Entry
     from leakrepro.check.session import Session
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
-_FOLDER = click.Path(file_okay=False, path_type=Path)
+_FILE, _FOLDER = click.Path(dir_okay=False), click.Path(file_okay=False)
 _WORDS = {
     "passed": ("PASS", "green"),
     "failed": ("FAIL", "bold red"),
@@ -56,7 +55,9 @@ def check(
     python: str | None,
     nproc: int | None,
     device: str,
-    **wishes: Any,
+    strict: bool,
+    update_baseline: bool,
+    **paths: str | None,
 ) -> int:
     """Run targets, and fail if one does not do what is expected of it.
 
@@ -71,8 +72,10 @@ def check(
     from leakrepro.check.session import Session, Wishes
     from leakrepro.launch.interpreter import question
 
-    if "" in words or Path() in (wishes["baseline"], wishes["junit"]):
+    if "" in (*words, *paths.values()):
         raise UsageError("an argument is empty; check the shell variable that it came from")
+    if any(word.startswith("-") for word in words):
+        raise UsageError("check hands no arguments on; give them as `args` in leakrepro.toml")
     if python:
         python = question(python, [], None, "").executable  # absolute: a suite runs in its folder
     given = {"accept": list(accept), "timeout": timeout, "python": python}
@@ -82,8 +85,9 @@ def check(
         print(*map(plan_line, entries), sep="\n", file=Forgiving.around(sys.stdout), flush=True)
         return 0
 
-    summary = os.environ.get("GITHUB_STEP_SUMMARY")
-    session = Session(Wishes(summary=Path(summary) if summary else None, **wishes))
+    paths["summary"] = os.environ.get("GITHUB_STEP_SUMMARY")
+    places = {name: Path(path) for name, path in paths.items() if path}
+    session = Session(Wishes(strict, update_baseline, **places))
     _run_aloud(session, entries)
     if session.was_interrupted:
         raise click.Abort
