@@ -16,7 +16,7 @@ PEAK_NOISE, LEAST_PEAK_BYTES = 0.05, 16 * 1024**2
 
 
 def read_baseline(path: Path, may_be_new: bool = False) -> dict[str, Figures]:
-    if may_be_new and not os.path.lexists(path):
+    if may_be_new and not os.path.exists(path):
         return {}
     return load(
         path,
