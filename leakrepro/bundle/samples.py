@@ -16,6 +16,7 @@ from leakrepro.record.track import Event
 
 PROJECT = "/project"
 _SAMPLE = re.compile(rb'(\[|\{"kind":"span","row":\[)([-+.,\de\[\]}]|null|"min":|"max":)*')
+_INSTALLED = re.compile(r"""(?<![^\s"'(])/[^\s"']*/(site|dist)-packages/""")
 # Their values are the format's own words, which a user's name may happen to equal.
 _VOCABULARY = ("kind", "role", "names", "framework", "mode")
 _PRIVATE = ("identity", "search_path", "python", "source")
@@ -72,4 +73,4 @@ def _scrubbed(value: Any, scrub: Scrubber, key: str = "") -> Any:
         return value
     if key in ("message", "traceback"):  # an error may quote a key, with nothing to say so
         value = re.sub(r"[A-Za-z0-9]{24,}", lambda m: MASK if looks_random(m[0]) else m[0], value)
-    return scrub(mask_text(value))
+    return scrub(mask_text(_INSTALLED.sub("/site-packages/", value)))

@@ -41,7 +41,7 @@ class RunPlots:
 
     def digest(self) -> list[Plot]:
         """What a single picture shows: the leak, and that it is neither RSS alone nor cache."""
-        counters = self.ranks[0].rows[0][1:] if self.ranks and self.ranks[0].rows else []
+        counters = [row[-1] for rank in self.ranks[:1] for row in rank.rows[:1]]
         return [*self.overviews[:2], *counters]
 
 

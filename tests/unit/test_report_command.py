@@ -1,0 +1,104 @@
+import json
+from pathlib import Path
+
+import pytest
+from folders import Folder
+from jobs import ROOT
+from markdown_it import MarkdownIt
+from reports import HOSTILE, cli, leaking_folder, refusal, scripted_project
+
+from leakrepro.record.run import read_run
+from leakrepro.report import drawing, files
+
+OLD_RUN = ROOT / "tests/formats/run-1"
+
+
+@pytest.mark.parametrize(
+    ("form", "start"),
+    [
+        ("text", "LEAK  rank 0"),
+        ("json", "{"),
+        ("markdown", "# Leak: rank 0"),
+        ("html", "<!doctype"),
+    ],
+)
+def test_a_released_folder_is_told_in_each_format_and_left_as_it_is(form, start):
+    before = {path: path.stat().st_mtime_ns for path in OLD_RUN.rglob("*")}
+    code, output, errors = cli("report", OLD_RUN, "--format", form)
+    assert (code, errors) == (1, "")
+    assert output.startswith(start)
+    assert "kept[*]" in output
+    assert {path: path.stat().st_mtime_ns for path in OLD_RUN.rglob("*")} == before
+
+
+def test_the_ending_of_the_output_picks_the_format():
+    folder = Folder()
+    folder.rank()
+    assert cli("report", "run", "-o", "out.json") == (0, "", "")
+    assert json.loads(Path("out.json").read_text())["verdict"] == "clean"
+
+
+def test_a_run_that_was_cut_short_in_a_record_keeps_its_verdict_and_gets_a_note():
+    journal = Path(leaking_folder().journal.path)
+    journal.write_bytes(journal.read_bytes()[:-20])
+    code, output, _ = cli("report", "run")
+    assert code == 1
+    assert "1 torn or damaged records were left out" in output
+
+
+@pytest.mark.parametrize(("masked", "offered"), [(False, True), (True, False)])
+def test_minimize_is_offered_where_the_command_can_be_run_again(masked, offered):
+    scripted_project({"train.py": ""}, launch={"source": "train.py", "args_masked": masked})
+    assert cli("report", "run")[1].endswith("  Next: leakrepro minimize run\n") == offered
+
+
+def test_the_programs_text_stays_text_in_markdown():
+    folder = leaking_folder(HOSTILE, target=HOSTILE)
+    folder.journal.event("exception", message=HOSTILE, traceback=HOSTILE, time=23.0, step=220)
+    code, output, _ = cli("report", "run", "--format", "markdown")
+    shown = MarkdownIt("gfm-like", {"linkify": False}).render(output)
+    assert code == 3
+    assert "\x1b" not in output
+    assert not any(tag in shown for tag in ("<script", "<img", "<em>"))
+    assert shown.count("&lt;img src=x&gt; ``` [red] *a* |") == output.count("img src=x") >= 5
+    assert "@<!---->octo" in shown
+
+
+@pytest.mark.parametrize(
+    ("header", "said"),
+    [
+        (None, "holds no run"),
+        ('{"kind":"header","format":99}', "upgrade leakrepro"),
+        ('{"kind":"header","format":1,"time":0}', "damaged records"),
+        ("\x00\xff not json", "holds no run"),
+    ],
+)
+@pytest.mark.parametrize("command", ["report", "bundle"])
+def test_a_folder_that_is_no_run_of_ours_is_refused(command, header, said):
+    Path("odd/nodes").mkdir(parents=True)
+    if header:
+        Path("odd/nodes/node.jsonl").write_text(header + "\n")
+    assert said in refusal(cli(command, "odd"))
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["report", "nowhere"], "does not exist"),
+        (["report", OLD_RUN / "report.json"], "is a file"),
+        (["report", OLD_RUN, "-o", "no/such/page.html"], "-o cannot write"),
+        (["report", OLD_RUN, "--format", "pdf"], "'pdf' is not one of"),
+        (["bundle", OLD_RUN, "-o", "bug.tar"], "ends in .zip"),
+        (["bundle", OLD_RUN, "-o", "no/such/bug.zip"], "-o cannot write"),
+    ],
+)
+def test_a_slip_gets_one_line(words, said):
+    assert said in refusal(cli(*words))
+
+
+def test_a_fault_in_drawing_costs_neither_the_verdict_nor_report_json(monkeypatch):
+    monkeypatch.setattr(drawing, "_library", lambda: drawing._convert("sys.exit(9)"))
+    folder = leaking_folder()
+    files.write_reports(read_run(folder.path), folder.report())
+    assert json.loads(Path("run/report.json").read_text())["verdict"] == "leak"
+    assert "could not be drawn (DrawingError" in Path("run/report.html").read_text()
