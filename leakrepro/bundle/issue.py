@@ -54,9 +54,12 @@ class Issue:
         report = self.report
         if not report.findings:
             failure = (
-                report.failure and f"{report.failure.kind}: {wording.failure_line(report.failure)}"
+                report.failure
+                and f"{report.failure.kind.capitalize()}: {wording.failure_line(report.failure)}"
             )
-            return (failure or f"{report.verdict}: {wording.headline(report)}")[:_TITLE_LENGTH]
+            return (failure or f"{report.verdict.capitalize()}: {wording.headline(report)}")[
+                :_TITLE_LENGTH
+            ]
         top = report.findings[0]
         title = f"Memory leak: {wording.headline(report).partition(';')[0]}"
         return (title + (f", keeping {top.suspects[0].type}" if top.suspects else ""))[

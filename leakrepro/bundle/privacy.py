@@ -13,6 +13,8 @@ from pathlib import Path
 from leakrepro.launch.description import identity
 from leakrepro.launch.secrets import MASK, is_secret_name
 
+# Not "~": a program that makes its output folder would leave one of that name to be removed.
+HOME = "HOME"
 # A name that is also a word of programs cannot be replaced wherever it stands.
 _ORDINARY = {
     *"ada adam admin app base bert build cpu cuda data debian default dev docker gpu guest "  # noqa: SIM905
@@ -37,7 +39,7 @@ class Scrubber:
 
     def __init__(self, identities: Iterable[Mapping[str, str]], folders: Mapping[Path, str]):
         known = [*identities, identity()]
-        homes = {Path(one["home"]): "~" for one in known if one.get("home")}
+        homes = {Path(one["home"]): HOME for one in known if one.get("home")}
         stand_ins = {**homes, **folders}
         stand_ins |= {Path(os.path.realpath(path)): name for path, name in stand_ins.items()}
         self._folders = {str(path): name for path, name in stand_ins.items() if path.parts[1:]}
@@ -54,7 +56,7 @@ class Scrubber:
 
     def __call__(self, text: str) -> str:
         text = self._secret.sub(MASK, text)
-        text = _ANY_HOME.sub("~", self._folder.sub(lambda found: self._folders[found[0]], text))
+        text = _ANY_HOME.sub(HOME, self._folder.sub(lambda found: self._folders[found[0]], text))
         text = _PATH_OR_ADDRESS.sub(lambda found: self._any_name.sub(self._name, found[0]), text)
         return self._rare_name.sub(self._name, text)
 

@@ -24,8 +24,8 @@ _KNOWN_SHAPES = re.compile(
     r"|github_pat_\w{20,}|glpat-[\w-]{16,}|wandb_v1_\w{20,}|xox[abprs]-[\w-]{10,}"
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[\sA-Za-z0-9+/=]|\\n)*"
-    r"|(?<=://)[^\s/:@'\"{}]*:[^\s/@'\"{}\\]+(?=@)"
-    r"|(?<=Bearer )[\w.~+/=-]{8,}|(?<=hooks\.slack\.com/services/)[\w/]+"
+    r"|(?<=://)[^\s/:@'\"{}]*:(?!pass(word)?@|[$%<*])[^\s/@'\"{}\\]+(?=@)"
+    r"|(?<=Bearer )(?=\S*\d)[\w.~+/=-]{8,}|(?<=hooks\.slack\.com/services/)[\w/]+"
 )
 # `--name value`, `name=value` and `"name": "value"`, wherever they stand in a text.
 _NAMED = re.compile(

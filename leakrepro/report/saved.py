@@ -29,7 +29,14 @@ def refusing_damage(*folders: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise UsageError(f"{error.filename or names}: {error.strerror or error}") from None
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        ArithmeticError,
+        RuntimeError,
+    ) as error:
         raise UsageError(
             f"{names} holds damaged records ({type(error).__name__}: {error}); "
             "copy it again from where it was written"

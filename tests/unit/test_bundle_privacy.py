@@ -44,6 +44,7 @@ def test_a_secret_literal_is_found_on_its_line(line, monkeypatch):
         f'load(name, revision="{"0a1b2c3d" * 5}")',
         'url = f"postgres://{user}:{password}@db/runs"',
         'headers = {"Authorization": f"Bearer {token}"}',
+        "# Bearer authentication, as in postgres://user:password@host/db",
         'sorted(rows, key="validation_loss")',
     ],
 )
@@ -59,9 +60,9 @@ def test_a_setting_needs_no_quotes_to_be_a_secret():
 @pytest.mark.parametrize(
     ("text", "kept"),
     [
-        ("/nfs/people/jdoe/data, /nfs/people/jdoe2", "~/data, /nfs/people/jdoe2"),
+        ("/nfs/people/jdoe/data, /nfs/people/jdoe2", "HOME/data, /nfs/people/jdoe2"),
         ("/nfs/people/jdoe/det/train.py", "./train.py"),
-        ("/home/colleague/sets/a", "~/sets/a"),
+        ("/home/colleague/sets/a", "HOME/sets/a"),
         ("/scratch/jdoe/out  jdoe_run  by jdoe", "/scratch/USER/out  USER_run  by USER"),
         ("lost gpu-17.corp.example and gpu-17, not gpu-170", "lost HOST and HOST, not gpu-170"),
     ],
