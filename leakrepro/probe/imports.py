@@ -8,6 +8,15 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 
+def ask_later_finders(
+    finder: object, name: str, path: Sequence[str] | None, target: ModuleType | None
+) -> ModuleSpec | None:
+    """Not the earlier ones, which have had their turn, or are asking this very finder."""
+    later = sys.meta_path[[id(one) for one in sys.meta_path].index(id(finder)) + 1 :]
+    specs = (one.find_spec(name, path, target) for one in later if hasattr(one, "find_spec"))
+    return next(filter(None, specs), None)
+
+
 class AfterImport:
     """A finder that calls back once a named module has been imported."""
 
@@ -24,8 +33,7 @@ class AfterImport:
     ) -> ModuleSpec | None:
         if name not in self._callbacks:
             return None
-        others = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
-        spec = next(filter(None, (f.find_spec(name, path, target) for f in others)), None)
+        spec = ask_later_finders(self, name, path, target)
         if spec is None or not hasattr(spec.loader, "__dict__") or spec.loader is None:
             return spec
         loader = spec.loader

@@ -19,6 +19,8 @@ def _start_probe():  # type: () -> None
     if spec is None:
         raise ImportError(source)
     sys.modules[_PACKAGE] = module_from_spec(spec)
+    if os.environ.get("LEAKREPRO_TRIAL"):
+        importlib.import_module(_PACKAGE + ".trial.start").start()
     importlib.import_module(_PACKAGE + ".start").start()
 
 

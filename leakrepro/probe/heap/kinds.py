@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import importlib.util
 import sys
@@ -49,7 +50,7 @@ class Kinds(dict[int, Kind]):
 
     def __init__(self, readers: Sequence[Reader], sizer_path: str) -> None:
         self._readers = {id(reader.base): reader for reader in readers}
-        self._flat_size = _load_pympler(sizer_path)
+        self._flat_size = load_pympler(sizer_path)
         self._names: dict[int, str] = {}
 
     def of(self, owner: object) -> Kind:
@@ -118,7 +119,8 @@ def _function_references(function: object) -> Iterable[object]:
     return [one for one in gc.get_referents(function) if type(one) is tuple or type(one) is dict]
 
 
-def _load_pympler(path: str) -> Callable[..., int]:
+@functools.cache
+def load_pympler(path: str) -> Callable[..., int]:
     """From leakrepro's own environment, by path: the job's need not have it."""
     spec = importlib.util.spec_from_file_location("_leakrepro_asizeof", path)
     if spec is None or spec.loader is None:

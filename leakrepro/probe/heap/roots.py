@@ -7,7 +7,7 @@ import gc
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from threading import get_ident
 from types import FrameType, GeneratorType, ModuleType
 from typing import Any, NamedTuple
@@ -27,10 +27,20 @@ class Root(NamedTuple):
     names: object
 
 
+class Scope(NamedTuple):
+    """Narrows a walk to what a program has added to a process whose libraries were loaded first."""
+
+    # The ids of the objects that were there before. The walk uses this set up.
+    older: set[int]
+    modules: Collection[str]
+    libraries: Sequence[Root]
+
+
 class Roots:
-    def __init__(self) -> None:
+    def __init__(self, scope: Scope | None = None) -> None:
+        self.older = scope.older if scope else set()
         self.users: list[Root] = []
-        self.libraries: list[Root] = []
+        self.libraries: list[Root] = list(scope.libraries) if scope else []
         # Every word of the user's source: a key that is among them is not their data.
         self.words: set[str] = set()
         self.probes: list[Root] = []
@@ -39,7 +49,7 @@ class Roots:
         self._user_code = UserCode()
         self._taken: set[int] = set()
         self._add_frames()
-        self._add_modules()
+        self._add_modules(scope.modules if scope else sys.modules)
 
     def of_generators(self, unreached: list[GeneratorType[Any, Any, Any]]) -> Iterator[Root]:
         """A `for` loop keeps its generator where it cannot be seen. Many of one kind are a leak."""
@@ -64,8 +74,9 @@ class Roots:
                 root = Root(f"{code.co_name}() -> ", dict(frame.f_locals))
                 (self.users if first else self.libraries).append(root)
 
-    def _add_modules(self) -> None:
-        modules = [(n, m) for n, m in sys.modules.items() if issubclass(type(m), ModuleType)]
+    def _add_modules(self, wanted: Collection[str]) -> None:
+        loaded = ((name, sys.modules.get(name)) for name in wanted)
+        modules = [(name, one) for name, one in loaded if issubclass(type(one), ModuleType)]
         for name, module in sorted(modules, key=lambda item: (item[0].count("."), item[0])):
             names = attributes(module)
             if id(names) in self._taken:

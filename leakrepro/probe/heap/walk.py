@@ -47,6 +47,7 @@ class Heap:
         """`tracked` is gc's list from before the walk made any object; it is used up."""
         self.words = roots.words
         self.boundaries = set(map(id, roots.boundaries))
+        self._seen = roots.older
         self._seen.update(self.boundaries)
         self._spread(roots.users)
         generators = [one for one in tracked if type(one) is GeneratorType]

@@ -35,23 +35,23 @@ def is_possible() -> bool:
     return os.uname().machine in _CLONE_CALLS
 
 
-def run_in_copy(work: Work, resident_bytes: int) -> int:
+def run_in_copy(work: Work, resident_bytes: int, niceness: int = 10) -> int:
     """Returns the copy's process id as soon as it has shown that it can run."""
     with mmap.mmap(-1, 1) as can_run:
         for _ in range(_ATTEMPTS):
-            pid = _clone(work, resident_bytes, can_run)
+            pid = _clone(work, resident_bytes, niceness, can_run)
             deadline = monotonic() + _SECONDS_TO_START
             while not can_run[0] and monotonic() < deadline:
                 sleep(0.0005)
             if can_run[0]:
                 return pid
             os.kill(pid, signal.SIGKILL)
-            os.waitpid(pid, _WAIT_FOR_CLONES)
+            wait_for(pid)
             can_run[0] = 0
     raise TimeoutError("each copy of the process was made while another thread held a lock")
 
 
-def _clone(work: Work, resident_bytes: int, can_run: mmap.mmap) -> int:
+def _clone(work: Work, resident_bytes: int, niceness: int, can_run: mmap.mmap) -> int:
     libc = ctypes.PyDLL(None, use_errno=True)
     arguments = [ctypes.c_long(_CLONE_CALLS[os.uname().machine]), *[ctypes.c_long(0)] * 5]
     interval, collecting, ours = sys.getswitchinterval(), gc.isenabled(), os.getpid()
@@ -70,7 +70,7 @@ def _clone(work: Work, resident_bytes: int, can_run: mmap.mmap) -> int:
             _stand_aside(libc)
             descriptors = _close_descriptors()
             can_run[0] = 1
-            os.nice(10)
+            os.nice(niceness)
             work(descriptors)
             status = 0
     finally:
@@ -92,6 +92,10 @@ def exit_status(pid: int) -> int | None:
     except ChildProcessError:
         return 0
     return status if ended else None
+
+
+def wait_for(pid: int) -> None:
+    os.waitpid(pid, _WAIT_FOR_CLONES)
 
 
 def _close_descriptors() -> dict[int, str]:

@@ -17,7 +17,7 @@ from .. import procfs
 from ..heap.kinds import Kinds
 from ..heap.payload import Reader
 from ..heap.readers import standard_readers
-from ..heap.roots import Roots
+from ..heap.roots import Roots, Scope
 from ..heap.table import Row, describe, filed_elsewhere, fold
 from ..heap.walk import MAX_OBJECTS, MAX_WALK_SECONDS, Heap
 from ..heap.weights import Weights
@@ -42,13 +42,15 @@ class Request(NamedTuple):
     windows: Sequence[Window]
     # List the largest groups of objects, in place of those that changed.
     census: bool
+    scope: Scope | None = None
 
 
 def take_snapshot(request: Request, descriptors: dict[int, str]) -> None:
     started = time.process_time()
     journal = Journal(request.journal_path, **request.header)
     try:
-        gc.unfreeze()
+        if request.scope is None:
+            gc.unfreeze()
         _inspect(request, journal, descriptors, gc.get_objects(), started)
     except Exception as error:
         journal.event("fault", message=f"a snapshot failed ({type(error).__name__}: {error})")
@@ -66,7 +68,7 @@ def _inspect(
     for window in request.windows:
         window.read(origins)
     readers = [reader for source in (standard_readers, *request.readers) for reader in source()]
-    roots = Roots()
+    roots = Roots(request.scope)
     heap = Heap(Kinds(readers, request.sizer_path), MAX_OBJECTS, MAX_WALK_SECONDS)
     heap.walk(tracked, roots)
     weights = Weights(heap, descriptors)

@@ -1,0 +1,1 @@
+"""Shrinks a leaking project to one small file with the same leak."""

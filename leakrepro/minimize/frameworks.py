@@ -1,0 +1,38 @@
+"""What the minimizer knows of each framework."""
+
+from __future__ import annotations
+
+import libcst as cst
+
+from leakrepro.minimize.syntax.program import Program
+from leakrepro.minimize.syntax.tree import last_name
+
+# Loaded while the first run goes on. torch's first optimizer imports the compiler, in a second.
+LAZY_IMPORTS = {"torch": ["torch", "torch._dynamo"]}
+# Importing OneFlow reads the rank and starts its runtime's threads, which a fork would not have.
+STARTS_COLD = ("oneflow",)
+
+_LAUNCHERS = {
+    "torch": "torchrun --nproc-per-node {}",
+    "oneflow": "python -m oneflow.distributed.launch --nproc_per_node {}",
+}
+# What a maintainer asks about first, and the calls that show it.
+_FEATURES = {
+    "DDP": ("DistributedDataParallel", "DDP"),
+    "FSDP": ("FullyShardedDataParallel", "FSDP", "fully_shard"),
+    "a process group": ("init_process_group",),
+    "a data loader": ("DataLoader",),
+    "a backward pass": ("backward",),
+    "autocast": ("autocast",),
+}
+
+
+def launch_command(framework: str, uses_launcher: bool, nproc: int) -> str:
+    return _LAUNCHERS[framework].format(nproc) if uses_launcher else "python"
+
+
+def features_of(program: Program) -> list[str]:
+    called = {last_name(call.func) for call in program.all(cst.Call)}
+    aliases = (one for one in program.all(cst.ImportAlias) if one.evaluated_alias in called)
+    called |= {last_name(one.name) for one in aliases}
+    return [feature for feature, calls in _FEATURES.items() if called.intersection(calls)]

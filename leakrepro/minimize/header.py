@@ -1,0 +1,61 @@
+"""The comment at the top of repro.py."""
+
+from __future__ import annotations
+
+import os
+
+from leakrepro import units
+from leakrepro.analysis.results import Report
+from leakrepro.minimize.frameworks import launch_command
+from leakrepro.record.minimization import REPRO_FILE, Minimization
+from leakrepro.report import wording
+
+_LEAKED = {
+    "host": "host memory",
+    "gpu": "GPU memory",
+    "shm": "shared memory",
+    "fds": "descriptors",
+    "threads": "threads",
+}
+_MOST_NAMED_FILES = 8
+
+
+def header_lines(
+    summary: Minimization, resource: str, report: Report | None, trial_rate: float | None
+) -> list[str]:
+    """As many lines with a report as without, so that the report's line numbers hold."""
+    if report:
+        finding = next(one for one in report.findings if one.resource == resource)
+        rate = f"{wording.rate(finding)} on rank {finding.rank}"
+    else:
+        rate = f"{units.amount(trial_rate or 0, resource)} a turn, in a trial (not verified)"
+    lines = [
+        f"Leaks {_LEAKED[resource]}: {rate}.",
+        "",
+        f"    {command_of(summary)}",
+        "",
+        f"Cut down from {os.path.basename(summary.target)} ({summary.original_lines:,} lines) "
+        "by leakrepro.",
+    ]
+    return lines + needs_lines(summary)
+
+
+def command_of(summary: Minimization) -> str:
+    return f"{launch_command(summary.framework, summary.uses_launcher, summary.nproc)} {REPRO_FILE}"
+
+
+def needs_lines(summary: Minimization) -> list[str]:
+    lines = []
+    if summary.needs:
+        lines.append(f"The leak needs {_listed(summary.needs, 'and')}.")
+    if summary.does_without:
+        lines.append(f"The leak does not need {_listed(summary.does_without, 'or')}.")
+    if summary.companions:
+        names = summary.companions[:_MOST_NAMED_FILES]
+        more = len(summary.companions) - len(names)
+        lines.append(f"It reads {_listed(names + [f'{more} more'] * bool(more), 'and')}.")
+    return lines
+
+
+def _listed(words: list[str], joint: str) -> str:
+    return f" {joint} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

@@ -1,0 +1,116 @@
+"""The leak that the first run found, which every candidate must still have."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from leakrepro.analysis.results import Finding, Report, Suspect
+from leakrepro.minimize import leaks
+from leakrepro.minimize.leaks import Leak
+
+# For these the path, if there is one, is inferred: the counter is what shows them.
+_NOT_SEEN_AS_OBJECTS = ("fragmentation", "gpu-fragmentation", "copy-on-access", "process-group")
+_COUNTERS = {
+    "heap in use": ("heap", "python"),
+    "Python's heap": ("python",),
+    "anonymous RSS": ("anon",),
+    "unshared pages": ("private_dirty",),
+    "shared memory": ("shm",),
+}
+# A trial of the unreduced program follows it for at most this long, or this many steps or stairs.
+_LONGEST_SECONDS = 15.0
+_LEAST_STEPS = 120
+_LEAST_STAIRS = 6
+
+
+@dataclass(frozen=True)
+class Original:
+    report: Report
+    seconds: float
+
+    @property
+    def finding(self) -> Finding:
+        """The leak that would end the job first, on the rank that explains it best."""
+
+        def urgency(finding: Finding) -> float:
+            return finding.runs_out.seconds_left if finding.runs_out else float("inf")
+
+        first = min(self.report.findings, key=urgency)
+        alike = [one for one in self.report.findings if one.resource == first.resource]
+        return next((one for one in alike if one.suspects), alike[0])
+
+    @property
+    def suspect(self) -> Suspect | None:
+        return next(iter(self.finding.suspects), None)
+
+    @property
+    def mechanism(self) -> str | None:
+        return self.suspect.mechanism if self.suspect else None
+
+    @property
+    def threshold(self) -> float:
+        return self.report.threshold
+
+    @property
+    def ranks(self) -> set[int]:
+        return {one.rank for one in self.report.findings if one.resource == self.finding.resource}
+
+    @property
+    def steps(self) -> int:
+        return max(rank.steps or 1 for rank in self.report.ranks)
+
+    @property
+    def rate(self) -> float:
+        """Of the top suspect, for one process."""
+        workers = max(rank.workers for rank in self.report.ranks)
+        share = self.suspect.share if self.suspect else 1.0
+        each = share / max(workers, 1) if self.finding.process == "worker" else share
+        return (self.finding.per_step or 0.0) * each
+
+    @property
+    def has_objects(self) -> bool:
+        suspect = self.suspect
+        if suspect is None or not suspect.chain or suspect.mechanism in _NOT_SEEN_AS_OBJECTS:
+            return False
+        is_bare_handle = (suspect.detail or "").startswith("of a ")
+        return not is_bare_handle and "<native code>" not in suspect.chain[-1][0]
+
+    @property
+    def is_in_pages(self) -> bool:
+        return self.counters(self.finding.resource) in (("anon",), ("private_dirty",), ("shm",))
+
+    @property
+    def library_root(self) -> tuple[str, str] | None:
+        """If it is the project's own, a trial finds no such library, and walks it anyway."""
+        chain = self.suspect.chain if self.suspect else []
+        return (chain[0][0], chain[1][0]) if len(chain) > 1 and chain[0][0].endswith(".") else None
+
+    @property
+    def enough_seconds(self) -> float | None:
+        """How long to follow the program, if not to its end."""
+        each = max(rank.step_seconds or 0.0 for rank in self.report.ranks)
+        period = self.finding.stair.period if self.finding.stair else 0
+        longest = max(_LONGEST_SECONDS, each * max(_LEAST_STEPS, _LEAST_STAIRS * period))
+        if self.report.failure:
+            return min(0.6 * each * self.steps, longest)
+        if self.report.stopped_by or each * self.steps > longest:
+            return min(max(1.2 * each * self.steps, 0.05), longest)
+        return None
+
+    def suspects(self, resource: str) -> list[Leak]:
+        """The top suspect, and those with its mechanism, which may be as large in another run."""
+        alike = (one for one in self.finding.suspects if one.mechanism == self.mechanism)
+        kept = list(alike)[: None if self.mechanism == "native-hook" else 1]
+        return [leaks.of_suspect(one, resource, "") for one in kept]
+
+    def counters(self, resource: str) -> tuple[str, ...]:
+        if resource == "gpu":
+            return ("reserved",) if self.finding.kind == "fragmentation" else ("allocated",)
+        if resource != self.finding.resource:  # it has moved from the GPU
+            return _COUNTERS["heap in use"]
+        return _COUNTERS.get(self.finding.signal, (resource,))
+
+    def period_in(self, turns: int) -> int | None:
+        """The stairs' period, in the turns of a loop that may be the steps' own."""
+        stair = self.finding.stair
+        return max(round(stair.period), 1) if stair and 3 * stair.period <= turns else None

@@ -1,0 +1,43 @@
+"""The job that a run folder records, ready to be run again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from leakrepro.analysis.analyse import analyse
+from leakrepro.errors import UsageError
+from leakrepro.launch.options import Options, Target
+from leakrepro.record.run import read_run
+
+
+def recorded_job(folder: Path, args: Sequence[str] = ()) -> tuple[Target, Options, Path]:
+    """Also gives its working folder. `args`, if there are any, replace the recorded ones."""
+    run = read_run(folder)
+    header, report = run.node.header, analyse(run)
+    launch = header.get("launch") or {}
+    if not report.findings:
+        raise UsageError(f"the run in {folder} found no leak, so there is nothing to minimize")
+    mend = "give `leakrepro minimize` the script and its arguments"
+    if not (launch.get("script") or launch.get("module")):
+        raise UsageError(f"{folder} does not record which script was run; {mend}")
+    if launch.get("args_masked") and not args:
+        raise UsageError(f"{folder} has secrets masked in its arguments; give them again after --")
+    script, home = Path(launch["script"]) if launch["script"] else None, Path(header["cwd"])
+    for path in filter(None, [home, script]):
+        if not path.exists():
+            raise UsageError(f"{path}, which that run used, is not there now; {mend}")
+    steps = max((rank.steps or 0 for rank in report.ranks), default=0)
+    options = Options(
+        nproc=header["nproc"],
+        python=launch["python"],
+        framework=header["framework"],
+        steps=steps if report.stopped_by and steps else None,
+        step_at=header["step_at"],
+        threshold=header["threshold"],
+    )
+    return (
+        Target(header["target"], script, launch["module"], tuple(args or launch["args"])),
+        options,
+        home,
+    )

@@ -1,0 +1,184 @@
+"""Minimizes a target, a finished run, or what an earlier minimization left."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from time import monotonic
+
+from leakrepro.analysis.analyse import analyse
+from leakrepro.analysis.results import Report
+from leakrepro.errors import UsageError
+from leakrepro.launch.interrupts import catching_interrupts
+from leakrepro.launch.options import Options, Target
+from leakrepro.launch.plan import Plan, make_plan
+from leakrepro.minimize import folder
+from leakrepro.minimize.bench import Bench, Setting, Stopped
+from leakrepro.minimize.conditions import Variant
+from leakrepro.minimize.files import Entry, Files, list_files
+from leakrepro.minimize.original import Original
+from leakrepro.minimize.project import Project
+from leakrepro.minimize.recorded import recorded_job
+from leakrepro.minimize.runs import first_run, inside
+from leakrepro.minimize.session import Session, Status
+from leakrepro.minimize.syntax.program import Program
+from leakrepro.record.minimization import REPRO_FILE, Minimization, read_minimization
+from leakrepro.record.run import read_run
+
+DEFAULT_BUDGET_SECONDS = 600.0
+# An endless job's first run may take this share of the budget, or this long if that is more.
+_FIRST_RUN_SHARE = 0.2
+_LEAST_FIRST_RUN_SECONDS = 60.0
+_SPARE_BYTES = 1024**3
+
+
+@dataclass(frozen=True)
+class Limits:
+    budget: float = DEFAULT_BUDGET_SECONDS
+    # Folders outside the scratch folder that candidates may write to.
+    writable: Sequence[str] = ()
+    status: Status = field(default_factory=Status)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    folder: Path
+    original: Report | None = None
+    # None if there is no reproducer, and then `why_not` may say more than the original's report.
+    summary: Minimization | None = None
+    verified: Report | None = None
+    why_not: str | None = None
+    was_interrupted: bool = False
+
+
+def minimize(target: Target, options: Options, out: Path | None, limits: Limits) -> Outcome:
+    deadline = monotonic() + limits.budget
+    if options.duration is None:
+        longest = max(_FIRST_RUN_SHARE * limits.budget, _LEAST_FIRST_RUN_SECONDS)
+        options = replace(options, duration=longest)
+    plan = make_plan(target, options)
+    out = folder.claim_folder(out, target.module or Path(target.name).stem)
+    script, home = Path(os.path.abspath(plan.interpreter.source or "")), Path.cwd()
+    root = home if home in script.parents or target.module else script.parent
+    with _bench(plan, limits) as bench, contextlib.suppress(Stopped):
+        files = list_files(dict.fromkeys([root, home]), script, [out, bench.scratch])
+        original, project = first_run(bench, files, root, out / folder.ORIGINAL_RUN)
+        if not any(finding.per_step for finding in original.report.findings):
+            return Outcome(out, original.report)
+        summary = Minimization(
+            target=target.name,
+            python=plan.interpreter.executable,
+            framework=plan.framework.name,
+            uses_launcher=plan.uses_launcher,
+            nproc=options.nproc,
+            args=[],
+            companions=[],
+            needs=[],
+            does_without=[],
+            original_lines=project.lines,
+            lines=project.lines,
+            trials=1,
+            finished=False,
+            verified_by=None,
+        )
+        progress = folder.Progress("", "", {}, project.libraries, [], original.seconds)
+        session = Session(bench, original, out, summary, progress, limits.status)
+        variants = list(_variants(plan, project, original, files))
+        return _carry_out(bench, session, original, variants, project.libraries, out, deadline)
+    return Outcome(out, was_interrupted=True)
+
+
+def resume(out: Path, limits: Limits) -> Outcome:
+    deadline, out = monotonic() + limits.budget, out.resolve()
+    summary, progress = read_minimization(out), folder.read_progress(out)
+    original = Original(analyse(read_run(out / folder.ORIGINAL_RUN)), progress.seconds)
+    options = Options(nproc=summary.nproc, python=summary.python, framework=summary.framework)
+    plan = make_plan(Target(summary.target, out / REPRO_FILE), options)
+    setting = Setting(summary.nproc, progress.files)
+    variant = Variant(Program.parse(progress.source), setting, progress.resource)
+    with _bench(plan, limits) as bench, contextlib.suppress(Stopped):
+        session = Session(bench, original, out, summary, progress, limits.status)
+        return _carry_out(bench, session, original, [variant], progress.libraries, out, deadline)
+    return Outcome(out, original.report, summary, was_interrupted=True)
+
+
+def minimize_run(run_folder: Path, out: Path, limits: Limits | None = None) -> Minimization:
+    """Raises UsageError if no reproducer comes of it."""
+    target, options, home = recorded_job(run_folder)
+    out = out.absolute()
+    with inside(home):
+        outcome = minimize(target, options, out, limits or Limits())
+    if outcome.summary is None:
+        raise UsageError(
+            f"{target.name} could not be minimized; `leakrepro minimize {run_folder}` says why"
+        )
+    return outcome.summary
+
+
+def _carry_out(
+    bench: Bench,
+    session: Session,
+    original: Original,
+    variants: list[Variant],
+    libraries: list[str],
+    out: Path,
+    deadline: float,
+) -> Outcome:
+    ranks = original.report.ranks
+    peak = sum((rank.peak_rss or 0) * (1 + min(rank.workers, 16)) for rank in ranks)
+    bench.memory = 2 * peak + _SPARE_BYTES
+    bench.preload(libraries)
+    start = session.begin(variants)
+    if start is None:
+        reason = session.why_not or "it ran, and did not leak in the same way"
+        return Outcome(out, original.report, why_not=reason)
+    session.reduce(start, deadline)
+    stopped = bench.interrupted.is_set()
+    return Outcome(out, original.report, session.summary, session.report, None, stopped)
+
+
+def _variants(plan: Plan, project: Project, original: Original, files: Files) -> Iterator[Variant]:
+    """From one file alone, to the script with all its modules and files beside it."""
+    nproc, resource = plan.options.nproc, original.finding.resource
+    own = {path.resolve() for path in (project.script, *project.modules.values())}
+    own |= {
+        entry.source.resolve()
+        for name, entry in files.items()
+        if (project.home / name).resolve() in own
+    }
+    others = {name: entry for name, entry in files.items() if entry.source.resolve() not in own}
+    joined = project.joined(plan.target.args, original.suspect, inline=True)
+    yield Variant(joined, Setting(nproc), resource)
+    if others:
+        yield Variant(joined, Setting(nproc, others), resource)
+    if project.modules:
+        modules = {
+            project.place_of(name): Entry(_users_file(project, path, files), True)
+            for name, path in project.modules.items()
+        }
+        alone = project.joined(plan.target.args, original.suspect, inline=False)
+        yield Variant(alone, Setting(nproc, {**others, **modules}), resource)
+
+
+def _users_file(project: Project, path: Path, files: Files) -> Path:
+    """The file of which this one may be a scratch copy."""
+    entry = files.get(os.path.relpath(path, project.home))
+    return entry.source if entry else path.resolve()
+
+
+@contextlib.contextmanager
+def _bench(plan: Plan, limits: Limits) -> Iterator[Bench]:
+    with (
+        catching_interrupts() as interrupted,
+        tempfile.TemporaryDirectory(prefix="leakrepro-", ignore_cleanup_errors=True) as scratch,
+    ):
+        writable = [os.path.abspath(one) for one in limits.writable]
+        with contextlib.closing(
+            Bench(plan, Path(scratch).resolve(), writable, interrupted)
+        ) as bench:
+            limits.status.trials = lambda: bench.trials
+            yield bench

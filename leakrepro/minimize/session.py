@@ -1,0 +1,209 @@
+"""One minimization, from a program that leaks to the verified file."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from time import monotonic
+
+from leakrepro.analysis.results import Report
+from leakrepro.minimize import conditions, folder
+from leakrepro.minimize.bench import Bench, Setting, Stopped
+from leakrepro.minimize.calibration import Calibrator, Start
+from leakrepro.minimize.conditions import Variant
+from leakrepro.minimize.files import Files
+from leakrepro.minimize.header import header_lines
+from leakrepro.minimize.original import Original
+from leakrepro.minimize.project import count_lines
+from leakrepro.minimize.runs import RunJudge
+from leakrepro.minimize.search import Search
+from leakrepro.minimize.source import finished_source
+from leakrepro.minimize.syntax.program import Program
+from leakrepro.minimize.trial_judge import TrialJudge
+from leakrepro.record.minimization import Minimization
+
+_MOST_VERIFICATIONS = 6
+
+
+@dataclass
+class Status:
+    """Read by whoever shows the progress."""
+
+    stage: str = "first run"
+    lines: Callable[[], int | None] = lambda: None
+    trials: Callable[[], int] = lambda: 0
+
+
+class Session:
+    def __init__(
+        self,
+        bench: Bench,
+        original: Original,
+        out: Path,
+        summary: Minimization,
+        progress: folder.Progress,
+        status: Status,
+    ) -> None:
+        self.summary = summary
+        self.report: Report | None = None
+        self._bench = bench
+        self._original = original
+        self._out = out
+        self._progress = progress
+        self._status = status
+        self._calibrator = Calibrator(bench, original)
+        self._used_gpu = any(rank.gpu_peak for rank in original.report.ranks) or (
+            original.finding.resource == "gpu"
+        )
+        self._earlier_trials = summary.trials
+        # Every version that a whole trial has confirmed, with its judge.
+        self._confirmed: list[tuple[Variant, Start]] = []
+
+    @property
+    def why_not(self) -> str | None:
+        return self._calibrator.last_error
+
+    def begin(self, variants: list[Variant]) -> Start | None:
+        """The first of these that shows the leak, with as few conditions as will do."""
+        self._status.stage = "finding the leak in a trial"
+        if not self._progress.conditions:
+            had = conditions.conditions_of(variants[0], self._used_gpu)
+            self._progress = replace(self._progress, conditions=had)
+        lightest = variants[0]
+        for ease in conditions.lighter(lightest, self._used_gpu):
+            lightest = ease(lightest)
+        # Most leaks need none of the conditions, and a trial without them is the quickest.
+        if lightest != variants[0] and 0 in self._original.ranks:
+            start = self._calibrator.for_trials(
+                lightest.program, lightest.setting, lightest.resource
+            )
+            if start:
+                return start
+        for find in (self._calibrator.for_trials, self._calibrator.for_runs):
+            for variant in variants:
+                if start := find(variant.program, variant.setting, variant.resource):
+                    return self._eased(self._with_fewer_files(start))
+        return None
+
+    def reduce(self, start: Start, deadline: float) -> None:
+        def has_time() -> bool:
+            return monotonic() + self._original.seconds < deadline
+
+        with contextlib.suppress(Stopped):
+            finished, is_first = False, True
+            while True:
+                search = self._search(start, has_time)
+                while has_time() and (search.round(is_first) or search.polish()):
+                    is_first = False
+                search.confirm()
+                reduced = Start(search.program, search.judge)
+                finished, setting = has_time(), search.judge.setting
+                start = self._eased(self._with_fewer_files(reduced)) if finished else reduced
+                if start is reduced and start.judge.setting is setting:
+                    break
+                is_first = True
+            self._verify(finished)
+
+    def _search(self, start: Start, has_time: Callable[[], bool]) -> Search:
+        def on_pass(name: str) -> None:
+            self._status.stage = name
+
+        def on_confirmed(program: Program) -> None:
+            variant = Variant(program, start.judge.setting, start.judge.resource)
+            self._confirmed.append((variant, start))
+            self._save(variant, start, finished=False)
+
+        on_confirmed(start.program)
+        search = Search(self._bench, start, has_time, on_pass, on_confirmed)
+        self._status.lines = lambda: count_lines(search.program.code) - bool(search.program.clock)
+        return search
+
+    def _eased(self, start: Start) -> Start:
+        def variant_of(one: Start) -> Variant:
+            return Variant(one.program, one.judge.setting, one.judge.resource)
+
+        is_quick = isinstance(start.judge, TrialJudge)
+        for ease in conditions.lighter(variant_of(start), self._used_gpu):
+            self._status.stage = "fewer conditions"
+            easier = ease(variant_of(start))
+            arguments = (easier.program, easier.setting, easier.resource)
+            if easier != variant_of(start):
+                found = self._calibrator.for_trials(*arguments)
+                start = found or (not is_quick and self._calibrator.for_runs(*arguments)) or start
+        return start
+
+    def _with_fewer_files(self, start: Start) -> Start:
+        judge = start.judge
+        pending = [list(judge.setting.companions)] if judge.setting.companions else []
+        for names in pending:
+            self._status.stage = "files"
+            rest: Files = {n: e for n, e in judge.setting.companions.items() if n not in names}
+            if not judge.moves_to(Setting(judge.setting.nproc, rest), start.program):
+                pending += _halves(names)
+        return start
+
+    def _verify(self, finished: bool) -> None:
+        """Going back in ever longer strides, if the smallest version fails."""
+        self._status.stage = "verifying under the real launcher"
+        # The smallest gets a second chance, as a run can miss a leak by ill luck.
+        strides = [0, 0, *(2**n for n in range(_MOST_VERIFICATIONS - 2))]
+        for back in (n for n in strides if n < len(self._confirmed)):
+            variant, start = self._confirmed[-1 - back]
+            run = self._bench.new_folder() / "run"
+            whole = finished and not back
+            found = self._verifier(variant, start).run(self._source(variant, start, whole), run)
+            if found:
+                self.report = found[0]
+                folder.keep_verifying_run(self._out, run)
+                self._save(variant, start, whole)
+                return
+
+    def _verifier(self, variant: Variant, start: Start) -> RunJudge:
+        judge = start.judge
+        if isinstance(judge, TrialJudge):
+            wanted, steps = judge.wanted, None if judge.length.ends else self._original.steps
+        else:
+            wanted, steps = None, self._original.steps if self._original.enough_seconds else None
+        return RunJudge(
+            self._bench, variant.setting, self._original, variant.resource, wanted, steps
+        )
+
+    def _described(self, variant: Variant, finished: bool) -> Minimization:
+        present = conditions.conditions_of(variant, self._used_gpu)
+        had = self._progress.conditions
+        return replace(
+            self.summary,
+            nproc=variant.setting.nproc,
+            companions=sorted(variant.setting.companions),
+            # Until no pass can take out more, that a thing is still there says nothing.
+            needs=[one for one in had if one in present] if finished else [],
+            does_without=[one for one in had if one not in present],
+            trials=self._earlier_trials + self._bench.trials,
+            finished=finished,
+            verified_by=folder.VERIFYING_RUN if self.report else None,
+        )
+
+    def _source(self, variant: Variant, start: Start, finished: bool) -> str:
+        seen = None if self.report else start.judge.known(variant.program)
+        summary = self._described(variant, finished)
+        header = header_lines(summary, variant.resource, self.report, seen.rate if seen else None)
+        return finished_source(variant.program, header)
+
+    def _save(self, variant: Variant, start: Start, finished: bool) -> None:
+        source = self._source(variant, start, finished)
+        self.summary = replace(self._described(variant, finished), lines=count_lines(source))
+        companions = variant.setting.companions
+        self._progress = replace(
+            self._progress,
+            source=variant.program.code,
+            resource=variant.resource,
+            companions={name: (str(path), copied) for name, (path, copied) in companions.items()},
+        )
+        folder.save(self._out, source, self.summary, self._progress)
+
+
+def _halves(names: list[str]) -> Iterator[list[str]]:
+    if len(names) > 1:
+        yield from (names[: len(names) // 2], names[len(names) // 2 :])

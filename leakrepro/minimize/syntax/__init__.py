@@ -1,0 +1,1 @@
+"""Programs as syntax trees. Nothing here knows of processes."""

@@ -1,0 +1,71 @@
+"""What a minimizer's trial needs to know of each framework."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ..heap.payload import Reader
+from .oneflow_heap import OneFlowReaders
+from .torch_heap import TorchReaders
+
+_READERS: dict[str, Callable[[Any], Iterable[Reader]]] = {
+    "torch": TorchReaders,
+    "oneflow": OneFlowReaders,
+}
+
+
+def heap_readers() -> list[Callable[[], Iterable[Reader]]]:
+    loaded = [name for name in _READERS if name in sys.modules]
+    return [functools.partial(_READERS[name], sys.modules[name]) for name in loaded]
+
+
+def gpu_counters() -> dict[str, int]:
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.cuda.is_initialized():
+        return {}
+    devices = range(torch.cuda.device_count())
+    return {
+        "allocated": sum(map(torch.cuda.memory_allocated, devices)),
+        "reserved": sum(map(torch.cuda.memory_reserved, devices)),
+    }
+
+
+def stand_in_for(value: Any) -> str | None:
+    """Code that makes a tensor or an array like this one, without its data."""
+    for name in _READERS:
+        framework = sys.modules.get(name)
+        if framework and type(value) is getattr(framework, "Tensor", None):
+            return _tensor_like(name, value)
+    numpy = sys.modules.get("numpy")
+    if numpy and type(value) is getattr(numpy, "ndarray", None) and value.dtype.kind in "biuf":
+        return f'numpy.ones({value.shape}, dtype="{value.dtype.name}")'
+    return None
+
+
+def _tensor_like(framework: str, tensor: Any) -> str:
+    dtype = str(tensor.dtype).rpartition(".")[2]
+    arguments = [str(length) for length in tensor.shape] or ["()"]
+    arguments += [f"dtype={framework}.{dtype}"] * (dtype != "float32")
+    arguments += ['device="cuda"'] * tensor.is_cuda
+    arguments += ["requires_grad=True"] * tensor.requires_grad
+    # Zero is a valid label and index everywhere.
+    maker = "randn" if "float" in dtype else "zeros"
+    return f"{framework}.{maker}({', '.join(arguments)})"
+
+
+def check_native_writes(torch: Any, check: Callable[[str], None]) -> None:
+    """torch.save opens a path in C++, where no audit hook sees it."""
+    opener = getattr(torch.serialization, "_open_zipfile_writer", None)
+    if opener is None:
+        return
+
+    def open_checked(destination: Any) -> Any:
+        if isinstance(destination, (str, os.PathLike)):
+            check(os.fspath(destination))
+        return opener(destination)
+
+    torch.serialization._open_zipfile_writer = open_checked

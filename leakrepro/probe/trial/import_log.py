@@ -1,0 +1,24 @@
+"""Writes down every module that a job imports, with its file."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+from ..imports import ask_later_finders
+from .orders import append
+
+
+class ImportLog:
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        spec = ask_later_finders(self, name, path, target)
+        if spec is not None:
+            folders = list(spec.submodule_search_locations or [])
+            append(self._path, [name, spec.origin or next(iter(folders), None)])
+        return spec

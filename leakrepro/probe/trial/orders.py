@@ -1,0 +1,94 @@
+"""What the minimizer tells a trial's processes, and the file in which they answer."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any, NamedTuple
+
+TRIAL_VARIABLE = "LEAKREPRO_TRIAL"
+EVENTS_FILE = "events.jsonl"
+SOCKET_FILE = "server.sock"
+# The calls that the minimizer puts into a candidate.
+TURN, RAN, SEEN = "__turn__", "__ran__", "__seen__"
+
+
+class Watch(NamedTuple):
+    """The turns at which to read the counters, to take two snapshots, and to begin tracing."""
+
+    count_at: int
+    first_at: int
+    trace_at: int | None
+    last_at: int
+    # One more turn than this means that the loop has lost its bound.
+    most_turns: int | None = None
+    # A process in which these counters rose less than this by the first snapshot takes none.
+    counters: tuple[str, ...] = ()
+    least_rise: float | None = None
+    collect: bool = False
+    # The namespace and the name, if a library's global holds the leak.
+    library_root: tuple[str, str] | None = None
+
+
+class Census(NamedTuple):
+    statements: int
+    # An endless program has been seen enough this long after one of these statements first ran.
+    seconds: float | None = None
+    timed_from: tuple[int, ...] = ()
+    # Or after this many turns, once it has a clock.
+    turns: int | None = None
+
+
+class Orders(NamedTuple):
+    # The folders that may be written to. None sets no limit.
+    writable: list[str] | None = None
+    import_log: str | None = None
+    notes: str = ""
+    preload: list[str] | None = None
+    sizer_path: str = ""
+    watch: Watch | None = None
+    census: Census | None = None
+
+    def as_variables(self) -> dict[str, str]:
+        return {TRIAL_VARIABLE: json.dumps(self)}
+
+    def report(self, kind: str, **fields: object) -> None:
+        event = {"kind": kind, "rank": int(os.environ.get("RANK", 0)), "pid": os.getpid()}
+        append(os.path.join(self.notes, EVENTS_FILE), {**event, **fields})
+
+
+class Launch(NamedTuple):
+    """One trial, as the server is asked for it."""
+
+    script: str
+    folder: str
+    nproc: int
+    variables: dict[str, str]
+    seconds: float
+    memory: float
+    stops_when_decided: bool
+
+
+def read_orders() -> Orders:
+    orders = Orders(*json.loads(os.environ[TRIAL_VARIABLE]))
+    return orders._replace(
+        watch=Watch(*orders.watch) if orders.watch else None,
+        census=Census(*orders.census) if orders.census else None,
+    )
+
+
+def append(path: str, record: object) -> None:
+    """One write, and no descriptor kept: several processes share the file, and count their own."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+    try:
+        os.write(descriptor, json.dumps(record).encode() + b"\n")
+    finally:
+        os.close(descriptor)
+
+
+def read_lines(path: str) -> list[Any]:
+    try:
+        with open(path, "rb") as source:
+            return [json.loads(line) for line in source if line.endswith(b"\n")]
+    except FileNotFoundError:
+        return []

@@ -1,0 +1,33 @@
+"""Carries out the orders in one process, whether it was forked from the server or started anew."""
+
+from __future__ import annotations
+
+import builtins
+import sys
+
+from . import guard
+from .census import CensusTaker
+from .import_log import ImportLog
+from .orders import RAN, SEEN, TURN, Orders, read_orders
+from .warm import warm_up
+from .watcher import TurnWatcher
+
+
+def start() -> None:
+    orders = read_orders()
+    if orders.import_log:
+        sys.meta_path.insert(0, ImportLog(orders.import_log))
+    if "--multiprocessing-fork" in sys.argv and orders.notes:  # a spawned worker or trainer
+        obey(orders)
+    elif orders.writable is not None:
+        guard.confine(orders.writable)
+
+
+def obey(orders: Orders) -> None:
+    guard.confine(orders.writable or [])
+    older = warm_up(orders.preload or [], orders.sizer_path)
+    if orders.census:
+        taker = CensusTaker(orders, orders.census)
+        vars(builtins).update({TURN: taker.turn, RAN: taker.ran, SEEN: taker.seen})
+    elif orders.watch:
+        vars(builtins)[TURN] = TurnWatcher(orders, orders.watch, older).turn
