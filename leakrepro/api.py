@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from leakrepro.analysis.analyse import analyse
 from leakrepro.analysis.results import Report
 from leakrepro.launch.interrupts import catching_interrupts
+from leakrepro.launch.nodes import Nodes
 from leakrepro.launch.options import Options, Target
 from leakrepro.launch.plan import make_plan
 from leakrepro.launch.supervisor import Observer, supervise
@@ -34,29 +37,64 @@ def run(
     inspect: bool = True,
     fixed: bool = False,
     device: str | None = None,
+    hang_timeout: float | None = None,
+    memory_limit: float | None = None,
+    nnodes: int | str = 1,
+    node_rank: int | None = None,
+    rdzv_endpoint: str | None = None,
+    rdzv_backend: str | None = None,
+    rdzv_id: str | None = None,
+    rdzv_conf: str | None = None,
+    master_addr: str | None = None,
+    master_port: int | None = None,
+    local_addr: str | None = None,
+    max_restarts: int | None = None,
+    monitor_interval: float | None = None,
 ) -> Report:
     """Run a case, a script or a module, and say whether it leaks.
 
-    The keywords are the flags of `leakrepro run`; `duration` is in seconds, and `threshold` in
-    bytes a step. Bad input raises `UsageError`. A crash of the target is the report's `failure`.
+    The keywords are the flags of `leakrepro run`. Times are in seconds and sizes in bytes; a
+    `memory_limit` of `math.inf` is "off". Bad input raises `UsageError`. A crash of the target is
+    the report's `failure`.
     """
     name = None if target is None else os.fspath(target)
     interpreter = None if python is None else os.fspath(python)
-    return execute(
-        resolve_target(name, module, args, fixed, device),
+    options = replace(
         Options(nproc, interpreter, framework, steps, duration, step_at, threshold, inspect),
-        None if out is None else Path(out),
+        hang_timeout=hang_timeout,
+        memory_limit=None if memory_limit == math.inf else memory_limit,
+        guards_machine=memory_limit != math.inf,
+        nodes=Nodes(
+            nnodes=str(nnodes),
+            node_rank=node_rank,
+            rdzv_endpoint=rdzv_endpoint,
+            rdzv_backend=rdzv_backend,
+            rdzv_id=rdzv_id,
+            rdzv_conf=rdzv_conf,
+            master_addr=master_addr,
+            master_port=master_port,
+            local_addr=local_addr,
+            max_restarts=max_restarts,
+            monitor_interval=monitor_interval,
+        ),
     )
+    folder = None if out is None else Path(out)
+    return execute(resolve_target(name, module, args, fixed, device), options, folder)
 
 
 def execute(
     target: Target, options: Options, out: Path | None, observer: Observer | None = None
 ) -> Report:
     plan = make_plan(target, options)
-    folder = claim(out, target.module or Path(target.name).stem)
+    folder = claim(out, target.module or Path(target.name).stem, options.nodes.are_several)
     with catching_interrupts() as interrupted:
         supervise(plan, folder, interrupted, observer)
-        recorded = read_run(folder)
-        report = analyse(recorded)
-        write_reports(recorded, report)
+        return report_on(folder)
+
+
+def report_on(folder: Path) -> Report:
+    """A node's own report, which does not wait for the others' folders."""
+    recorded = read_run(folder)
+    report = analyse(recorded, whole_job=False)
+    write_reports(recorded, report)
     return report

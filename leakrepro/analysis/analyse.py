@@ -11,6 +11,7 @@ from leakrepro.analysis.coverage import find_gaps
 from leakrepro.analysis.failure import find_failure
 from leakrepro.analysis.findings import make_findings
 from leakrepro.analysis.gpu import gpu_coverage, read_whole_devices
+from leakrepro.analysis.limitations import recording_notes, why_no_samples
 from leakrepro.analysis.ranks import RankResult, read_ranks
 from leakrepro.analysis.reading import Reading
 from leakrepro.analysis.results import SCHEMA, Finding, Note, RankSummary, Report, SeriesSummary
@@ -30,10 +31,17 @@ def analyse(run: Run, *, whole_job: bool = True) -> Report:
         own = [one for one in results if one.rank.node is node]
         findings += make_findings(node.machine, [leak for one in own for leak in one.leaks])
         all_notes += _machine_notes(run, node, own)
+        all_notes += recording_notes(node, [one.rank for one in own])
     findings.sort(key=lambda f: (-(f.per_step or f.per_second), f.rank))
 
     gaps, gpu = find_gaps(run), gpu_coverage(run)
-    doubts = _doubts_by_rank(results, gaps.silent_ranks)
+    doubts = _doubts_by_rank(results)
+    if gaps.silent_ranks:
+        doubts.append(f"{name_ranks(gaps.silent_ranks)}: {why_no_samples(run.nodes[0])}")
+    if not findings and any(note.kind == "memory-limit" for note in all_notes):
+        doubts.insert(
+            0, "the job ran out of room, and no leak was seen by then; give it more memory"
+        )
     if gaps.remote_ranks:
         all_notes.append(Note("missing-node", gaps.sentence))
         doubts += [gaps.sentence] if whole_job else []
@@ -54,13 +62,18 @@ def analyse(run: Run, *, whole_job: bool = True) -> Report:
         ranks=[_summary(one) for one in results],
         gpu=gpu,
         target=header["target"],
-        framework=header["framework"],
+        framework=header["framework"] or _framework_seen(run),
         threshold=header["threshold"],
         stopped_by=stop["reason"] if stop else None,
         folder=str(run.folder),
         missing_ranks=sorted(gaps.silent_ranks + gaps.remote_ranks),
         missing_nodes=gaps.nodes,
     )
+
+
+def _framework_seen(run: Run) -> str:
+    names = (event["name"] for rank in run.ranks for event in rank.track.events("framework"))
+    return min(names, default="none")
 
 
 def _machine_notes(run: Run, node: Node, results: list[RankResult]) -> Iterator[Note]:
@@ -72,13 +85,11 @@ def _machine_notes(run: Run, node: Node, results: list[RankResult]) -> Iterator[
         yield from read_whole_devices(run, node.machine, first.timeline, first.bar)
 
 
-def _doubts_by_rank(results: list[RankResult], silent_ranks: list[int]) -> list[str]:
+def _doubts_by_rank(results: list[RankResult]) -> list[str]:
     ranks_by_doubt: dict[str, list[int]] = {}
     for one in results:
         for doubt in one.doubts:
             ranks_by_doubt.setdefault(doubt, []).append(one.rank.number)
-    if silent_ranks:
-        ranks_by_doubt["no samples; logs/launcher.log may say why it did not start"] = silent_ranks
     return [f"{name_ranks(ranks)}: {doubt}" for doubt, ranks in ranks_by_doubt.items()]
 
 

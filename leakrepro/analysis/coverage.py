@@ -37,9 +37,12 @@ def find_gaps(run: Run) -> Gaps:
     each = next(filter(None, (r.place.get("local_world") for r in latest)), header["nproc"])
     world = max(filter(None, (world_size(rank.main) for rank in latest)), default=None)
     unseen = sorted(set(range(world or (each or 1) * header.get("nnodes", 1))) - seen)
+    if not seen and not each:
+        return Gaps(unseen, [], [])
     if not each:
-        return Gaps([], unseen, []) if seen else Gaps(unseen, [], [])
+        return Gaps([], unseen, [])
     present = {number // each for number in seen} or {header.get("node_rank") or 0}
-    remote = [number for number in unseen if number // each not in present]
-    silent = [number for number in unseen if number // each in present]
-    return Gaps(silent, remote, sorted({number // each for number in remote}))
+    # Only `run` knows that it started every rank of its node.
+    silent = [n for n in unseen if n // each in present and header.get("mode", "run") == "run"]
+    absent = sorted({number // each for number in unseen} - present)
+    return Gaps(silent, sorted({*unseen} - {*silent}), absent)

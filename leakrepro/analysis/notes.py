@@ -144,7 +144,7 @@ def measurement_notes(run: Run) -> Iterator[Note]:
         )
     for rank in run.ranks:
         header = rank.track.header
-        if header["heap_gap"]:
+        if header.get("heap_gap"):
             reason = f"{header['heap_gap']}, so RSS stands in for the heap and hides small leaks"
             yield Note("not-measured", reason, rank.number, "main", "host")
         tracks = [

@@ -36,15 +36,23 @@ def highest_rss(process: Process) -> float | None:
     """The kernel keeps this mark, so a peak between two samples is not lost."""
     marks = [track.highest("peak_rss") for track in process.tracks]
     marks += [event["rss"] for track in process.tracks for event in track.events("peak")]
+    marks.append((process.last("gone") or {}).get("peak"))
     return max(filter(None, marks), default=None)
 
 
 def host_levels(rank: Rank, timeline: Timeline) -> Levels:
     peak, tracks = highest_rss(rank.main), rank.main.tracks
     marks = [mark for t in tracks for mark in zip(t.column("time"), t.column("peak_rss"))]
-    marks += [(event["time"], event["rss"]) for t in tracks for event in t.events("peak")]
     steady = _steady(timeline, rank.track, resident(rank.track))
-    return Levels(peak, _step_of(peak, marks, timeline), steady)
+    # Where steps are sampled sparsely, the probe also notes each new mark at its very step.
+    noted = [
+        event
+        for event in rank.track.events("peak")
+        if event["time"] > min(timeline.times, default=0)
+    ]
+    steps = [event["step"] for event in noted if peak and event["rss"] >= _SAME_PEAK * peak]
+    step = _step_of(peak, marks, timeline)
+    return Levels(peak, None if step is None else min([step, *steps]), steady)
 
 
 def gpu_levels(rank: Rank, timeline: Timeline) -> Levels:

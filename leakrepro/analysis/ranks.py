@@ -12,6 +12,7 @@ from leakrepro.analysis.gpu import read_gpu
 from leakrepro.analysis.host import read_host
 from leakrepro.analysis.reading import MIB, Reading
 from leakrepro.analysis.results import Note
+from leakrepro.analysis.slowdown import slowdown_notes
 from leakrepro.analysis.sources import Source
 from leakrepro.analysis.suspects.explain import Explanation, explain
 from leakrepro.analysis.timeline import Timeline, rank_timeline
@@ -63,6 +64,7 @@ def _read_rank(rank: Rank) -> RankResult:
             else:
                 _weigh(item, result)
     result.notes += peaks.peak_notes(rank, timeline)
+    result.notes += slowdown_notes(rank, timeline)
     if not any((r.source.kind, r.resource) == ("main", "host") for r in result.readings):
         result.doubts.append(advice.for_short_run(timeline, step_at))
     return result

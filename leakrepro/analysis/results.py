@@ -14,12 +14,41 @@ Resource = Literal["host", "gpu", "shm", "fds", "threads"]
 
 
 @dataclass(frozen=True)
+class LastMemory:
+    """A dead process's RSS, and what it was before the spike or the slow growth."""
+
+    rss: float
+    before: float
+    growth: Literal["spike", "slow", "level"]
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Where a process's main thread stood in a hang."""
+
+    rank: int
+    process: ProcessKind
+    pid: int
+    site: str | None
+    waits_in: str | None
+    text: str
+
+
+@dataclass(frozen=True)
 class Failure:
     kind: str
     rank: int | None
     process: ProcessKind | None
     message: str
     traceback: str | None = None
+    pid: int | None = None
+    step: int | None = None
+    # What ran out, for the kind "out-of-memory".
+    resource: Resource | None = None
+    memory: LastMemory | None = None
+    oom_confirmed: bool | None = None
+    evidence: list[str] = field(default_factory=list)
+    stacks: list[Stack] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

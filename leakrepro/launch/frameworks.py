@@ -7,6 +7,8 @@ import socket
 from collections.abc import Mapping
 from pathlib import Path
 
+from leakrepro.errors import UsageError
+from leakrepro.launch.nodes import ONE_NODE, Nodes
 from leakrepro.probe.adapters.torch import FLIGHT_RECORDER_VARIABLES
 
 
@@ -19,11 +21,13 @@ class Framework:
     signs: frozenset[str] = frozenset()
     install_hint = ""
 
-    def launcher(self, nproc: int) -> list[str]:
+    def launcher(self, nproc: int, nodes: Nodes = ONE_NODE) -> list[str]:
         """The interpreter's arguments, up to the script or `-m`."""
         return ["-u"]
 
-    def variables(self, inherited: Mapping[str, str], site_folders: list[Path]) -> dict[str, str]:
+    def variables(
+        self, inherited: Mapping[str, str], site_folders: list[Path], nodes: Nodes = ONE_NODE
+    ) -> dict[str, str]:
         """What to set in the job's environment."""
         return {}
 
@@ -41,11 +45,16 @@ class Torch(Framework):
     )
     install_hint = "install it there, or give --python the interpreter that has it"
 
-    def launcher(self, nproc: int) -> list[str]:
-        return ["-m", "torch.distributed.run", *_loopback(nproc)]
+    def launcher(self, nproc: int, nodes: Nodes = ONE_NODE) -> list[str]:
+        flags = {**_meeting_place(nodes), **nodes.given}
+        if not (nodes.is_static or nodes.rdzv_endpoint):
+            flags["rdzv_endpoint"] = f"{flags['master_addr']}:{flags.get('master_port', 29400)}"
+        return ["-m", "torch.distributed.run", *_flags(nproc, flags)]
 
-    def variables(self, inherited: Mapping[str, str], site_folders: list[Path]) -> dict[str, str]:
-        wanted = {"GLOO_SOCKET_IFNAME": "lo"}
+    def variables(
+        self, inherited: Mapping[str, str], site_folders: list[Path], nodes: Nodes = ONE_NODE
+    ) -> dict[str, str]:
+        wanted = {"GLOO_SOCKET_IFNAME": "lo"} if nodes.are_on_this_machine else {}
         if not any(name in inherited for name in FLIGHT_RECORDER_VARIABLES):
             # Its ring buffer takes 2,000 collectives to fill, and looks like a leak until then.
             wanted[FLIGHT_RECORDER_VARIABLES[0]] = "0"
@@ -60,10 +69,22 @@ class OneFlow(Framework):
         "run scripts/setup-oneflow, or name its interpreter in --python or LEAKREPRO_ONEFLOW_PYTHON"
     )
 
-    def launcher(self, nproc: int) -> list[str]:
-        return ["-m", "oneflow.distributed.launch", *_loopback(nproc)]
+    def launcher(self, nproc: int, nodes: Nodes = ONE_NODE) -> list[str]:
+        flags = {**_meeting_place(nodes), **nodes.given}
+        if flags.pop("rdzv_endpoint", None):
+            flags |= {"master_addr": nodes.host, "master_port": nodes.port or 29500}
+        lacking = flags.keys() - {"nnodes", "node_rank", "master_addr", "master_port"}
+        if lacking or nodes.fewest != nodes.most:
+            what = f"--{min(lacking).replace('_', '-')}" if lacking else "range of --nnodes"
+            raise UsageError(
+                f"OneFlow's launcher has no {what}; "
+                "give --nnodes N, --node-rank and --rdzv-endpoint"
+            )
+        return ["-m", "oneflow.distributed.launch", *_flags(nproc, flags)]
 
-    def variables(self, inherited: Mapping[str, str], site_folders: list[Path]) -> dict[str, str]:
+    def variables(
+        self, inherited: Mapping[str, str], site_folders: list[Path], nodes: Nodes = ONE_NODE
+    ) -> dict[str, str]:
         # OneFlow links against these even on a CPU, and does not look in their wheels.
         folders = (site / "nvidia" / name / "lib" for site in site_folders for name in _CUDA_WHEELS)
         found = [str(folder) for folder in folders if folder.is_dir()]
@@ -86,9 +107,15 @@ PLAIN = Framework()
 FRAMEWORKS = {framework.name: framework for framework in (OneFlow(), Torch(), PLAIN)}
 
 
-def _loopback(nproc: int) -> list[str]:
+def _meeting_place(nodes: Nodes) -> dict[str, object]:
+    """Loopback and a free port, unless the user named a place."""
+    if nodes.are_several or nodes.rdzv_endpoint:
+        return {}
     with socket.socket() as finder:
         finder.bind(("127.0.0.1", 0))
-        port = finder.getsockname()[1]
+        return {"master_addr": "127.0.0.1", "master_port": finder.getsockname()[1]}
+
+
+def _flags(nproc: int, flags: Mapping[str, object]) -> list[str]:
     # Underscores: the only spelling that OneFlow and every torch 2 accept.
-    return [f"--nproc_per_node={nproc}", "--master_addr=127.0.0.1", f"--master_port={port}"]
+    return [f"--{name}={value}" for name, value in {"nproc_per_node": nproc, **flags}.items()]

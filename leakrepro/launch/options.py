@@ -8,6 +8,7 @@ from pathlib import Path
 
 from leakrepro.errors import UsageError
 from leakrepro.launch.frameworks import FRAMEWORKS
+from leakrepro.launch.nodes import ONE_NODE, Nodes
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ class Options:
     step_at: str | None = None
     threshold: float = 1024
     inspect: bool = True
+    hang_timeout: float | None = None
+    memory_limit: float | None = None
+    # Whether to stop the job just before the machine runs out of memory.
+    guards_machine: bool = True
+    nodes: Nodes = ONE_NODE
 
     def __post_init__(self) -> None:
         if self.nproc < 1:
@@ -38,6 +44,15 @@ class Options:
             raise UsageError(f"--steps is {self.steps}; give 1 or more, or leave it out")
         if self.duration is not None and not self.duration > 0:
             raise UsageError(f"--duration is {self.duration:g}; give a time above zero, like 10m")
+        if self.hang_timeout is not None and not self.hang_timeout >= 1:
+            raise UsageError(
+                f"--hang-timeout is {self.hang_timeout:g}; give a second or more, and well above "
+                "the longest step or checkpoint"
+            )
+        if self.memory_limit is not None and not 1024**2 <= self.memory_limit < math.inf:
+            raise UsageError(
+                f"--memory-limit is {self.memory_limit:g} bytes; give a size like 8GiB"
+            )
         if not 0 <= self.threshold < math.inf:
             raise UsageError(f"--threshold is {self.threshold:g}; give bytes a step, like 1KiB")
         if self.framework is not None and self.framework not in FRAMEWORKS:

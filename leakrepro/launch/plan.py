@@ -40,15 +40,18 @@ def make_plan(target: Target, options: Options) -> Plan:
                 + framework.install_hint
             )
     source = _checked_source(target, interpreter)
-    if options.nproc > 1 and not framework.has_launcher:
+    asked = {**({"nproc": options.nproc} if options.nproc > 1 else {}), **options.nodes.given}
+    if asked and not framework.has_launcher:
+        name = next(iter(asked))
+        flag = "--" + name.replace("_", "-")
         raise UsageError(
-            f"--nproc {options.nproc} needs a launcher, and {target.name} runs without a "
-            "framework; give --framework torch or oneflow, or leave out --nproc"
+            f"{flag} {asked[name]} needs a launcher, and {target.name} runs without a "
+            f"framework; give --framework torch or oneflow, or leave out {flag}"
         )
 
     what = ["-m", target.module] if target.module else [_as_argument(source)]
-    uses_launcher = framework.has_launcher and not (options.nproc == 1 and launches_itself(source))
-    launcher = (framework if uses_launcher else PLAIN).launcher(options.nproc)
+    uses_launcher = framework.has_launcher and (bool(asked) or not launches_itself(source))
+    launcher = (framework if uses_launcher else PLAIN).launcher(options.nproc, options.nodes)
     if uses_launcher:
         # Else its parser rejects a script's argument that abbreviates two of its own flags.
         what.insert(-1, "--")
@@ -59,8 +62,8 @@ def make_plan(target: Target, options: Options) -> Plan:
         framework=framework,
         uses_launcher=uses_launcher,
         command=[interpreter.executable, *launcher, *what, *target.args],
-        variables=framework.variables(os.environ, interpreter.search_path),
-        step_at=_step_line(options.step_at, source) if options.step_at is not None else None,
+        variables=framework.variables(os.environ, interpreter.search_path, options.nodes),
+        step_at=step_line(options.step_at, source.parent) if options.step_at is not None else None,
     )
 
 
@@ -105,11 +108,11 @@ def _as_argument(script: Path) -> str:
     return f"./{script}" if str(script).startswith("-") else str(script)
 
 
-def _step_line(text: str, source: Path) -> tuple[str, int]:
+def step_line(text: str, home: Path) -> tuple[str, int]:
     name, _, number = text.rpartition(":")
     if not name or not number.isdecimal():
         raise UsageError(f"--step-at is {text!r}; give FILE:LINE, like train.py:42")
-    path = next((p for p in (Path(name), source.parent / name) if p.is_file()), None)
+    path = next((p for p in (Path(name), home / name) if p.is_file()), None)
     if path is None:
         raise UsageError(f"--step-at: there is no file {name}; give its path from this folder")
     lines = path.read_bytes().splitlines()

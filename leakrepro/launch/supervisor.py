@@ -3,75 +3,68 @@
 from __future__ import annotations
 
 import os
-import shutil
 import threading
 import time
-from collections.abc import Callable
 from contextlib import ExitStack
-from importlib.resources import files
 from pathlib import Path
 
 from leakrepro.launch.description import describe
 from leakrepro.launch.job import Job
+from leakrepro.launch.monitor import POLL_SECONDS, Monitor, Observer
 from leakrepro.launch.plan import Plan
-from leakrepro.probe.journal import Journal, new_path
-from leakrepro.probe.settings import SCRATCH_FOLDER, Settings
-from leakrepro.record.folder import NODE_FOLDER, launcher_log
+from leakrepro.record.folder import launcher_log
 from leakrepro.record.live import LiveRanks
-from leakrepro.sampler.sampler import Sampler
 
-POLL_SECONDS = 0.025
+__all__ = ["Observer", "supervise"]
+
 # For this long, the turns of a loop that may only be loading data do not count towards --steps.
 SET_UP_SECONDS = 30.0
+# Ending this node's ranks breaks the others', so their supervisors get time to see the same cause.
+_SECONDS_FOR_OTHER_NODES = 5.0
 # Inherited from an outer job, these would make the launcher pass for a rank.
 _RANK_VARIABLES = ("RANK", "LOCAL_RANK")
-
-Observer = Callable[[Path, LiveRanks], None]
 
 
 def supervise(
     plan: Plan, folder: Path, interrupted: threading.Event, observer: Observer | None
 ) -> None:
-    node = os.urandom(4).hex()
-    options = plan.options
-    settings = Settings(
-        folder=str(folder),
-        node=node,
-        has_launcher=plan.uses_launcher,
-        step_at=plan.step_at,
-        last_step=options.steps,
-        threshold=options.threshold,
-        sizer_path=str(files("pympler") / "asizeof.py") if options.inspect else None,
-    )
-    environment = settings.environment({**os.environ, **plan.variables})
-    if plan.uses_launcher:
-        environment = {k: v for k, v in environment.items() if k not in _RANK_VARIABLES}
-
+    nodes = plan.options.nodes
     with ExitStack() as cleanup:
-        journal = _open_journal(plan, folder, node)
-        cleanup.callback(journal.close)
-        cleanup.callback(shutil.rmtree, folder / SCRATCH_FOLDER, ignore_errors=True)
-        job = Job(plan.command, environment, launcher_log(folder))
+        monitor = Monitor(folder, plan.options, _header(plan))
+        cleanup.callback(monitor.close)
+        settings = monitor.settings(plan.step_at)._replace(has_launcher=plan.uses_launcher)
+        environment = settings.environment({**os.environ, **plan.variables})
+        if plan.uses_launcher:
+            environment = {k: v for k, v in environment.items() if k not in _RANK_VARIABLES}
+        log = launcher_log(folder, monitor.node if nodes.are_several else None)
+        job = Job(plan.command, environment, log)
         cleanup.callback(job.end)
-        sampler = Sampler(folder, node, job.keeper_pid)
-        cleanup.callback(sampler.close)
+        monitor.begin()
 
-        ranks = LiveRanks(folder, options.nproc)
-        started = time.monotonic()
         while True:
             code = job.wait(POLL_SECONDS)
-            ranks.refresh()
-            sampler.sample(ranks.pids)
+            monitor.sample()
             if observer:
-                observer(folder, ranks)
+                observer(folder, monitor.ranks)
             now = time.monotonic()
             if code is not None:
-                journal.event("exit", code=code, time=now)
+                monitor.journal.event("exit", code=code, time=now)
                 return
-            reason = "interrupt" if interrupted.is_set() else _limit(plan, ranks, now - started)
-            if reason:
-                journal.event("stop", reason=reason, time=now)
+            stop = monitor.check()
+            reason = _reason_to_stop(plan, monitor, interrupted)
+            if stop or reason:
+                monitor.journal.event("stop", **(stop or {"reason": reason}), time=now)
+                if nodes.are_several and not stop:
+                    interrupted.wait(_SECONDS_FOR_OTHER_NODES)
                 return
+
+
+def _reason_to_stop(plan: Plan, monitor: Monitor, interrupted: threading.Event) -> str | None:
+    if interrupted.is_set():
+        return "interrupt"
+    if monitor.is_hanging:
+        return "hang"
+    return _limit(plan, monitor.ranks, time.monotonic() - monitor.started)
 
 
 def _limit(plan: Plan, ranks: LiveRanks, elapsed: float) -> str | None:
@@ -80,7 +73,7 @@ def _limit(plan: Plan, ranks: LiveRanks, elapsed: float) -> str | None:
         return "duration"
     if ranks.may_be_setting_up() and elapsed < SET_UP_SECONDS:
         return None
-    if options.steps is not None and len(ranks.tracks) == options.nproc:
+    if options.steps is not None and len(ranks.tracks) >= options.nproc:
         counts = [ranks.steps(rank) for rank in ranks.tracks]
         # A rank may step less often than the others, or never, as a parameter server does.
         if min(counts) >= options.steps or max(counts) >= 2 * options.steps:
@@ -88,22 +81,16 @@ def _limit(plan: Plan, ranks: LiveRanks, elapsed: float) -> str | None:
     return None
 
 
-def _open_journal(plan: Plan, folder: Path, node: str) -> Journal:
-    options = plan.options
-    return Journal(
-        new_path(str(folder / NODE_FOLDER), "node"),
-        node=node,
-        time=time.monotonic(),
-        date=time.strftime("%Y-%m-%dT%H:%M:%S%z"),
-        cwd=os.getcwd(),
-        target=plan.target.name,
-        framework=plan.framework.name,
-        uses_launcher=plan.uses_launcher,
-        nproc=options.nproc,
-        threshold=options.threshold,
-        steps=options.steps,
-        step_at=options.step_at,
-        inspect=options.inspect,
-        variables=plan.variables,
-        launch=describe(plan),
-    )
+def _header(plan: Plan) -> dict[str, object]:
+    nodes = plan.options.nodes
+    return {
+        "mode": "run",
+        "target": plan.target.name,
+        "framework": plan.framework.name,
+        "uses_launcher": plan.uses_launcher,
+        "nproc": plan.options.nproc,
+        "nnodes": nodes.fewest,
+        "node_rank": nodes.node_rank,
+        "variables": plan.variables,
+        "launch": describe(plan),
+    }

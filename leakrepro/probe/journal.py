@@ -15,8 +15,8 @@ TIMER = 0  # the clock of samples taken by time, not at a step
 MAX_ROWS = 4096
 RECENT_ROWS = 1024
 OLD_ROWS = 1024
-# Only the newest event of these kinds matters, so thinning drops the rest.
-SUPERSEDED_KINDS = ("counting", "teardown")
+# Events that can recur without end, and how many of the newest of each kind thinning keeps.
+RECURRING_KINDS = {"counting": 1, "teardown": 1, "beat": 1, "joined": 1, "exit": 512}
 
 Row = list[Optional[float]]
 _encode = json.JSONEncoder(separators=(",", ":")).encode
@@ -41,7 +41,10 @@ class Journal:
         self.event("header", format=FORMAT, **header)
 
     def event(self, kind: str, **fields: object) -> None:
-        self._write({"kind": kind, **fields})
+        with self._lock:
+            self._write({"kind": kind, **fields})
+            if kind in RECURRING_KINDS:
+                self._count_row()
 
     def sample(self, clock: int, step: int, time: float, values: Mapping[str, int]) -> None:
         with self._lock:
@@ -50,9 +53,7 @@ class Journal:
                 self._known.update(values)
                 self.event("columns", names=[*AXES, *self._columns])
             self._write([clock, step, round(time, 5), *map(values.get, self._columns)])
-            self._rows += 1
-            if self._rows >= MAX_ROWS:
-                self._thin()
+            self._count_row()
 
     def close(self) -> None:
         """Takes no lock: a forked child calls this, and the lock's owner may not exist there."""
@@ -77,6 +78,11 @@ class Journal:
                 self._open()
             os.write(self._descriptor, line)
 
+    def _count_row(self) -> None:
+        self._rows += 1
+        if self._rows >= MAX_ROWS:
+            self._thin()
+
     def _thin(self) -> None:
         with open(self.path, encoding="ascii") as source:
             events, samples = _thinned(source.readlines())
@@ -90,14 +96,19 @@ class Journal:
 
 
 def _thinned(lines: list[str]) -> tuple[list[str], list[str]]:
-    events: dict[object, str] = {}
-    samples = []
-    for number, line in enumerate(lines):
+    events, samples = [], []
+    room = dict(RECURRING_KINDS)
+    for line in reversed(lines):
         if line.startswith(("[", '{"kind":"span"')):
             samples.append(line)
-        else:
-            kind = json.loads(line)["kind"]
-            events[kind if kind in SUPERSEDED_KINDS else number] = line
+            continue
+        kind = json.loads(line)["kind"]
+        if kind in room:
+            room[kind] -= 1
+        if room.get(kind, 0) >= 0:
+            events.append(line)
+    events.reverse()
+    samples.reverse()
 
     old = [_as_span(json.loads(line)) for line in samples[:-RECENT_ROWS]]
     by_clock: dict[int, list[dict[str, Any]]] = {}
@@ -110,7 +121,7 @@ def _thinned(lines: list[str]) -> tuple[list[str], list[str]]:
         cells = max(OLD_ROWS // len(by_clock), OLD_ROWS * len(spans) // len(old) // 2, 1)
         kept += _merged(spans, axis, cells)
     kept.sort(key=lambda span: span["row"][2])
-    return list(events.values()), [_encode(span) + "\n" for span in kept] + samples[-RECENT_ROWS:]
+    return events, [_encode(span) + "\n" for span in kept] + samples[-RECENT_ROWS:]
 
 
 def _as_span(record: Any) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -21,8 +22,9 @@ _VERSION_2 = _MemoryFiles("memory.max", "memory.current", "")
 
 
 class Machine:
-    def __init__(self, root: Path = Path("/")) -> None:
+    def __init__(self, root: Path = Path("/"), pid: int | str = "self") -> None:
         self._root = root
+        self._pid = pid
         self._memory_groups = list(self._cgroups("memory"))
         self._task_groups = list(self._cgroups("pids"))
 
@@ -35,6 +37,10 @@ class Machine:
         }
         for group in self._memory_groups:
             _tighten(values, "host", _memory_room(group))
+        # A cgroup's limit is usually on memory and swap together.
+        if values["host.total"] == memory["MemTotal"]:
+            values["swap.free"] = memory.get("SwapFree", 0)
+        values.update(self._oom_kills())
         for group in self._task_groups:
             limit, used = _number(group / "pids.max"), _number(group / "pids.current")
             if limit is not None and used is not None:
@@ -42,6 +48,15 @@ class Machine:
         _tighten(values, "threads", self._thread_room())
         _tighten(values, "shm", self._shm_room())
         return values
+
+    def _oom_kills(self) -> dict[str, int]:
+        """The kernel's count for the nearest cgroup that has one, or else for the machine."""
+        names = ("memory.events", "memory.oom_control")
+        paths = [group / name for group in self._memory_groups for name in names]
+        for path in (*paths, self._root / "proc/vmstat"):
+            if found := re.search(r"^oom_kill (\d+)$", _text(path), re.MULTILINE):
+                return {"oom_kills": int(found[1])}
+        return {}
 
     def _thread_room(self) -> tuple[int, int] | None:
         kernel = self._root / "proc/sys/kernel"
@@ -61,7 +76,7 @@ class Machine:
     def _cgroups(self, controller: str) -> Iterator[Path]:
         """This process's group and every group above it: any of them may hold the limit."""
         memberships = {}
-        for line in _text(self._root / "proc/self/cgroup").splitlines():
+        for line in _text(self._root / f"proc/{self._pid}/cgroup").splitlines():
             _, controllers, path = line.split(":", 2)
             memberships.update(dict.fromkeys(controllers.split(","), path))
         for line in _text(self._root / "proc/self/mountinfo").splitlines():

@@ -9,6 +9,7 @@ import platform
 import signal
 import sys
 import time
+from types import CodeType
 
 from . import procfs, safety
 from .allocators import MallocHeap, PythonHeap
@@ -17,9 +18,11 @@ from .inspection import clone
 from .inspection.extensions import Extensions
 from .inspection.inspector import Inspector
 from .journal import Journal, new_path
+from .place import Identity
 from .recorder import Gauge, Recorder
 from .safety import guarded
-from .settings import KEEPER_VARIABLE, PROBE_FOLDER, Settings
+from .settings import KEEPER_VARIABLE, PROBE_FOLDER, Settings, rank_log
+from .stacks import Pulse
 from .steps.clock import Clock
 from .steps.counter import StepCounter
 from .steps.optimizers import OptimizerTurns
@@ -31,7 +34,7 @@ def open_journal(settings: Settings, role: str, rank: int | None, **header: obje
     pid = os.getpid()
     return Journal(
         new_path(os.path.join(settings.folder, PROBE_FOLDER), role, rank, pid),
-        node=settings.node,
+        node=settings.own_node(),
         role=role,
         rank=rank,
         pid=pid,
@@ -41,23 +44,65 @@ def open_journal(settings: Settings, role: str, rank: int | None, **header: obje
 
 
 class ProcessProbe:
-    def __init__(self, settings: Settings, rank: int, role: str) -> None:
+    def __init__(self, settings: Settings, identity: Identity, role: str) -> None:
         self.settings = settings
-        self.rank = rank
+        self._identity = identity
+        # A rank with a slot of its own has only workers below it, whatever groups they form.
+        self._may_be_rank = role == "rank" or not (Identity.of_owner() or identity).has_own_slot
         self._malloc = MallocHeap()
         self._python = PythonHeap()
         self._keeper = int(os.environ.get(KEEPER_VARIABLE, 0))
         self._gauges: list[Gauge] = [self._malloc.read, self._python.read]
+        self._models: list[tuple[CodeType, tuple[str, ...]]] = []
+        self._pulse = Pulse(settings) if settings.gives_stacks else None
+        self._batches = 0
         self.extensions = Extensions()
-        self._begin(role, forked=False)
         self.steps: StepCounter | None = None
-        self.endings = Endings(self.recorder)
+        self._begin(role, forked=False)
         safety.listeners.append(lambda message: self.note("fault", message=message))
         os.register_at_fork(after_in_child=self._become_forked_worker)
         atexit.register(lambda: self._inspector.abandon_window())
-        if role == "rank":
+
+    def act_as_rank(self, number: int | None = None) -> None:
+        """Count this process's steps and record its end, from here on."""
+        if number is not None:
+            self._identity = self._identity._replace(rank=number)
+        self._identity.publish()
+        if not self.settings.only_watches:
+            _send_output_to(rank_log(self.settings.folder, self._identity.rank))
+        if self.steps is None:
+            self._inspector.is_worker = False
             self.endings.install()
-            self.steps = StepCounter(self.recorder, settings.step_at)
+            self.steps = StepCounter(self.recorder, self.settings.step_at)
+            self._tell_watcher_of_models()
+            self.steps.watcher.start()
+            atexit.register(self.steps.stop_watching_loops)
+
+    @guarded("joining the process group")
+    def joined_group(self, rank: int, world: int) -> None:
+        if self._may_be_rank:
+            self.note("joined", rank=rank, world=world)
+            if self.steps is None or not self._identity.place:
+                was_worker = self.steps is None
+                self.act_as_rank(rank)
+                if was_worker and self.steps:
+                    self.steps.watcher.catch_up()
+
+    @guarded("starting as a spawned trainer")
+    def was_spawned(self, index: int) -> None:
+        if self._may_be_rank:
+            self.note("spawned", index=index)
+            self.act_as_rank(index)
+
+    def watch_model(self, call: CodeType, opaque_paths: tuple[str, ...]) -> None:
+        """No main loop is looked for below the files and folders of `opaque_paths`."""
+        self._models.append((call, opaque_paths))
+        self._tell_watcher_of_models()
+
+    def _tell_watcher_of_models(self) -> None:
+        if self.steps and self._models:
+            self.steps.watcher.watch_model_calls(self._models[-1][0])
+            self.steps.watcher.opaque_paths = sum((paths for _, paths in self._models), ())
 
     def note(self, kind: str, **fields: object) -> None:
         self.recorder.journal.event(kind, **fields)
@@ -77,6 +122,7 @@ class ProcessProbe:
             self._count_in_worker(self._updates, steps)
 
     def batch_loaded(self) -> None:
+        self._batches += 1
         if self.steps:
             self.steps.batch_loaded(sys._getframe(2))
 
@@ -93,13 +139,16 @@ class ProcessProbe:
         journal = open_journal(
             self.settings,
             role,
-            self.rank,
+            self._identity.rank,
+            owner=self._identity.owner,
+            place=self._identity.place,
             forked=forked,
             python=platform.python_version(),
             heap_gap=self._malloc.gap,
             python_heap_is_exact=self._python.is_exact,
         )
         self.recorder = Recorder(journal, self._gauges, self.settings.last_step)
+        self.endings = Endings(self.recorder)
         self._inspector = Inspector(self.settings, self.recorder, self.extensions, role)
         if self.settings.sizer_path and clone.is_possible():
             self.recorder.at_step = self._inspector.at_step
@@ -115,6 +164,8 @@ class ProcessProbe:
         if self.steps:
             self.steps.stop_watching_loops()
             self.steps = None
+        self._may_be_rank &= not self._identity.has_own_slot
+        self._identity = (Identity.of_owner() or self._identity).of_worker()
         self._inspector.forget_after_fork()
         self.recorder.journal.close()
         self._begin("worker", forked=True)
@@ -134,3 +185,16 @@ class ProcessProbe:
         self._inspector.idle()
         if self.steps:
             self.steps.watcher.idle()
+        if self._pulse:
+            self._pulse.idle(self.recorder.journal, self._progress())
+
+    def _progress(self) -> tuple[int, ...]:
+        """A validation pass takes no optimizer steps, and is no hang."""
+        return (self.recorder.steps, self._batches) if self.steps or self._updates.steps else ()
+
+
+def _send_output_to(path: str) -> None:
+    log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.close(log)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from typing import NamedTuple
 
 _STATUS = {
     b"VmSize": "mapped",
@@ -16,6 +17,7 @@ _STATUS = {
     b"Threads": "threads",
 }
 _STATUS_LINE = re.compile(rb"\n(" + b"|".join(_STATUS) + rb"):\s+(\d+)")
+_PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 _SIZE_LINE = re.compile(rb"^(\w+):\s+(\d+) kB", re.MULTILINE)
 
 
@@ -64,6 +66,31 @@ def sharing(pid: int) -> dict[str, int]:
         "private_dirty": found["Private_Dirty"],
         "shared_dirty": found["Shared_Dirty"],
     }
+
+
+class Stat(NamedTuple):
+    name: str
+    state: str
+    parent: int
+    cpu_seconds: float
+    rss: int
+    # As waitpid would give it, from when the process begins to end until it is reaped; else 0.
+    wait_status: int
+
+
+def stat(pid: int) -> Stat | None:
+    head, _, tail = read(f"/proc/{pid}/stat").rpartition(b")")
+    fields = tail.split()
+    if len(fields) < 22:
+        return None
+    return Stat(
+        name=head.partition(b"(")[2].decode(errors="replace"),
+        state=fields[0].decode(),
+        parent=int(fields[1]),
+        cpu_seconds=(int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK"),
+        rss=int(fields[21]) * _PAGE_BYTES,
+        wait_status=int(fields[49]) if len(fields) > 49 else 0,
+    )
 
 
 def is_running(pid: int) -> bool:

@@ -25,11 +25,13 @@ RIVAL_CREDIT_SECONDS = 0.01
 DENSE_STEPS = 400
 _GOLDEN_RATIO = 0.6180339887
 LONGEST_GAP_SECONDS = 1.0
+PEAK_FACTOR = 1.02
 
 
 def _interpreter() -> dict[str, int]:
     return {
         "modules": len(sys.modules),
+        "major_faults": resource.getrusage(resource.RUSAGE_SELF).ru_majflt,
         "fd_limit": resource.getrlimit(resource.RLIMIT_NOFILE)[0],
     }
 
@@ -53,6 +55,7 @@ class Recorder:
         # Told of the counted clock's sampled steps, after the sample.
         self.at_step: Callable[[Clock, dict[str, int] | None], None] | None = None
         self._paused_at: float | None = None
+        self._next_peak = 0.0
         self._own: dict[str, int] = {}
 
     def count(self, clock: Clock) -> None:
@@ -75,6 +78,18 @@ class Recorder:
             sample = self._sample_step(clock)
             if self.at_step and clock is self.counted:
                 self.at_step(clock, sample)
+        elif clock is self.counted and not clock.is_hot:
+            self._look_for_peak()
+
+    @guarded("recording a peak")
+    def _look_for_peak(self) -> None:
+        """At a step that is not sampled, so that a new high-water mark still gets its step."""
+        if resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 >= self._next_peak:
+            # That figure is cheap, but a process inherits it from the one that started it.
+            peak = procfs.status()["peak_rss"]
+            self.journal.event("peak", time=monotonic(), step=self.steps, rss=peak)
+            inherited = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+            self._next_peak = PEAK_FACTOR * max(peak, inherited)
 
     def pause(self) -> None:
         """Tracing swells every counter, so no sample is taken while it is on."""

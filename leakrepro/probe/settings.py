@@ -7,8 +7,10 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from . import procfs
+
 SETTINGS_VARIABLE = "LEAKREPRO_PROBE"
-# "RANK:PID", set by a rank so that the processes it spawns know whose workers they are.
+# Set by a rank so that the processes it spawns know whose workers they are.
 OWNER_VARIABLE = "LEAKREPRO_PROBE_OWNER"
 # Set by the keeper, whose child is the launcher, or the only rank if there is no launcher.
 KEEPER_VARIABLE = "LEAKREPRO_PROBE_KEEPER"
@@ -32,16 +34,36 @@ class Settings(NamedTuple):
     threshold: float = 0.0
     # pympler's asizeof.py; None switches inspection off.
     sizer_path: str | None = None
+    # The command is the user's own, and its output stays where it is.
+    only_watches: bool = False
+    gives_stacks: bool = False
+    # The supervisor's `machine_id()`.
+    machine: str | None = None
+
+    def own_node(self) -> str:
+        """A launcher such as srun may have started this process on another machine."""
+        here = machine_id()
+        return self.node if self.machine in (None, here) else f"{self.node}@{here}"
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
         """The inherited environment, plus what brings the probe into every Python process."""
         boot = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
-        environment = {name: value for name, value in inherited.items() if name != OWNER_VARIABLE}
+        outer = (OWNER_VARIABLE, KEEPER_VARIABLE)
+        environment = {name: value for name, value in inherited.items() if name not in outer}
         environment["PYTHONPATH"] = os.pathsep.join(
             filter(None, [boot, inherited.get("PYTHONPATH")])
         )
         environment[SETTINGS_VARIABLE] = json.dumps(self._asdict())
         return environment
+
+
+def machine_id() -> str:
+    """The same wherever process ids and the monotonic clock mean the same."""
+    boot = procfs.read("/proc/sys/kernel/random/boot_id")[:8].decode()
+    try:
+        return f"{boot}-{os.stat('/proc/self/ns/pid').st_ino:x}"
+    except OSError:
+        return boot
 
 
 def from_environment() -> Settings | None:

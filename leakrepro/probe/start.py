@@ -1,18 +1,18 @@
-"""Works out what this process is to the run, and starts the probe in it."""
+"""Works out what this process may be to the run, and starts the probe in it."""
 
 from __future__ import annotations
 
-import atexit
 import functools
 import os
 import sys
 
 from .adapters import ADAPTERS
-from .endings import record_exit_statuses
+from .children import exit_hooks
 from .imports import AfterImport, StandInPackage
+from .place import Identity, is_helper, read_place
 from .process import ProcessProbe, open_journal
 from .safety import guarded
-from .settings import OWNER_VARIABLE, Settings, from_environment, rank_log
+from .settings import Settings, from_environment
 
 _probe: ProcessProbe | None = None
 
@@ -28,42 +28,33 @@ def start() -> None:
     settings = from_environment()
     if settings is None:
         return
-    role, rank = _identify(settings)
-    if rank is None:
-        record_exit_statuses(open_journal(settings, role, None))
+    role, identity = _identify(settings)
+    if identity is None:
+        AfterImport(exit_hooks(open_journal(settings, role, None).event)).install()
         return
-    if role == "rank":
-        os.environ[OWNER_VARIABLE] = f"{rank}:{os.getpid()}"
-        _send_output_to(rank_log(settings.folder, rank))
 
     sys.meta_path.append(StandInPackage(step))
-    _probe = ProcessProbe(settings, rank, role)
-    AfterImport(
-        {
-            name: functools.partial(guarded(f"attaching to {name}")(attach), _probe)
-            for name, attach in ADAPTERS.items()
-        }
-    ).install()
-    if _probe.steps:
-        _probe.steps.watcher.start()
-        atexit.register(_probe.steps.stop_watching_loops)
+    _probe = ProcessProbe(settings, identity, role)
+    hooks = exit_hooks(_probe.note)
+    for name, attach in ADAPTERS.items():
+        hooks[name] = functools.partial(guarded(f"attaching to {name}")(attach), _probe)
+    AfterImport(hooks).install()
+    if role == "rank":
+        _probe.act_as_rank()
 
 
-def _identify(settings: Settings) -> tuple[str, int | None]:
-    # RANK alone does not make a rank: every process that a rank starts inherits it.
-    owner = os.environ.get(OWNER_VARIABLE)
+def _identify(settings: Settings) -> tuple[str, Identity | None]:
+    """A first guess. record/roles.py has the last word, once it is known what the process did."""
+    pid, place, owner = os.getpid(), read_place(os.environ), Identity.of_owner()
+    if owner and owner.pid == pid:  # it replaced itself through exec
+        return "rank", owner
     if owner:
-        rank, pid = map(int, owner.split(":"))
-        return ("rank" if pid == os.getpid() else "worker"), rank
-    if not settings.has_launcher:
-        return "rank", 0
-    if "RANK" in os.environ and int(os.environ["RANK"]) >= 0:
-        return "rank", int(os.environ["RANK"])
-    return "launcher", None
-
-
-def _send_output_to(path: str) -> None:
-    log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
-    os.dup2(log, 1)
-    os.dup2(log, 2)
-    os.close(log)
+        # RANK alone does not make a rank: every process that a rank starts inherits it.
+        if place is None or place == owner.inherited or is_helper(sys.argv):
+            return "worker", owner.of_worker()
+        return "rank", Identity(place["rank"], pid, owner.pid, place, place)
+    if settings.has_launcher and "local_rank" not in (place or {}):
+        return "launcher", None
+    if place and (settings.has_launcher or settings.only_watches):
+        return "rank", Identity(place["rank"], pid, None, place, place)
+    return "rank", Identity(0, pid, inherited=place)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import re
+import shutil
 import time
 from pathlib import Path
 
@@ -15,32 +16,37 @@ SAMPLER_FOLDER = "sampler"
 NODE_FOLDER = "nodes"
 REPORT_FILE = "report.json"
 DEFAULT_PARENT = "leakrepro-runs"
+# For each rank. Older ones' journals are deleted, or a long job's folder would grow without end.
+ENDED_WORKERS_KEPT = 64
+_PRESENCE_SECONDS = 10.0
+_STALE_SECONDS = 120.0
+# The scratch folder comes first: it tells another node that this run is under way.
 _SUBFOLDERS = (
+    SCRATCH_FOLDER,
     NODE_FOLDER,
     PROBE_FOLDER,
     SAMPLER_FOLDER,
     SNAPSHOT_FOLDER,
-    SCRATCH_FOLDER,
     LOG_FOLDER,
 )
 
 
-def launcher_log(folder: Path) -> Path:
-    return folder / LOG_FOLDER / "launcher.log"
+def launcher_log(folder: Path, node: str | None = None) -> Path:
+    return folder / LOG_FOLDER / (f"launcher-{node}.log" if node else "launcher.log")
 
 
-def claim(out: Path | None, name: str) -> Path:
-    """An absolute folder that this run alone writes to."""
+def claim(out: Path | None, name: str, shared: bool = False) -> Path:
+    """An absolute folder for this run alone. If `shared`, its other nodes may be there already."""
     folder = out or Path(DEFAULT_PARENT)
     try:
         folder = _fresh_child(folder, name) if out is None else out
         folder.mkdir(parents=True, exist_ok=True)
         taken = [entry for entry in (*_SUBFOLDERS, REPORT_FILE) if os.path.lexists(folder / entry)]
-        if taken:
+        if taken and not (shared and _is_under_way(folder)):
             held = "a run" if NODE_FOLDER in taken else f"{taken[0]!r}, which a run would write to"
             raise UsageError(f"{folder} already holds {held}; give --out a new folder")
         for subfolder in _SUBFOLDERS:
-            (folder / subfolder).mkdir()
+            (folder / subfolder).mkdir(exist_ok=shared)
     except OSError as error:
         raise UsageError(
             f"cannot make the run folder {folder} ({error.strerror}); give --out a writable place"
@@ -48,8 +54,42 @@ def claim(out: Path | None, name: str) -> Path:
     return folder.absolute()
 
 
+class Presence:
+    """Shows that a node is at work in a folder. The last to leave removes the scratch folder."""
+
+    def __init__(self, folder: Path, node: str) -> None:
+        self._mark = folder / SCRATCH_FOLDER / f"{node}.present"
+        self._due = 0.0
+        self.renew()
+
+    def renew(self) -> None:
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + _PRESENCE_SECONDS
+            self._mark.parent.mkdir(exist_ok=True)
+            self._mark.touch()
+
+    def end(self) -> None:
+        self._mark.unlink(missing_ok=True)
+        if not any(self._mark.parent.glob("*.present")):
+            shutil.rmtree(self._mark.parent, ignore_errors=True)
+
+
+def _is_under_way(folder: Path) -> bool:
+    scratch = folder / SCRATCH_FOLDER
+    try:
+        marks = [mark.stat().st_mtime for mark in scratch.glob("*.present")]
+        if not marks:  # the first node may have come only just now
+            there = {entry.name for entry in folder.iterdir() if entry.name in _SUBFOLDERS}
+            is_empty = not any(any((folder / name).glob("*")) for name in there)
+            return scratch.is_dir() and (is_empty or any(scratch.glob("*.present")))
+        scratch.touch()  # the file server's clock is the only one that the nodes share
+        return scratch.stat().st_mtime - max(marks) < _STALE_SECONDS
+    except OSError:
+        return False
+
+
 def write_atomically(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     draft.write_text(text, encoding="utf-8")
     draft.replace(path)
 

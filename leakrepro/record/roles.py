@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from leakrepro.record.process import Process, is_training
+from leakrepro.record.process import Process, counted_clock, is_training
 
 
 @dataclass
@@ -54,10 +54,10 @@ def claimed_rank(process: Process) -> int | None:
         return int(joined["rank"])
     if place:
         return int(place["rank"])
-    if process.header["role"] == "rank" and "owner" not in process.header:  # an early release's
+    if process.header["role"] == "rank" and "owner" not in process.header:  # it was certain
         return int(process.header["rank"])
     spawned = process.last("spawned")
-    return int(spawned["index"]) if spawned and _trains(process) else None
+    return int(spawned["index"]) if spawned else None
 
 
 def is_trainer(process: Process) -> bool:
@@ -90,6 +90,9 @@ def _has_own_slot(process: Process) -> bool:
 def _only_launched(owner: Process, child: Process) -> bool:
     if owner.last("joined") or _trains(owner):
         return False
+    if not (is_trainer(child) or child.header.get("place")):
+        # It was only spawned, perhaps to help a program whose own loop is the job.
+        return not any(map(counted_clock, owner.tracks))
     return _has_own_slot(child) or not _has_own_slot(owner)
 
 

@@ -12,7 +12,7 @@ from leakrepro.probe.settings import PROBE_FOLDER, SNAPSHOT_FOLDER
 from leakrepro.record.folder import NODE_FOLDER, SAMPLER_FOLDER
 from leakrepro.record.process import Process, counted_clock, is_training, pair
 from leakrepro.record.roles import settle_roles
-from leakrepro.record.track import Event, Track
+from leakrepro.record.track import Event, Track, read_header
 from leakrepro.units import name_ranks
 
 __all__ = ["Node", "Process", "Rank", "Run", "counted_clock", "is_training", "read_run"]
@@ -75,14 +75,14 @@ class Run:
         return self.nodes[0].machine
 
 
-def read_run(folder: Path, *more: Path) -> Run:
+def read_run(folder: Path, *more: Path, only_node: str | None = None) -> Run:
     """Several folders are the nodes of one job. The run's own `folder` is the first."""
     folders = (folder, *more)
     for one in folders:
         if not _read_tracks([one], NODE_FOLDER):
             raise UsageError(f"{one} holds no run; give the folder that `leakrepro run` named")
     journals, inside, outside, snapshots = (
-        _read_tracks(folders, name)
+        _read_tracks(folders, name, only_node)
         for name in (NODE_FOLDER, PROBE_FOLDER, SAMPLER_FOLDER, SNAPSHOT_FOLDER)
     )
     nodes, lives = [], []
@@ -100,13 +100,14 @@ def read_run(folder: Path, *more: Path) -> Run:
     return Run(folder, nodes, _latest_lives(lives), journals + inside + outside + snapshots)
 
 
-def _read_tracks(folders: Iterable[Path], subfolder: str) -> list[Track]:
+def _read_tracks(folders: Iterable[Path], subfolder: str, node: str | None = None) -> list[Track]:
     # By name, so that a node which was also copied into another's folder counts once.
     paths = {path.name: path for one in folders for path in (one / subfolder).glob("*.jsonl")}
     tracks = []
     for path in paths.values():
         with contextlib.suppress(FileNotFoundError):  # pruned, if the job is still running
-            tracks.append(Track(path))
+            if node is None or read_header(path).get("node", "").partition("@")[0] == node:
+                tracks.append(Track(path))
     return sorted((track for track in tracks if track.header), key=lambda t: t.header["time"])
 
 

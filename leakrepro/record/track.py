@@ -17,9 +17,19 @@ Array = NDArray[np.float64]
 Event = dict[str, Any]
 
 
+def read_header(path: Path) -> Event:
+    """Without reading the rest. Empty if it is not there yet."""
+    with path.open("rb") as source:
+        try:
+            return dict(json.loads(source.readline()))
+        except (ValueError, TypeError):
+            return {}
+
+
 class Track:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, with_samples: bool = True) -> None:
         self.path = path
+        self._skipped = () if with_samples else (b"[", b'{"kind":"span"')
         self._inode = -1
         self._table: Array | None = None
         self._forget()
@@ -37,6 +47,8 @@ class Track:
         self.is_torn = bool(rest)
         self._offset += len(complete) + len(newline)
         for line in complete.splitlines():
+            if line.startswith(self._skipped):
+                continue
             try:
                 self._take(json.loads(line))
             except (ValueError, KeyError, TypeError):

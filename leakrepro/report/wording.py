@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Callable
 
 from leakrepro import units
-from leakrepro.analysis.results import Failure, Finding, Note, Report
+from leakrepro.analysis.peaks import at_step
+from leakrepro.analysis.results import Failure, Finding, Note, RankSummary, Report
 
 _POOLS = {
     "host": "host memory",
@@ -23,7 +25,14 @@ CAUSES = {
     "copy-on-access": "copy-on-access: forked workers copy each page of the parent that they touch",
     "workers-pile-up": "worker processes are started again and again, and never end",
 }
-_STOPS = {"steps": "--steps", "duration": "--duration", "interrupt": "an interrupt"}
+_STOPS = {
+    "steps": "--steps",
+    "duration": "--duration",
+    "interrupt": "an interrupt",
+    "hang": "--hang-timeout",
+    "memory-limit": "--memory-limit",
+    "low-memory": "a shortage of memory",
+}
 
 
 def rate(finding: Finding) -> str:
@@ -41,7 +50,9 @@ def headline(report: Report) -> str:
     rank, row = max(rows, key=lambda pair: pair[1].smallest_visible)
     unit = "step" if rank.steps else "s"
     smallest = units.size(row.smallest_visible)
-    return f"no leak on any rank; this run would have shown one of {smallest}/{unit} or more"
+    seen = units.name_ranks(rank.rank for rank in report.ranks)
+    where = f"{seen} (the rest are on other nodes)" if report.missing_ranks else "any rank"
+    return f"no leak on {where}; this run would have shown one of {smallest}/{unit} or more"
 
 
 def _leak_headline(report: Report) -> str:
@@ -66,6 +77,22 @@ def _leak_headline(report: Report) -> str:
     if others and not report.advice:
         text += f"; {units.name_ranks(others)} {'does' if len(others) == 1 else 'do'} not leak"
     return text
+
+
+def leak_alert(report: Report) -> str:
+    """One line, for the log of a job that is still running."""
+    parts = [f"LEAK: {_leak_headline(report)}.", *forecasts(report)[:1]]
+    suspect = next((one for f in report.findings[:1] for one in f.suspects), None)
+    if suspect:
+        held = f", held by {suspect.path}" if suspect.path else ""
+        made = f", made at {suspect.sites[0]}" if suspect.sites else ""
+        parts.append(f"Retained: {suspect.type}{held}{made}.")
+    return " ".join(parts)
+
+
+def hang_alert(failure: Failure) -> str:
+    headline = f"{failure.kind.upper()}: {failure_line(failure)}."
+    return " ".join([headline, *failure.evidence, "The job is left running."])
 
 
 def failure_line(failure: Failure) -> str:
@@ -105,6 +132,23 @@ def counted_lines(report: Report) -> list[str]:
     if report.stopped_by:
         lines.append(f"stopped by {_STOPS[report.stopped_by]}")
     return lines
+
+
+def peak_lines(report: Report) -> list[str]:
+    """The highest mark of any rank, of any worker and of any GPU."""
+    lines = []
+    if top := _highest(report, lambda rank: rank.peak_rss):
+        lines.append(f"{units.size(top.peak_rss or 0)} on rank {top.rank}{at_step(top.peak_step)}")
+    if top := _highest(report, lambda rank: rank.worker_peak_rss):
+        lines.append(f"{units.size(top.worker_peak_rss or 0)} in a worker of rank {top.rank}")
+    if top := _highest(report, lambda rank: rank.gpu_peak):
+        where = f"the GPU of rank {top.rank}{at_step(top.gpu_peak_step)}"
+        lines.append(f"{units.size(top.gpu_peak or 0)} on {where}")
+    return lines
+
+
+def _highest(report: Report, peak: Callable[[RankSummary], float | None]) -> RankSummary | None:
+    return max(filter(peak, report.ranks), key=lambda rank: peak(rank) or 0, default=None)
 
 
 def note_lines(notes: list[Note]) -> list[str]:

@@ -6,16 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import monotonic, thread_time
 
-LONGEST_GAP_SECONDS = 1.0
-
 
 class Pace:
     """Often at first, since some jobs last a second; then at no more than `share` of a core."""
 
-    def __init__(self, credit_seconds: float, share: float = 0.02) -> None:
+    def __init__(
+        self, credit_seconds: float, share: float = 0.02, longest_gap: float = 1.0
+    ) -> None:
         self._born = monotonic()
         self._credit = credit_seconds
         self._share = share
+        self._longest_gap = longest_gap
         self._due = 0.0
 
     @property
@@ -28,5 +29,5 @@ class Pace:
         yield
         cost = thread_time() - cpu_start
         self._credit -= cost
-        by_age = min((start - self._born) / 200, LONGEST_GAP_SECONDS)
+        by_age = min((start - self._born) / 200, self._longest_gap)
         self._due = start + max(by_age, cost * 3 if self._credit > 0 else cost / self._share)

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
+import os
+from collections import deque
 from collections.abc import Mapping
 from pathlib import Path
 from time import monotonic
-
-import psutil
 
 from leakrepro.probe import procfs
 from leakrepro.probe.journal import TIMER, Journal, new_path
 from leakrepro.probe.limits import Machine
 from leakrepro.probe.settings import COPY_NAME
-from leakrepro.record.folder import SAMPLER_FOLDER
+from leakrepro.record.folder import ENDED_WORKERS_KEPT, SAMPLER_FOLDER
+from leakrepro.sampler.family import Family, given_place, is_python
 from leakrepro.sampler.nvml import Gpus
 from leakrepro.sampler.pace import Pace
 
@@ -22,36 +22,45 @@ WORKER_CREDIT_SECONDS = 0.3
 WORKERS_WITH_CREDIT = 32
 
 
-class _Watched:
-    def __init__(self, process: psutil.Process, journal: Journal, credit: float) -> None:
-        self.process = process
+class Watched:
+    def __init__(self, rank: int, stat: procfs.Stat, journal: Journal, credit: float) -> None:
+        self.rank = rank
+        self.is_rank = False
         self.journal = journal
         self.pace = Pace(credit)
+        # Read at every poll, so that the last moments of a killed process are known.
+        self.stat = stat
+        self.peak = stat.rss
         self.last_alive = monotonic()
 
 
 class Sampler:
-    def __init__(self, folder: Path, node: str, root_pid: int) -> None:
+    """`command` is watched too, where it may hold Python processes that have no probe."""
+
+    def __init__(self, folder: Path, node: str, machine: Machine, command: int | None) -> None:
+        self.watched: dict[int, Watched] = {}
         self._folder = str(folder / SAMPLER_FOLDER)
         self._node = node
-        self._root = psutil.Process(root_pid)
-        self._machine = Machine()
+        self._command = command
+        self._machine = machine
         self._gpus = Gpus()
         self._journal = self._open("machine", gpus=self._gpus.names, gpu_gap=self._gpus.gap)
-        self._watched: dict[int, _Watched] = {}
         self._workers_seen = 0
+        self._ended: deque[str] = deque()
+        self._most_ranks = 1
         self._search = Pace(0.2)
         self._machine_pace = Pace(0.0)
         self._gpu_pace = Pace(0.2)
 
     def sample(self, ranks: Mapping[int, int]) -> None:
         """Take whatever is due. `ranks` gives each rank's number by its process id."""
-        if self._search.is_due:
+        if self._search.is_due or not ranks.keys() <= self.watched.keys():
             with self._search.measuring():
                 self._find_processes(ranks)
-        for pid in list(self._watched):
-            self._sample_process(pid)
-        if self._machine_pace.is_due:
+        self._most_ranks = max(self._most_ranks, len(ranks))
+        alive = [self._sample_process(pid, pid in ranks) for pid in list(self.watched)]
+        # The kernel's count of OOM kills is wanted from just after a death.
+        if self._machine_pace.is_due or not all(alive):
             with self._machine_pace.measuring():
                 self._journal.sample(TIMER, 0, monotonic(), self._machine.read())
         if not self._gpus.gap and self._gpu_pace.is_due:
@@ -59,8 +68,8 @@ class Sampler:
                 self._sample_gpus()
 
     def close(self) -> None:
-        for pid in list(self._watched):
-            self._forget(pid)
+        for watched in self.watched.values():
+            watched.journal.close()
         self._journal.close()
         self._gpus.close()
 
@@ -72,48 +81,64 @@ class Sampler:
         return Journal(path, **fields, **header)
 
     def _find_processes(self, ranks: Mapping[int, int]) -> None:
-        try:
-            family = self._root.children(recursive=True)
-        except psutil.Error:
-            return
-        for process in family:
-            if process.pid in self._watched or not procfs.is_running(process.pid):
-                continue
-            with contextlib.suppress(psutil.Error):
-                line = [process, *process.parents()]
-                rank = next((ranks[one.pid] for one in line if one.pid in ranks), None)
-                if rank is not None and process.name() != COPY_NAME:
-                    self._watch(process, rank, is_rank=process.pid in ranks)
+        family = Family()
+        roots = [*ranks, *self.watched]
+        if self._command is not None:
+            roots += filter(is_python, family.below([self._command]))
+        for pid in family.below(roots):
+            stat = family.stats[pid]
+            if pid not in self.watched and stat.name != COPY_NAME and pid != os.getpid():
+                self._watch(pid, stat, ranks.get(pid))
 
-    def _watch(self, process: psutil.Process, rank: int, is_rank: bool) -> None:
-        self._workers_seen += not is_rank
-        has_credit = not is_rank and self._workers_seen <= WORKERS_WITH_CREDIT
-        name = process.name()
-        journal = self._open("rank" if is_rank else "worker", rank, process.pid, name=name)
-        credit = WORKER_CREDIT_SECONDS if has_credit else 0.0
-        self._watched[process.pid] = _Watched(process, journal, credit)
+    def _watch(self, pid: int, stat: procfs.Stat, number: int | None) -> None:
+        parent = self.watched.get(stat.parent)
+        owner = stat.parent if parent else None
+        place = given_place(pid, owner)
+        is_worker = number is None and parent is not None and not place
+        if number is None:
+            number = place["rank"] if place else parent.rank if parent else 0
+        self._workers_seen += is_worker
+        has_credit = is_worker and self._workers_seen <= WORKERS_WITH_CREDIT
+        role = "worker" if is_worker else "rank"
+        journal = self._open(role, number, pid, name=stat.name, owner=owner, place=place)
+        self.watched[pid] = Watched(number, stat, journal, WORKER_CREDIT_SECONDS * has_credit)
+        self.watched[pid].is_rank = bool(place)
 
-    def _sample_process(self, pid: int) -> None:
-        watched = self._watched[pid]
-        now = monotonic()
-        if not procfs.is_running(pid):
-            self._forget(pid)
-            return
-        watched.last_alive = now
+    def _sample_process(self, pid: int, is_rank: bool) -> bool:
+        watched, now, stat = self.watched[pid], monotonic(), procfs.stat(pid)
+        watched.is_rank |= is_rank
+        if not (stat and stat.rss):
+            if not procfs.is_running(pid):
+                self._record_end(self.watched.pop(pid), stat)
+            return False
+        watched.stat, watched.last_alive, watched.peak = stat, now, max(watched.peak, stat.rss)
         if watched.pace.is_due:
             with watched.pace.measuring():
                 values = procfs.status(pid)
                 if values:
                     watched.journal.sample(TIMER, 0, now, {**values, **procfs.sharing(pid)})
+        return True
 
     def _sample_gpus(self) -> None:
         now = monotonic()
-        reading = self._gpus.read(self._watched)
+        reading = self._gpus.read(self.watched)
         self._journal.sample(TIMER, 0, now, reading.machine)
         for pid, values in reading.by_pid.items():
-            self._watched[pid].journal.sample(TIMER, 0, now, values)
+            self.watched[pid].journal.sample(TIMER, 0, now, values)
 
-    def _forget(self, pid: int) -> None:
-        watched = self._watched.pop(pid)
-        watched.journal.event("gone", last_alive=watched.last_alive)
+    def _record_end(self, watched: Watched, remains: procfs.Stat | None) -> None:
+        # Its parent may be stuck, and never ask how it ended.
+        status = remains.wait_status if remains else 0
+        watched.journal.event(
+            "gone",
+            last_alive=watched.last_alive,
+            time=monotonic(),
+            rss=watched.stat.rss,
+            peak=watched.peak,
+            code=os.waitstatus_to_exitcode(status) if status and status & 0x7F != 0x7F else None,
+        )
         watched.journal.close()
+        if not watched.is_rank:
+            self._ended.append(watched.journal.path)
+        while len(self._ended) > ENDED_WORKERS_KEPT * self._most_ranks:
+            Path(self._ended.popleft()).unlink(missing_ok=True)

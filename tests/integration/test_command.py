@@ -114,7 +114,8 @@ def test_a_job_that_dies_keeps_its_samples(ending, kind, message):
         {ending}
     """
     report = run(script(source))
-    assert (report.failure.kind, report.failure.rank, report.failure.message) == (kind, 0, message)
+    assert (report.failure.kind, report.failure.rank) == (kind, 0)
+    assert report.failure.message.startswith(message)
     assert (report.verdict, report.exit_code) == ("leak", 3)
 
 

@@ -17,8 +17,10 @@ def order_sites(tallies: Iterable[Event], home: str) -> tuple[list[str], Origin 
     direct, callers, libraries = [], [], []
     origin = None
     for tally in tallies:
-        users = [f"{_short(name, home)}:{line}" for name, line, _ in tally["users"]]
-        library = tally["library"] and f"{_short(tally['library'][0], home)}:{tally['library'][1]}"
+        users = [f"{short_path(name, home)}:{line}" for name, line, _ in tally["users"]]
+        library = (
+            tally["library"] and f"{short_path(tally['library'][0], home)}:{tally['library'][1]}"
+        )
         direct += users[:1]
         callers += users[1:]
         libraries += [library] if library else []
@@ -28,7 +30,7 @@ def order_sites(tallies: Iterable[Event], home: str) -> tuple[list[str], Origin 
     return ordered + libraries[:1], origin
 
 
-def _short(path: str, home: str) -> str:
+def short_path(path: str, home: str) -> str:
     """No folder of the machine's: from the package, from the working folder, or the name alone."""
     parts = PurePosixPath(path).parts
     for index in range(len(parts) - 1, -1, -1):

@@ -39,14 +39,10 @@ def watch_model_and_loader(probe: ProcessProbe, framework: Any, opaque: list[str
     `opaque` lists the framework's files and folders below which no main loop is looked for.
     """
     probe.note("framework", name=framework.__name__, version=str(framework.__version__))
-    if probe.steps:
-        home = os.path.dirname(framework.__file__)
-        model_call = framework.nn.Module.__call__.__code__
-        probe.steps.watcher.watch_model_calls(model_call)
-        probe.steps.watcher.opaque_paths += (
-            model_call.co_filename,
-            *(os.path.join(home, path) for path in opaque),
-        )
+    home = os.path.dirname(framework.__file__)
+    model_call = framework.nn.Module.__call__.__code__
+    paths = (model_call.co_filename, *(os.path.join(home, path) for path in opaque))
+    probe.watch_model(model_call, paths)
     data = framework.utils.data
     call_after(data.dataloader._BaseDataLoaderIter, "__next__", probe.batch_loaded)
     call_before(data._utils.fetch._MapDatasetFetcher, "fetch", probe.fetch_began)

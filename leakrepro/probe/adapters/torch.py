@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from typing import Any
 
 from ..process import ProcessProbe
 from ..safety import guarded
-from .hooks import call_before, watch_model_and_loader
+from .hooks import call_after, call_before, watch_model_and_loader
 from .torch_heap import CudaWindow, TorchReaders
 
 FLIGHT_RECORDER_VARIABLES = ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE")
@@ -28,9 +29,45 @@ def attach(probe: ProcessProbe, torch: Any) -> None:
     opaque = ["_dynamo", "_inductor", "autograd", "fx", "jit", "optim", "utils/data"]
     watch_model_and_loader(probe, torch, opaque)
     _count_optimizer_steps(probe, torch)
-    if probe.steps and torch.distributed.is_available():
-        probe.add_gauge(FlightRecorderGauge(torch).read)
-        call_before(torch.distributed, "destroy_process_group", probe.endings.teardown_began)
+    _follow_spawned_trainers(probe)
+    if torch.distributed.is_available():
+        _follow_process_group(probe, torch)
+
+
+def _follow_process_group(probe: ProcessProbe, torch: Any) -> None:
+    distributed = torch.distributed
+    collectives = FlightRecorderGauge(torch, probe.settings.gives_stacks)
+
+    @guarded("reading the process group")
+    def changed() -> None:
+        if distributed.is_initialized():
+            probe.joined_group(distributed.get_rank(), distributed.get_world_size())
+
+    probe.add_gauge(lambda: collectives.read() if probe.steps else None)
+    # Every way to make the default group ends here, whatever name it was imported under.
+    call_after(distributed.distributed_c10d, "_update_default_pg", changed)
+    call_before(distributed, "destroy_process_group", lambda: probe.endings.teardown_began())
+
+
+def _follow_spawned_trainers(probe: ProcessProbe) -> None:
+    """torch.multiprocessing.spawn catches a trainer's exception, so no excepthook sees it."""
+    module: Any = sys.modules["torch.multiprocessing.spawn"]
+    wrap = module._wrap
+
+    @functools.wraps(wrap)
+    def wrap_and_follow(function: Any, index: int, *rest: Any) -> Any:
+        def train(*args: Any) -> None:
+            probe.was_spawned(index)
+            try:
+                function(*args)
+            except Exception as error:
+                probe.endings.record_exception(error)
+                raise
+            probe.endings.record_end()  # a forked process leaves without atexit
+
+        return wrap(train, index, *rest)
+
+    module._wrap = wrap_and_follow
 
 
 def _count_optimizer_steps(probe: ProcessProbe, torch: Any) -> None:
@@ -87,16 +124,17 @@ class CudaGauge:
 
 
 class FlightRecorderGauge:
-    """How many entries the ring buffer of collectives holds: it grows until it is full."""
+    """Counts collectives. They fill a ring buffer, and in a hang they show who is behind."""
 
-    def __init__(self, torch: Any) -> None:
+    def __init__(self, torch: Any, counts_all: bool = False) -> None:
         self._distributed = torch.distributed
+        self._counts_all = counts_all
 
-    @guarded("reading the flight recorder")
+    @guarded("counting collectives")
     def read(self) -> dict[str, int]:
         given = [os.environ[name] for name in FLIGHT_RECORDER_VARIABLES if name in os.environ]
         size = int(given[0]) if given else _DEFAULT_FLIGHT_RECORDER_ENTRIES
-        if not size or not self._distributed.is_initialized():
+        if not (size or self._counts_all) or not self._distributed.is_initialized():
             return {}
         collectives = 0
         for group in list(self._distributed.distributed_c10d._world.pg_map):
@@ -104,4 +142,4 @@ class FlightRecorderGauge:
                 collectives += group._get_sequence_number_for_group()
             except RuntimeError:  # a backend that does not number its collectives
                 continue
-        return {"flight_records": min(collectives, size)}
+        return {"flight_records": min(collectives, size), "collectives": collectives}

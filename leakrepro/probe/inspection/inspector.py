@@ -29,7 +29,7 @@ class Inspector:
         self._threshold = settings.threshold
         self._recorder = recorder
         self._extensions = extensions
-        self._is_worker = role == "worker"
+        self.is_worker = role == "worker"
         self._copies = Copies(settings, recorder, extensions)
         self._clock: Clock | None = None
         self._schedule = Schedule(self._threshold)
@@ -79,7 +79,7 @@ class Inspector:
             self._watch_for_copying(step)
             if not self._copies.are_too_many and self._schedule.is_due(step):
                 if (
-                    self._is_worker
+                    self.is_worker
                     and not self._schedule.snapshots
                     and not self._extensions.admits_worker()
                 ):
@@ -98,7 +98,7 @@ class Inspector:
         self._windows = self._useful_windows = 0
 
     def _watch_for_copying(self, step: int) -> None:
-        if self._is_worker:
+        if self.is_worker:
             self._extensions.copy_alarm.check_in_worker(step)
         elif self._extensions.copy_alarm.is_raised and not self._took_census:
             self._took_census = True

@@ -16,3 +16,8 @@ class Clock:
         self.due_time = 0.0
         self.first_sample_time = 0.0
         self.sampling_seconds = 0.0
+
+    @property
+    def is_hot(self) -> bool:
+        """Its steps are so short that a system call at each would be felt."""
+        return False

@@ -39,6 +39,13 @@ class MonitoringWatcher:
         self._stopped = True
         self._api.set_events(self._tool, 0)
 
+    def catch_up(self) -> None:
+        """Take in the functions that were already running at the start."""
+        frame: FrameType | None = sys._getframe()
+        while frame is not None:
+            self._instrument(frame.f_code)
+            frame = frame.f_back
+
     def watch_model_calls(self, code: CodeType) -> None:
         self._model_call = code
 

@@ -95,6 +95,12 @@ class TracingWatcher:
                 _drop_copied_variables(frame)
             frame = frame.f_back
 
+    def catch_up(self) -> None:
+        """Take in the functions that were already running at the start."""
+        if sys.gettrace() is self._trace_call:
+            sys.settrace(None)
+        self._resume()
+
     def watch_model_calls(self, code: CodeType) -> None:
         self._model_call = code
 

@@ -1,0 +1,93 @@
+"""What a process held when it died, how it got there, and what the kernel says."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leakrepro import units
+from leakrepro.analysis.peaks import highest_rss, resident
+from leakrepro.analysis.reading import MIB
+from leakrepro.analysis.results import LastMemory
+from leakrepro.analysis.series import Series
+from leakrepro.record.run import Node, Process, counted_clock
+from leakrepro.record.track import Track
+
+_LEAST_CHANGE = 24 * MIB
+_LEAST_SHARE = 0.05
+# The kernel counts a kill before its victim has let go of its memory.
+_SECONDS_TO_DIE = 1.0
+
+
+def last_memory(process: Process, reaped_peak: float | None = None) -> LastMemory | None:
+    """`reaped_peak` is the high-water mark that the kernel gave its parent."""
+    track = max(process.tracks, key=lambda one: len(one.column("time")) > 0)
+    life, marks = _at_steps(track)
+    if not len(life):
+        return None
+    gone = process.last("gone") or {}
+    last = gone.get("rss") or float(life.y[-1])
+    early, late = np.interp([life.at_share(0.1), life.at_share(0.85)], life.x, life.y)
+    # A mark that was set only at the very end is the truth, and the last poll may have missed it.
+    peak = max(highest_rss(process) or 0, reaped_peak or 0)
+    if not len(marks) or peak > 1.02 * np.interp(life.at_share(0.85), marks.x, marks.y):
+        last = max(last, peak)
+    least = max(_LEAST_CHANGE, _LEAST_SHARE * late)
+    if last - late >= max(least, late - early):
+        return LastMemory(last, float(late), "spike")
+    return LastMemory(last, float(early), "slow" if last - early >= least else "level")
+
+
+def _at_steps(track: Track) -> tuple[Series, Series]:
+    """RSS and its high-water mark between steps, where no passing allocation is in them."""
+    clock = counted_clock(track)
+    rows = track.column("clock") == (clock["id"] if clock else 0)
+    if not rows.any():
+        rows = ~rows
+    axis = track.column("step" if clock else "time")[rows]
+    return Series.of(axis, resident(track)[rows]), Series.of(axis, track.column("peak_rss")[rows])
+
+
+def describe_memory(memory: LastMemory) -> str:
+    last, before = units.size(memory.rss), units.size(memory.before)
+    return {
+        "spike": f"in a spike from {before} to {last}",
+        "slow": f"after slow growth from {before} to {last}",
+        "level": f"with its memory level at {last}",
+    }[memory.growth]
+
+
+def kernel_killed(node: Node, process: Process) -> bool | None:
+    """Whether the kernel's count of OOM kills rose as it died; None if that is not known."""
+    gone = process.last("gone")
+    if node.machine is None:
+        return None
+    counts = Series.of(node.machine.column("time"), node.machine.column("oom_kills"))
+    last_alive = gone["last_alive"] if gone else process.last_seen
+    dead = (gone.get("time") or last_alive) if gone else last_alive + _SECONDS_TO_DIE
+    after = counts.y[counts.x >= dead]
+    if not len(after):
+        return None
+    before = counts.y[counts.x <= last_alive - _SECONDS_TO_DIE]
+    return bool(after[0] > (before[-1] if len(before) else counts.y[0]))
+
+
+def kernel_sentence(confirmed: bool | None) -> str:
+    if confirmed is None:
+        return (
+            "The kernel's OOM counter was not measured; `dmesg` may say whether it was the cause."
+        )
+    if confirmed:
+        return "The kernel's OOM counter rose at that moment, which confirms it."
+    return (
+        "The kernel's OOM counter did not rise, so the signal came from elsewhere: a scheduler's "
+        "or a daemon's memory limit, a person, or the program itself."
+    )
+
+
+def shm_sentence(node: Node) -> str:
+    size = node.machine.latest("shm.total") if node.machine else None
+    known = f" ({units.size(size)} here)" if size else ""
+    return (
+        f"Enlarge /dev/shm{known} with Docker's --shm-size or a Kubernetes emptyDir in memory, "
+        "or use fewer loader workers."
+    )

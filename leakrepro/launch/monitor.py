@@ -1,0 +1,108 @@
+"""What a supervisor does at each poll, however the job was started."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from importlib.resources import files
+from pathlib import Path
+
+from leakrepro.launch.hangs import HangWatch, collect_stacks
+from leakrepro.launch.memory import MemoryGuard
+from leakrepro.launch.options import Options
+from leakrepro.probe.journal import Journal, new_path
+from leakrepro.probe.limits import Machine
+from leakrepro.probe.settings import Settings, machine_id
+from leakrepro.record.folder import NODE_FOLDER, Presence
+from leakrepro.record.live import LiveRanks
+from leakrepro.record.track import Event
+from leakrepro.sampler.sampler import Sampler
+
+POLL_SECONDS = 0.025
+
+Observer = Callable[[Path, LiveRanks], None]
+
+
+class Monitor:
+    """Opens a node's part of a run folder. `header` adds to what the options say."""
+
+    def __init__(
+        self, folder: Path, options: Options, header: Event, machine: Machine | None = None
+    ) -> None:
+        self.folder = folder
+        self.node = os.urandom(4).hex()
+        self.started = time.monotonic()
+        self.ranks = LiveRanks(folder, self.node)
+        self.is_hanging = False
+        self._options = options
+        self._machine = machine or Machine()
+        self._presence = Presence(folder, self.node)
+        self._sampler: Sampler | None = None
+        guarded = self._machine if options.guards_machine else None
+        self._guard = MemoryGuard(options.memory_limit, guarded)
+        timeout = options.hang_timeout
+        self._hangs = None if timeout is None else HangWatch(timeout, self.started)
+        fields = {
+            "node": self.node,
+            "time": self.started,
+            "date": time.strftime("%Y-%m-%dT%H:%M:%S%z"),
+            "cwd": os.getcwd(),
+            "threshold": options.threshold,
+            "steps": options.steps,
+            "step_at": options.step_at,
+            "inspect": options.inspect,
+            **header,
+        }
+        self.journal = Journal(new_path(str(folder / NODE_FOLDER), "node"), **fields)
+
+    def settings(self, step_at: tuple[str, int] | None) -> Settings:
+        options = self._options
+        return Settings(
+            folder=str(self.folder),
+            node=self.node,
+            step_at=step_at,
+            last_step=options.steps,
+            threshold=options.threshold,
+            sizer_path=str(files("pympler") / "asizeof.py") if options.inspect else None,
+            gives_stacks=self._hangs is not None,
+            machine=machine_id(),
+        )
+
+    def begin(self, command: int | None = None) -> None:
+        self._sampler = Sampler(self.folder, self.node, self._machine, command)
+
+    @property
+    def pids(self) -> list[int]:
+        return list(self._sampler.watched) if self._sampler else []
+
+    def sample(self, unprobed: Mapping[int, int] | None = None) -> None:
+        self._presence.renew()
+        self.ranks.refresh()
+        if self._sampler:
+            self._sampler.sample(self.ranks.pids if unprobed is None else unprobed)
+
+    def check(self) -> Event | None:
+        """Looks for a hang, and gives the fields of a stop if memory calls for one."""
+        if self._sampler is None:
+            return None
+        if self._hangs:
+            now = time.monotonic()
+            seconds = self._hangs.stalled_for(self.ranks, self._sampler.watched, now)
+            if seconds and not self.is_hanging:
+                stacks = collect_stacks(self.folder, self.node, self.ranks)
+                self.journal.event("hang", time=now, seconds=seconds, stacks=stacks)
+            elif self.is_hanging and not seconds and self.ranks.living:
+                self.journal.event("resumed", time=now)
+            self.is_hanging = bool(seconds)
+        return self._guard.check(self._sampler.watched)
+
+    def close(self) -> None:
+        self.stop_sampling()
+        self.journal.close()
+        self._presence.end()
+
+    def stop_sampling(self) -> None:
+        if self._sampler:
+            self._sampler.close()
+            self._sampler = None

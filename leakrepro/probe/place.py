@@ -1,0 +1,69 @@
+"""A process's place in its job, as its launcher's variables give it."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Optional
+
+from .settings import OWNER_VARIABLE
+
+Place = Optional[dict[str, int]]
+
+# The innermost launcher first: srun may start a torchrun, whose ranks inherit srun's variables.
+_LAUNCHERS = (
+    {
+        "rank": "RANK",
+        "world": "WORLD_SIZE",
+        "local_rank": "LOCAL_RANK",
+        "local_world": "LOCAL_WORLD_SIZE",
+        "restart": "TORCHELASTIC_RESTART_COUNT",
+    },
+    {"rank": "OMPI_COMM_WORLD_RANK", "world": "OMPI_COMM_WORLD_SIZE"},
+    {"rank": "MV2_COMM_WORLD_RANK", "world": "MV2_COMM_WORLD_SIZE"},
+    {"rank": "PMI_RANK", "world": "PMI_SIZE"},
+    # Not SLURM_NTASKS, which a batch script's single process has too.
+    {"rank": "SLURM_PROCID", "world": "SLURM_STEP_NUM_TASKS"},
+    {"rank": "PMIX_RANK"},
+)
+
+
+def read_place(environment: Mapping[str, str]) -> Place:
+    for variables in _LAUNCHERS:
+        texts = {field: environment.get(name, "") for field, name in variables.items()}
+        place = {field: int(text) for field, text in texts.items() if text.isdecimal()}
+        if "rank" in place:
+            return place
+    return None
+
+
+def is_helper(command: Sequence[str]) -> bool:
+    """multiprocessing's children, which inherit any variables that their parent set for itself."""
+    return "-c" in command or "--multiprocessing-fork" in command
+
+
+class Identity(NamedTuple):
+    """What a process that may be a rank leaves in its environment, for the ones that it starts."""
+
+    rank: int
+    pid: int
+    owner: int | None = None
+    # Where a launcher put it, and what the variables said, even if they were only inherited.
+    place: Place = None
+    inherited: Place = None
+
+    @classmethod
+    def of_owner(cls) -> Identity | None:
+        text = os.environ.get(OWNER_VARIABLE)
+        return cls(*json.loads(text)) if text else None
+
+    def publish(self) -> None:
+        os.environ[OWNER_VARIABLE] = json.dumps(self)
+
+    def of_worker(self) -> Identity:
+        return self._replace(pid=os.getpid(), owner=self.pid, place=None)
+
+    @property
+    def has_own_slot(self) -> bool:
+        return "local_rank" in (self.place or {})
