@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from leakrepro.analysis.analyse import analyse
+from leakrepro.analysis.ranks import read_ranks
 from leakrepro.analysis.results import Report
 from leakrepro.launch.interrupts import catching_interrupts
 from leakrepro.launch.nodes import Nodes
@@ -95,6 +96,7 @@ def execute(
 def report_on(folder: Path) -> Report:
     """A node's own report, which does not wait for the others' folders."""
     recorded = read_run(folder)
-    report = analyse(recorded, whole_job=False)
-    write_reports(recorded, report)
+    results = read_ranks(recorded)
+    report = analyse(recorded, results, whole_job=False)
+    write_reports(recorded, report, results)
     return report

@@ -21,9 +21,9 @@ from leakrepro.units import name_ranks
 CURVE_POINTS = 16
 
 
-def analyse(run: Run, *, whole_job: bool = True) -> Report:
+def analyse(run: Run, results: list[RankResult] | None = None, *, whole_job: bool = True) -> Report:
     """A node that reports on its own share of a job does not ask for the `whole_job`."""
-    results = read_ranks(run)
+    results = read_ranks(run) if results is None else results
     failure, all_notes = find_failure(run)
     all_notes += [note for one in results for note in one.notes]
     findings: list[Finding] = []

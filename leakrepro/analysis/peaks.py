@@ -15,7 +15,7 @@ from leakrepro.record.run import Process, Rank
 from leakrepro.record.track import Array, Track
 
 # A mark that creeps up by less than this was set when it first came so near.
-_SAME_PEAK = 0.98
+_SAME_PEAK = 0.995
 _NOTEWORTHY_EXCESS = 64 * MIB
 _NOTEWORTHY_RATIO = 1.2
 

@@ -13,8 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from leakrepro.errors import UsageError
-from leakrepro.launch.detection import _files as module_files
-from leakrepro.launch.detection import _imported_names as imported_names
+from leakrepro.launch.detection import imported_names, module_files
 from leakrepro.launch.secrets import is_secret_name
 
 MAX_FILES = 1000

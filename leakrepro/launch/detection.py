@@ -22,12 +22,14 @@ def detect_framework(source: Path, roots: list[Path]) -> Framework:
     """The framework imported nearest to `source`. `roots` are the project's import folders."""
     level, seen = [source], {source}
     while level and len(seen) <= MAX_FILES:
-        imports = [(path, name) for path in level for name in _imported_names(path)]
+        imports = [(path, name) for path in level for name in imported_names(path)]
         packages = {name.partition(".")[0] for _, name in imports}
         for framework in FRAMEWORKS.values():
             if framework.signs & packages:
                 return framework
-        level = sorted({f for path, name in imports for f in _files(name, path, roots)} - seen)
+        level = sorted(
+            {f for path, name in imports for f in module_files(name, path, roots)} - seen
+        )
         seen.update(level)
     return PLAIN
 
@@ -37,7 +39,7 @@ def launches_itself(source: Path) -> bool:
     return bool(_SELF_LAUNCH.search(source.read_bytes()))
 
 
-def _imported_names(path: Path) -> Iterator[str]:
+def imported_names(path: Path) -> Iterator[str]:
     try:
         source = path.read_bytes()
     except OSError:
@@ -58,7 +60,7 @@ def _imported_names(path: Path) -> Iterator[str]:
             yield from (base + alias.name for alias in node.names)
 
 
-def _files(name: str, importer: Path, roots: list[Path]) -> Iterator[Path]:
+def module_files(name: str, importer: Path, roots: list[Path]) -> Iterator[Path]:
     absolute = name.lstrip(".")
     if absolute != name:
         roots = list(importer.parents)[len(name) - len(absolute) - 1 :][:1]
