@@ -68,9 +68,9 @@ def _node_flags() -> Iterator[Callable[[Any], Any]]:
         yield click.option(*spellings, name, type=kind, metavar=metavar, help=text)
 
 
-def launch_flags(command: _Command) -> _Command:
+def launch_flags(command: _Command, nodes: bool = True) -> _Command:
     """Add the flags to a command, which hands their values to `read_flags`."""
-    return _add([*_STARTING_FLAGS, *_MEASURING_FLAGS, *_node_flags()], command)
+    return _add([*_STARTING_FLAGS, *_MEASURING_FLAGS, *(_node_flags() if nodes else ())], command)
 
 
 def measuring_flags(command: _Command) -> _Command:
