@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ else:
     import tomli as tomllib
 
 OWN_FILE, PROJECT_FILE = "leakrepro.toml", "pyproject.toml"
-_OPTIONS = ("nproc", "python", "framework", "steps", "duration", "step_at", "threshold")
+_OPTIONS = TARGET_KEYS.keys() & {option.name for option in fields(Options)}
 _WHERE_IT_LEAKS = ("ranks", "process", "resources")
 _BUDGETS = ("max_slope", "max_peak", "max_gpu_peak")
 
@@ -83,7 +83,10 @@ def make_entry(
         target = resolve_target(script, keys.get("module"), keys.get("args", ()), False, None)
     except UsageError as error:
         raise UsageError(f"{place}script: {error}") from None
-    options = Options(**{key: keys[key] for key in _OPTIONS if key in keys})
+    try:
+        options = Options(**{key: keys[key] for key in _OPTIONS if key in keys})
+    except UsageError as error:
+        raise UsageError(f"{place.rstrip('.')}: {error}".lstrip(": ")) from None
 
     verdict = keys.get("expect", "clean")
     for key in _WHERE_IT_LEAKS:

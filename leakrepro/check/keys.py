@@ -127,6 +127,8 @@ SHARED_KEYS: dict[str, Reader] = {
     "steps": _whole(1),
     "duration": _TIME,
     "timeout": _TIME,
+    "hang_timeout": _TIME,
+    "memory_limit": _SIZE,
     "threshold": _SLOPE,
     "max_slope": _SLOPE,
     "max_peak": _SIZE,

@@ -24,6 +24,7 @@ from leakrepro.record.run import read_run
 
 Status = Literal["passed", "failed", "skipped"]
 INTERRUPTED = Problem("interrupted", "the check was stopped before this was settled")
+_LEAST_HANG_SECONDS = 10.0
 _NO_LONGER = (
     "it ends by itself, so the repeat was no longer; in a suite, `longer` gives the arguments "
     "for a longer run"
@@ -100,7 +101,10 @@ def _run(
 ) -> tuple[Report, Figures, list[Problem]]:
     duration = entry.options.duration
     is_meant_to_stop = duration is not None and duration <= entry.timeout
-    options = replace(entry.options, duration=duration if is_meant_to_stop else entry.timeout)
+    limit = min(duration or entry.timeout, entry.timeout)
+    # Else a job that hangs would sit out its `duration`, and pass on the steps before the hang.
+    patience = entry.options.hang_timeout or max(limit / 2, _LEAST_HANG_SECONDS)
+    options = replace(entry.options, duration=limit, hang_timeout=patience)
     report = execute(entry.target, options, _new_folder(folder, entry.name))
     figures = measure(report, read_run(Path(report.folder)).node.header["launch"])
     if report.stopped_by == "interrupt":

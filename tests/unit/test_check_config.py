@@ -84,6 +84,7 @@ def test_sizes_are_read_as_people_type_them(typed, size):
         ("max_peak = '1,5 GB'", "targets.a.max_peak is '1,5 GB'; give a size"),
         ("max_peak = nan", "targets.a.max_peak is nan; give a size"),
         ("timeout = 0", "targets.a.timeout is 0; give a time"),
+        ("memory_limit = 8", "targets.a: --memory-limit is 8 bytes"),
         ("args = [['x']]", "targets.a.args is [['x']]; give a list"),
         ("expect = 'leaks'", 'targets.a.expect is \'leaks\'; give "clean" or "leak"'),
         ("accept = ['xyz']", "targets.a.accept is ['xyz']; give fingerprints"),

@@ -80,6 +80,7 @@ def test_a_known_leak_has_not_vanished_from_a_run_too_short_to_show_it(check):
 def test_a_target_that_is_meant_to_be_stopped_has_not_timed_out(check):
     check.suite("duration = '2h'")
     assert check([job(0, stop="duration")])[0] == 0
+    assert [(o.duration, o.hang_timeout) for _, o in check.runs] == [(7200, 3600)]
 
 
 def test_a_budget_that_could_not_be_measured_is_not_kept(check):
