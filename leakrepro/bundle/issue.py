@@ -6,8 +6,9 @@ import html
 from dataclasses import dataclass
 
 from leakrepro.analysis.results import Report
-from leakrepro.bundle.reproducer import Reproducer
+from leakrepro.bundle.reproducer import Reproducer, is_binary
 from leakrepro.launch.secrets import MASK
+from leakrepro.minimize.header import needs_lines
 from leakrepro.record.minimization import REPRO_FILE, Minimization
 from leakrepro.report import markdown, wording
 from leakrepro.report.markdown import bullets, escaped, fenced
@@ -43,6 +44,7 @@ class Issue:
             ["## Expected", self._expected()],
             ["## Measured", verdict, *self._signals(), *markdown.measured_blocks(report)],
             markdown.leak_blocks(report),
+            markdown.stack_blocks(report),
         ]
         after = [markdown.environment_blocks(self.environment), markdown.note_blocks(report)]
         top, end = ([b for part in parts for b in _fitted(part)] for parts in (before, after))
@@ -88,8 +90,9 @@ class Issue:
             remarks.append(f"A secret in the arguments was replaced by {MASK}.")
         if small := self.minimization:
             remarks.append(f"It was cut down from {small.original_lines:,} lines to {small.lines}.")
-            conditions = {"needs": small.needs, "does without": small.does_without}
-            remarks += [f"The leak {k}: {', '.join(v)}." for k, v in conditions.items() if v]
+            remarks += needs_lines(small)
+        if recipe.uses_launcher and len(self.report.ranks) > recipe.nproc:
+            remarks.append(f"The original had {len(self.report.ranks)} ranks, on several nodes.")
         if newer := self.reproducer.newer:
             remarks.append(f"Edited since the measured run: {', '.join(newer[:5])}.")
         return [
@@ -108,6 +111,8 @@ class Issue:
             listed = [f"{name} ({len(text.splitlines()):,} lines)" for name, text in files.items()]
             blocks.append(bullets(listed[:_MAX_LISTED] + ["and more"] * (len(files) > _MAX_LISTED)))
         for name, content in files.items():
+            if is_binary(content):
+                continue
             code = fenced(
                 content.decode(errors="replace"), "python" if name.endswith(".py") else ""
             )

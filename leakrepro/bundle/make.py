@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import tempfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from leakrepro.bundle.requirements import distributions, requirements_text
 from leakrepro.bundle.rerun import judge, options_of, rerun
 from leakrepro.bundle.samples import copy_samples, identities
 from leakrepro.errors import UsageError
+from leakrepro.launch.description import installed_versions
 from leakrepro.launch.frameworks import PLAIN
 from leakrepro.launch.secrets import mask_text
 from leakrepro.record.folder import REPORT_FILE
@@ -29,7 +30,7 @@ from leakrepro.record.run import Run
 from leakrepro.report import wording
 from leakrepro.report.charts import plot_ranks
 from leakrepro.report.drawing import DrawingError, chart_png
-from leakrepro.report.environment import cuda_libraries, environment_facts
+from leakrepro.report.environment import cuda_libraries, environment_facts, recorded_versions
 from leakrepro.report.files import PAGE_FILE
 from leakrepro.report.page import html_report
 from leakrepro.report.saved import check_output, refusing_damage, reopen
@@ -54,13 +55,14 @@ def make_bundle(
     folder: Path,
     output: Path,
     *,
+    other_nodes: Sequence[Path] = (),
     verify: bool = True,
     harmless: Collection[str] = (),
     announce: Callable[[str], None] = lambda line: None,
 ) -> Bundle:
     """`harmless` are the lines, as FILE:LINE, that only look like a secret."""
     check_zip_path(output)
-    run, report = reopen(folder)
+    run, report = reopen(folder, *other_nodes)
     minimization = read_minimization(folder) if is_minimization(folder) else None
     with tempfile.TemporaryDirectory(prefix="bundle-") as scratch, refusing_damage(folder):
         stage = Path(scratch, "stage")
@@ -69,10 +71,14 @@ def make_bundle(
         reproducer = (
             make_reproducer(run, report, program, companions, harmless) if program else None
         )
-        versions = _versions(run, program, reproducer)
-        installed = (run.node.header.get("launch") or {}).get("packages") or {}
+        search_path = program.search_path if program else []
+        # What the run did not record is read from its interpreter, as that is now.
+        installed = {**installed_versions(search_path), **recorded_versions(run)}
+        imports = {report.framework, *(reproducer.imports if reproducer else ())} - {PLAIN.name}
+        versions = distributions(imports, installed, search_path)
+        told = {k: v for k, v in installed.items() if k in (*versions, *cuda_libraries(installed))}
         base = program.base if program and not program.is_installed else None
-        copy_samples(run, stage / SAMPLE_FOLDER, base, [*versions, *cuda_libraries(installed)])
+        copy_samples(run, stage / SAMPLE_FOLDER, base, told)
 
         copy, shown = reopen(stage / SAMPLE_FOLDER)
         shown = replace(reproducer.relocated(shown) if reproducer else shown, folder=SAMPLE_FOLDER)
@@ -82,7 +88,7 @@ def make_bundle(
             leaks=list(map(Leak.of, shown.findings)),
             failure=shown.failure.kind if shown.failure else None,
             packages=list(versions),
-            environment=environment_facts(copy, versions),
+            environment=environment_facts(copy, *versions),
         )
         files = _pictures(copy, shown)
 
@@ -91,7 +97,7 @@ def make_bundle(
         is_confirmed = False
         if program and reproducer and verify:
             announce(f"Running the reproducer in an empty folder: {reproducer.recipe.command()}")
-            is_confirmed, check = _verify(run, program, reproducer, manifest, Path(scratch))
+            is_confirmed, check = _verify(program, reproducer, manifest, Path(scratch))
             check = scrub(mask_text(check))
         texts = {
             "ISSUE.md": Issue(shown, reproducer, minimization, check, manifest.environment).text(),
@@ -112,15 +118,6 @@ def check_zip_path(output: Path) -> None:
     check_output(output)
 
 
-def _versions(
-    run: Run, program: Program | None, reproducer: Reproducer | None
-) -> dict[str, str | None]:
-    header = run.node.header
-    imports = {header["framework"], *(reproducer.imports if reproducer else ())} - {PLAIN.name}
-    installed = (header.get("launch") or {}).get("packages") or {}
-    return distributions(imports, installed, program.search_path if program else [])
-
-
 def _pictures(run: Run, report: Report) -> dict[str, bytes]:
     results = read_ranks(run)
     try:
@@ -133,12 +130,11 @@ def _pictures(run: Run, report: Report) -> dict[str, bytes]:
 
 
 def _verify(
-    run: Run, program: Program, reproducer: Reproducer, manifest: Manifest, scratch: Path
+    program: Program, reproducer: Reproducer, manifest: Manifest, scratch: Path
 ) -> tuple[bool, str]:
     empty, recipe = scratch / "empty", reproducer.recipe
     _write_all(empty, reproducer.files)
-    python = (run.node.header.get("launch") or {}).get("python")
-    options = options_of(recipe, python if python and os.path.exists(python) else None)
+    options = options_of(recipe, program.python)
     longest = min(options.duration or LONGEST_CHECK_SECONDS, LONGEST_CHECK_SECONDS)
     # The original's modules must not fill in for one that the bundle lacks.
     folders = os.environ.get("PYTHONPATH", "").split(os.pathsep)

@@ -11,11 +11,11 @@ from leakrepro.analysis.results import Finding
 from leakrepro.errors import UsageError
 from leakrepro.launch.description import TUNING_VARIABLES
 from leakrepro.launch.frameworks import FRAMEWORKS
+from leakrepro.minimize.frameworks import launch_command
 from leakrepro.record.minimization import REPRO_FILE
 
 FORMAT = 1
 MANIFEST_FILE = "bundle.json"
-_LAUNCHERS = {"torch": "torchrun", "oneflow": "python -m oneflow.distributed.launch"}
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,16 @@ class Recipe:
     step_at: str | None
     threshold: float
     inspect: bool
+    # Those by which the original was found to hang, or to take too much.
+    hang_timeout: float | None = None
+    memory_limit: float | None = None
 
     def command(self) -> str:
         """As a maintainer types it."""
         words = [f"{name}={shlex.quote(value)}" for name, value in self.variables.items()]
-        if not self.uses_launcher:
-            return " ".join([*words, "python", shlex.join([REPRO_FILE, *self.args])])
-        launcher = f"{_LAUNCHERS[self.framework]} --nproc_per_node={self.nproc}"
+        launcher = launch_command(self.framework, self.uses_launcher, self.nproc)
         # Else its parser rejects a script's argument that abbreviates two of its own flags.
-        script = [*(["--"] if self.args else []), REPRO_FILE, *self.args]
+        script = [*(["--"] if self.args and self.uses_launcher else []), REPRO_FILE, *self.args]
         return " ".join([*words, launcher, shlex.join(script)])
 
 
@@ -99,9 +100,8 @@ def read_manifest(text: bytes, source: object) -> Manifest:
 
 
 def _can_be_followed(recipe: Recipe) -> bool:
-    launchers = _LAUNCHERS if recipe.uses_launcher else FRAMEWORKS
     return (
-        recipe.framework in launchers
+        FRAMEWORKS[recipe.framework].has_launcher >= recipe.uses_launcher
         and set(recipe.variables) <= set(TUNING_VARIABLES)
         and "\0" not in "".join([*recipe.args, *recipe.variables.values(), recipe.step_at or ""])
     )

@@ -18,7 +18,7 @@ HOME = "HOME"
 # A name that is also a word of programs cannot be replaced wherever it stands.
 _ORDINARY = {
     *"ada adam admin app base bert build cpu cuda data debian default dev docker gpu guest "  # noqa: SIM905
-    "head host jovyan lab linux local localhost login main master model node python pytorch rank "
+    "head host jovyan lab linux local login main master model node python pytorch rank "
     "ray root runner server torch train trainer ubuntu user val worker".split(),
     *dir(builtins),
     *keyword.kwlist,
@@ -26,6 +26,7 @@ _ORDINARY = {
 }
 _ANY_HOME = re.compile(r"(?<![\w.])/(?:home|Users)/[\w.@-]+")
 _PATH_OR_ADDRESS = re.compile(r"""(?<![\w.])/[^\s"']+|(?<![\w.-])[\w.-]+@[\w.-]+""")
+_LOOPBACK = re.compile(r"localhost.*|127\.[\d.]+|0\.0\.0\.0|")
 _SHORTEST_SECRET = 8
 
 
@@ -44,7 +45,7 @@ class Scrubber:
         stand_ins |= {Path(os.path.realpath(path)): name for path, name in stand_ins.items()}
         self._folders = {str(path): name for path, name in stand_ins.items() if path.parts[1:]}
         self._folder = _any_of(self._folders, r"(?<![\w.])", r"(?![\w.-]*\w)")
-        hosts = [one["host"] for one in known if one.get("host")]
+        hosts = [one["host"] for one in known if not _LOOPBACK.fullmatch(one.get("host", ""))]
         hosts += [host.partition(".")[0] for host in hosts if not host[0].isdigit()]
         users = [one["user"] for one in known if one.get("user")]
         self._names = {**dict.fromkeys(hosts, "HOST"), **dict.fromkeys(users, "USER")}

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from leakrepro.analysis.results import Report
+from leakrepro.bundle.manifest import Recipe
+from leakrepro.errors import UsageError
+from leakrepro.launch.description import TUNING_VARIABLES
+from leakrepro.launch.frameworks import FRAMEWORKS, PLAIN
+from leakrepro.launch.interpreter import question
 from leakrepro.launch.secrets import mask_arguments
 from leakrepro.record.minimization import REPRO_FILE, Minimization
 from leakrepro.record.run import Run
 from leakrepro.suite.cases import library
 
 _LAUNCHER_MODULES = re.compile(r"(torch|oneflow)\.distributed\.|accelerate\.|deepspeed\b")
+_SECONDS_TO_START = 5.0
 _PLAIN_START = re.compile(r"(.*/)?python[\d.]*|-\w+|env|\w+=.*")
 
 
@@ -24,6 +33,8 @@ class Program:
     args: list[str]
     uses_launcher: bool
     cwd: Path
+    # None if it is not on this machine.
+    python: str | None
     search_path: list[Path]
 
     @property
@@ -75,10 +86,56 @@ def find_program(run: Run, folder: Path, small: Minimization | None) -> Program 
         entry, module, args = case.path if case else cwd / header["target"], "", []
     if not entry or not os.path.isfile(entry):
         return None
+    python = _interpreter(run)
     search_path = [cwd / one for one in launch.get("search_path", [])]
+    if python and not search_path:
+        with contextlib.suppress(UsageError):
+            search_path = question(python, [], Path(entry), "").search_path
     return Program(
-        Path(os.path.abspath(entry)), module, mask_arguments(args), uses_launcher, cwd, search_path
+        Path(os.path.abspath(entry)),
+        module,
+        mask_arguments(args),
+        uses_launcher,
+        cwd,
+        python,
+        search_path,
     )
+
+
+def make_recipe(
+    run: Run, report: Report, program: Program, args: list[str], step_at: str | None
+) -> Recipe:
+    """For one machine, with as many ranks as the fullest node had."""
+    header, stop, hang = run.node.header, run.node.last("stop"), run.node.last("hang")
+    variables = (header.get("launch") or {}).get("environment") or header["variables"]
+    framework = FRAMEWORKS.get(report.framework, PLAIN)
+    steps, duration = header["steps"], None
+    if (stop or not run.node.last("exit")) and not (steps or report.failure):
+        steps = max((rank.steps or 0 for rank in report.ranks), default=0) or None
+        seconds = (rank.main.last_seen - rank.main.born for rank in run.ranks)
+        duration = None if steps else max(seconds, default=0.0) + _SECONDS_TO_START
+    uses_launcher = program.uses_launcher and framework.has_launcher
+    nproc = header["nproc"] or max(Counter(rank.node for rank in run.ranks).values(), default=1)
+    return Recipe(
+        framework=framework.name,
+        uses_launcher=uses_launcher,
+        nproc=nproc if uses_launcher else 1,
+        args=args,
+        variables={name: text for name, text in variables.items() if name in TUNING_VARIABLES},
+        steps=steps,
+        duration=duration,
+        step_at=step_at,
+        threshold=header["threshold"],
+        inspect=header["inspect"],
+        hang_timeout=max(round(hang["seconds"]), 1) if hang and report.failure else None,
+        memory_limit=stop["limit"] if stop and stop["reason"] == "memory-limit" else None,
+    )
+
+
+def _interpreter(run: Run) -> str | None:
+    launched = (run.node.header.get("launch") or {}).get("python")
+    seen = (rank.track.header.get("executable") for rank in run.ranks)
+    return next((one for one in (launched, *seen) if one and os.path.isfile(one)), None)
 
 
 def _entry_at(words: list[str], index: int, cwd: Path) -> Path | None:

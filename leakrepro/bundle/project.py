@@ -37,7 +37,10 @@ def find_project(
     """`base` is the folder that the program runs in, and `roots` those that it imports from."""
     project = Project()
     named = [word.rpartition("=")[2] for word in args]
-    waiting = [*(base / name for name in companions), *_named_files(named, [base]), entry]
+    # A minimization links to what was too large to copy.
+    beside = (base / name for name in companions if not name.startswith("../"))
+    copied = [path for path in beside if path.is_file() and not path.is_symlink()]
+    waiting = [*copied, *_named_files(named, [base]), entry]
     while waiting:
         path = Path(os.path.abspath(waiting.pop()))
         if path in project.places:

@@ -52,7 +52,7 @@ def replay(
     unpack(path, folder / UNPACKED_FOLDER)
     report = rerun(folder / UNPACKED_FOLDER, recipe, options, folder, observer)
     outcome = judge(manifest, report)
-    here, there = environment_facts(read_run(folder), manifest.packages), manifest.environment
+    here, there = environment_facts(read_run(folder), *manifest.packages), manifest.environment
     differences = [
         f"  {label}: {there.get(label, 'none')} in the bundle, {here.get(label, 'none')} here"
         for label in {**there, **here}

@@ -13,12 +13,10 @@ from leakrepro.bundle.literals import secret_lines
 from leakrepro.bundle.manifest import Recipe
 from leakrepro.bundle.meter import meter
 from leakrepro.bundle.privacy import Scrubber
-from leakrepro.bundle.program import Program
+from leakrepro.bundle.program import Program, make_recipe
 from leakrepro.bundle.project import Project, find_project, parse
 from leakrepro.bundle.samples import identities
 from leakrepro.errors import UsageError
-from leakrepro.launch.description import TUNING_VARIABLES
-from leakrepro.launch.frameworks import FRAMEWORKS, PLAIN
 from leakrepro.record.minimization import REPRO_FILE
 from leakrepro.record.run import Run
 from leakrepro.report.text import shortest
@@ -108,12 +106,16 @@ def make_reproducer(
     ended = run.node.path.stat().st_mtime
     return Reproducer(
         files,
-        _recipe(run, report, program, args, step_at),
+        make_recipe(run, report, program, args, step_at),
         project.imports - {"leakrepro"},
         [place(path, line) for path, line in changed],
         [name for path, name in names.items() if path.stat().st_mtime > ended],
         None if start is None else (scrub(project.places[entry]), added),
     )
+
+
+def is_binary(content: bytes) -> bool:
+    return b"\0" in content
 
 
 def _read_sources(
@@ -125,6 +127,11 @@ def _read_sources(
         lines = secret_lines(text, path.suffix == ".py" or path == entry)
         secrets += [f"{shortest(str(path))}:{line}" for line in lines]
         clean = scrub(text)
+        if clean != text and is_binary(path.read_bytes()):
+            raise UsageError(
+                f"{shortest(str(path))} holds a private path or name, and is not text that can be "
+                "changed; move it away, and bundle again"
+            )
         pairs = enumerate(zip(text.split("\n"), clean.split("\n")), start=1)
         changed += [(path, line) for line, (before, after) in pairs if before != after]
         sources[path] = clean.encode(errors="surrogateescape")
@@ -167,29 +174,3 @@ def _runner(program: Program, project: Project, scrub: Scrubber) -> str:
 def _moved_argument(word: str, project: Project) -> str:
     flag, equals, value = word.rpartition("=")
     return flag + equals + project.places.get(Path(value), value)
-
-
-def _recipe(
-    run: Run, report: Report, program: Program, args: list[str], step_at: str | None
-) -> Recipe:
-    header = run.node.header
-    variables = (header.get("launch") or {}).get("environment") or header["variables"]
-    framework = FRAMEWORKS.get(header["framework"], PLAIN)
-    steps, duration = header["steps"], None
-    if not run.node.last("exit") and not steps:
-        steps = max((rank.steps or 0 for rank in report.ranks), default=0) or None
-        ended = max((rank.main.last_seen for rank in run.ranks), default=header["time"])
-        duration = None if steps else max(ended - header["time"], 1.0)
-    uses_launcher = program.uses_launcher and framework.has_launcher
-    return Recipe(
-        framework=framework.name,
-        uses_launcher=uses_launcher,
-        nproc=max(len(report.ranks) + len(report.missing_ranks), 1) if uses_launcher else 1,
-        args=args,
-        variables={name: text for name, text in variables.items() if name in TUNING_VARIABLES},
-        steps=steps,
-        duration=duration,
-        step_at=step_at,
-        threshold=header["threshold"],
-        inspect=header["inspect"],
-    )

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +12,7 @@ from leakrepro.bundle.manifest import Leak, Manifest, Recipe
 from leakrepro.launch.frameworks import PLAIN
 from leakrepro.launch.options import Options, Target
 from leakrepro.launch.supervisor import Observer
+from leakrepro.minimize.runs import inside
 from leakrepro.record.minimization import REPRO_FILE
 from leakrepro.report import wording
 
@@ -37,6 +36,8 @@ def options_of(recipe: Recipe, python: str | None) -> Options:
         step_at=recipe.step_at,
         threshold=recipe.threshold,
         inspect=recipe.inspect,
+        hang_timeout=recipe.hang_timeout,
+        memory_limit=recipe.memory_limit,
     )
 
 
@@ -50,7 +51,7 @@ def rerun(
 ) -> Report:
     target = Target(REPRO_FILE, script=Path(REPRO_FILE), args=tuple(recipe.args))
     out = out.absolute()
-    with _inside(folder, {**recipe.variables, **(variables or {})}):
+    with inside(folder, {**recipe.variables, **(variables or {})}):
         return execute(target, options, out, observer)
 
 
@@ -80,20 +81,3 @@ def _is_same(original: Leak, leak: Leak) -> bool:
     # Another version of a library may hold it by another path, or a snapshot may have been missed.
     agrees = original.retained == leak.retained or not (original.retained and leak.retained)
     return agrees and original.rate / 2 <= leak.rate <= 2 * original.rate
-
-
-@contextmanager
-def _inside(folder: Path, variables: Mapping[str, str]) -> Iterator[None]:
-    """A job inherits both from this process."""
-    home, before = os.getcwd(), {name: os.environ.get(name) for name in variables}
-    os.chdir(folder)
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        os.chdir(home)
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value

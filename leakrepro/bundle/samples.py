@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +17,27 @@ from leakrepro.record.track import Event
 PROJECT = "/project"
 _SAMPLE = re.compile(rb'(\[|\{"kind":"span","row":\[)([-+.,\de\[\]}]|null|"min":|"max":)*')
 _INSTALLED = re.compile(r"""(?<![^\s"'(])/[^\s"']*/(site|dist)-packages/""")
+_HOSTS = re.compile(
+    r"(?i)(?:rdzv.endpoint|master.addr|local.addr|main.process.ip|nodelist|-hosts?)[= ]([\w.,:-]+)"
+)
 # Their values are the format's own words, which a user's name may happen to equal.
 _VOCABULARY = ("kind", "role", "names", "framework", "mode")
 _PRIVATE = ("identity", "search_path", "python", "source")
 
 
 def identities(run: Run) -> list[dict[str, str]]:
-    launches = (node.journal.header.get("launch") or {} for node in run.nodes)
-    return [launch.get("identity") or {} for launch in launches]
+    launches = [node.journal.header.get("launch") or {} for node in run.nodes]
+    commands = (" ".join(one.get("command") or one.get("args") or []) for one in launches)
+    hosts = [
+        host for text in commands for hosts in _HOSTS.findall(text) for host in hosts.split(",")
+    ]
+    named = [{"host": host.partition(":")[0]} for host in hosts]
+    return [*(launch.get("identity") or {} for launch in launches), *named]
 
 
-def copy_samples(run: Run, destination: Path, base: Path | None, packages: Collection[str]) -> None:
+def copy_samples(
+    run: Run, destination: Path, base: Path | None, packages: Mapping[str, str]
+) -> None:
     """Of what was installed, only `packages` are told. The logs stay behind."""
     folders = [base, *(Path(node.journal.header["cwd"]) for node in run.nodes)]
     scrub = Scrubber(identities(run), dict.fromkeys(filter(None, folders), PROJECT))
@@ -38,7 +48,7 @@ def copy_samples(run: Run, destination: Path, base: Path | None, packages: Colle
         copy.write_bytes(b"".join(_line(line, scrub, packages) + b"\n" for line in lines))
 
 
-def _line(line: bytes, scrub: Scrubber, packages: Collection[str]) -> bytes:
+def _line(line: bytes, scrub: Scrubber, packages: Mapping[str, str]) -> bytes:
     if _SAMPLE.fullmatch(line):
         return line
     try:
@@ -50,13 +60,13 @@ def _line(line: bytes, scrub: Scrubber, packages: Collection[str]) -> bytes:
     return json.dumps(_scrubbed(record, scrub), separators=(",", ":")).encode()
 
 
-def _trim(header: Event, packages: Collection[str]) -> None:
+def _trim(header: Event, packages: Mapping[str, str]) -> None:
+    header.pop("executable", None)
     if variables := header.get("variables"):
         header["variables"] = {k: v for k, v in variables.items() if k in TUNING_VARIABLES}
     if launch := header.get("launch"):
         header["launch"] = {k: v for k, v in launch.items() if k not in _PRIVATE}
-        installed = launch.get("packages") or {}
-        header["launch"]["packages"] = {k: v for k, v in installed.items() if k in packages}
+        header["launch"]["packages"] = dict(packages)
 
 
 def _scrubbed(value: Any, scrub: Scrubber, key: str = "") -> Any:

@@ -12,7 +12,7 @@ from leakrepro.report import wording
 from leakrepro.report.environment import command_of, environment_facts
 from leakrepro.report.plain import inert, one_line
 from leakrepro.report.suspects import suspect_blocks
-from leakrepro.report.table import make_table, remarks
+from leakrepro.report.table import distinct_stacks, make_table, remarks
 
 TRACEBACK_LINES = 40
 # Inside a word an underscore does nothing.
@@ -46,8 +46,9 @@ def markdown_report(run: Run, report: Report) -> str:
         fenced(command_of(run)),
         *measured_blocks(report),
         *leak_blocks(report),
+        *stack_blocks(report),
         *note_blocks(report),
-        *environment_blocks(environment_facts(run)),
+        *environment_blocks(environment_facts(run, report.framework)),
     ]
     return "\n\n".join(blocks) + "\n"
 
@@ -56,6 +57,8 @@ def measured_blocks(report: Report) -> list[str]:
     blocks = []
     if failure := report.failure:
         blocks.append(f"**{failure.kind.capitalize()}:** {escaped(wording.failure_line(failure))}")
+        if failure.evidence:
+            blocks.append(bullets(failure.evidence))
         if failure.traceback:
             blocks.append(fenced("\n".join(failure.traceback.splitlines()[-TRACEBACK_LINES:])))
     table = make_table(report)
@@ -69,6 +72,11 @@ def leak_blocks(report: Report) -> list[str]:
     for heading, lines in suspect_blocks(report):
         blocks += [f"### {escaped(heading)}", fenced("\n".join(map(one_line, lines)))]
     return ["## Suspects", *blocks] if blocks else []
+
+
+def stack_blocks(report: Report) -> list[str]:
+    blocks = [f"{escaped(who)}:\n\n{fenced(text)}" for who, text in distinct_stacks(report)]
+    return ["## Stacks", *blocks] if blocks else []
 
 
 def note_blocks(report: Report) -> list[str]:

@@ -106,8 +106,8 @@ def overview(readings: list[Reading]) -> Plot:
         curves.append(Curve(name, Series(line.x, level)))
     shown = np.concatenate([_growth(one, settled).since(settled).y for one in readings])
     return Plot(
-        f"{subject(first)}: growth after warm-up",
-        ", ".join(dict.fromkeys(reading.signal for reading in readings)),
+        subject(first),
+        "growth after warm-up: " + ", ".join(dict.fromkeys(reading.signal for reading in readings)),
         x_title(first),
         curves,
         bands,

@@ -10,7 +10,7 @@ from leakrepro.report.charts import plot_ranks
 from leakrepro.report.drawing import render
 from leakrepro.report.environment import command_of, environment_facts
 from leakrepro.report.suspects import leaks, links
-from leakrepro.report.table import make_table, remarks
+from leakrepro.report.table import distinct_stacks, make_table, remarks
 
 
 def html_report(run: Run, report: Report, results: list[RankResult] | None = None) -> str:
@@ -28,6 +28,7 @@ def html_report(run: Run, report: Report, results: list[RankResult] | None = Non
         plots=plot_ranks(results or read_ranks(run)),
         leaks=leaks(report),
         links=links,
+        stacks=distinct_stacks(report),
         notes=wording.note_lines(report.notes),
-        environment=environment_facts(run),
+        environment=environment_facts(run, report.framework),
     )

@@ -64,7 +64,7 @@ class Plot:
         units = _UNITS[self.quantity]
         unit, size = next((u for u in reversed(units) if high >= 2 * u[1]), units[0])
         margin = (high - low) / 20 or size
-        domain = [(low - margin * bool(self.span)) / size, (high + margin) / size]
+        domain = [(low - margin * bool(self.span)) / size, (high + 2 * margin) / size]
         ends = [min(c.series.start for c in curves), max(c.series.end for c in curves)]
         colours = {curve.name: curve.colour for curve in curves}
         legend = {"symbolType": "stroke", "symbolOpacity": 1, "symbolStrokeWidth": 2.5}

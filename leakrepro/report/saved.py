@@ -60,6 +60,6 @@ def _run_folder(folder: Path) -> Path:
     if verified_by is None:
         raise UsageError(
             f"{folder} holds a minimization that was stopped before its last run; "
-            "finish it with `leakrepro minimize --resume`"
+            f"finish it with `leakrepro minimize {folder} --resume`"
         )
     return folder / verified_by

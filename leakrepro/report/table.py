@@ -1,4 +1,4 @@
-"""The table of every rank's series, and the remarks below it, whatever they are shown in."""
+"""The table of every rank's series, and the lines that go with it, whatever they are shown in."""
 
 from __future__ import annotations
 
@@ -48,8 +48,21 @@ def remarks(report: Report) -> list[str]:
     lines += [f"Unsettled: {doubt}" for doubt in report.advice[report.verdict == "inconclusive" :]]
     if report.ranks:
         lines.append("Counted: " + "; ".join(wording.counted_lines(report)))
+    if peaks := wording.peak_lines(report):
+        lines.append("Peak: " + "; ".join(peaks))
     gpu = report.gpu
     return [*lines, f"GPU: {gpu.detail}" if gpu.measured else f"GPU: not measured ({gpu.detail})"]
+
+
+def distinct_stacks(report: Report) -> list[tuple[str, str]]:
+    """Where the processes of a hang stood: who, and the stack that they share."""
+    ranks: dict[tuple[str, str], list[int]] = {}
+    for stack in report.failure.stacks if report.failure else []:
+        ranks.setdefault((stack.process, stack.text), []).append(stack.rank)
+    return [
+        (("Workers of " if process == "worker" else "") + units.name_ranks(numbers), text)
+        for (process, text), numbers in list(ranks.items())[:MAX_ROWS]
+    ]
 
 
 def _slope(rank: RankSummary, row: SeriesSummary, unit: str) -> str:

@@ -29,6 +29,8 @@ def print_report(report: Report, console: Console, can_minimize: bool = False) -
 
     if report.failure:
         banner(report.failure.kind, "bold red", wording.failure_line(report.failure))
+        for sentence in report.failure.evidence:
+            say(sentence)
         for line in inert(report.failure.traceback or "").splitlines()[-TRACEBACK_LINES:]:
             say(line, indent=4, style="dim")
         console.print()

@@ -34,7 +34,7 @@ def test_a_script_becomes_repro_py_and_its_lines_are_named_as_they_now_are():
     assert (lines[0], lines[-1]) == ('"""Doc."""', "kept = 1")
     site = json.loads(files["report.json"])["findings"][0]["suspects"][0]["sites"][0]
     assert site == f"repro.py:{len(lines)}"
-    assert "\ntorchrun --nproc_per_node=2 -- repro.py --lr 'a b'\n" in files["ISSUE.md"]
+    assert "\ntorchrun --nproc-per-node 2 -- repro.py --lr 'a b'\n" in files["ISSUE.md"]
     assert f"```python\n{files['repro.py']}```" in files["ISSUE.md"]
     assert "was not run again" in files["ISSUE.md"]
 
@@ -109,13 +109,13 @@ def test_a_minimization_brings_its_companions_and_its_conditions():
     files = bundled(Path("small"))
     assert files["repro.py"].endswith("kept = []\n")
     assert files["table.bin"] == "1"
-    assert "from 367 lines to 12.\n- The leak needs: DDP." in files["ISSUE.md"]
+    assert "from 367 lines to 12.\n- The leak needs DDP." in files["ISSUE.md"]
 
 
 @pytest.mark.parametrize(
     ("command", "told"),
     [
-        ("accelerate launch train.py --token ***", "--nproc_per_node=2 -- repro.py --token '***'"),
+        ("accelerate launch train.py --token ***", "--nproc-per-node 2 -- repro.py --token '***'"),
         ("python -u -m train", "\npython repro.py\n"),
         ("bash job.sh", "This bundle has no reproducer"),
     ],

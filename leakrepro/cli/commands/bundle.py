@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from pathlib import Path
 
@@ -14,25 +15,49 @@ _LARGEST_ATTACHMENT = 25 * 1000**2
 
 
 @click.command(options_metavar="[OPTIONS]")
-@click.argument("folder", metavar="DIR", type=Path)
+@click.argument("folders", nargs=-1, required=True, metavar="DIR...", type=Path)
 @click.option("-o", "--output", metavar="FILE.zip", type=Path, help="[default: DIR's name, here]")
+@click.option("--minimize", is_flag=True, help="Shrink the run's program to one small file first.")
 @click.option("--no-verify", is_flag=True, help="Do not run the reproducer before bundling it.")
 @click.option(
     "--not-secret", multiple=True, metavar="FILE:LINE", help="This line only looks like a secret."
 )
-def bundle(folder: Path, output: Path | None, no_verify: bool, not_secret: tuple[str, ...]) -> None:
-    """Pack the folder of a run or a minimization, to attach to a bug report."""
+def bundle(
+    folders: tuple[Path, ...],
+    output: Path | None,
+    minimize: bool,
+    no_verify: bool,
+    not_secret: tuple[str, ...],
+) -> None:
+    """Pack the folder of a run or a minimization, to attach to a bug report.
+
+    Several folders are the nodes of one job.
+    """
     from leakrepro import units
-    from leakrepro.bundle.make import make_bundle
+    from leakrepro.bundle.make import check_zip_path, make_bundle
+    from leakrepro.record.minimization import is_minimization
     from leakrepro.report.plain import one_line
+    from leakrepro.report.text import shortest
 
     stdout = Forgiving.around(sys.stdout)
 
     def say(line: str) -> None:
         print(one_line(line), file=stdout, flush=True)
 
+    folder, *other_nodes = folders
     output = output or Path(f"{folder.resolve().name}.zip")
-    made = make_bundle(folder, output, verify=not no_verify, harmless=not_secret, announce=say)
+    check_zip_path(output)
+    if minimize and not is_minimization(folder):
+        folder, other_nodes = _minimized(*folders), []
+        say(f"Minimized: {shortest(str(folder))}")
+    made = make_bundle(
+        folder,
+        output,
+        other_nodes=other_nodes,
+        verify=not no_verify,
+        harmless=not_secret,
+        announce=say,
+    )
     say(made.check)
     if reproducer := made.reproducer:
         if not (made.is_confirmed or no_verify):
@@ -50,3 +75,23 @@ def bundle(folder: Path, output: Path | None, no_verify: bool, not_secret: tuple
     say(f"Bundle: {output} ({units.size(size)}). Paste its ISSUE.md, and attach the zip.")
     if size > _LARGEST_ATTACHMENT:
         say("It is larger than GitHub attaches; --minimize makes a smaller one.")
+
+
+def _minimized(folder: Path, *other_nodes: Path) -> Path:
+    """In a folder that stays: it took minutes, and a secret in it may yet stop the bundle."""
+    from rich.console import Console
+
+    from leakrepro.minimize.display import showing_progress
+    from leakrepro.minimize.folder import claim_folder
+    from leakrepro.minimize.reproducer import Limits, minimize_run
+    from leakrepro.report.saved import reopen
+
+    reopen(folder, *other_nodes)  # for its refusals
+    out, limits = claim_folder(None, folder.resolve().name), Limits()
+    try:
+        with showing_progress(limits.status, Console(file=Forgiving.around(sys.stderr))):
+            minimize_run(folder, out, limits)
+    finally:
+        with contextlib.suppress(OSError):
+            out.rmdir()  # only if nothing came of it
+    return out
