@@ -30,7 +30,7 @@ def read_clip(length):
     frames = []
     for _ in range(CLIP_FRAMES if args.fixed else length):
         frames.append(torch.ones(512, 512, 3, dtype=torch.uint8))
-        time.sleep(0.004)  # as decoding would take
+        time.sleep(0.002)  # as decoding would take
         if len(frames) > FRAMES_THAT_FIT:
             os.kill(os.getpid(), signal.SIGKILL)
     return torch.stack(frames[:CLIP_FRAMES])[:, ::64, ::64].flatten() / 255
@@ -39,7 +39,7 @@ def read_clip(length):
 parser = argparse.ArgumentParser()
 parser.add_argument("--fixed", action="store_true", help="read only the frames that a clip uses")
 parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
-parser.add_argument("--steps", type=int, default=150)
+parser.add_argument("--steps", type=int, default=300)
 args = parser.parse_args()
 
 device = torch.device("cpu")

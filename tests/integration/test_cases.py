@@ -133,6 +133,12 @@ def test_every_torch_case_and_its_twin_run_to_their_end():
     assert done.stdout.split() == [str(2 * len(paths))], done.stderr
 
 
+def test_the_killed_worker_and_its_spike_are_named_and_no_oom_is_claimed():
+    failure = run("long-video-worker-kill", ["--steps", "60"], device="cpu").failure
+    assert (failure.kind, failure.rank, failure.process) == ("killed", 0, "worker")
+    assert (failure.memory.growth, bool(failure.oom_confirmed)) == ("spike", False)
+
+
 def test_a_case_from_the_template_leaks_and_its_twin_does_not():
     assert command("cases", "new", "my-leak").returncode == 0
     assert found(run("my-leak", device="cpu")) == [(0, "main", "host", "steady")]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,7 +40,7 @@ class _Sweep(click.Command):
 @click.command(cls=_Sweep)
 @click.argument("names", nargs=-1, metavar="RUN_FOLDER... | TARGET... [-- TARGETS' ARGS]")
 @click.option("-m", "modules", multiple=True, metavar="MODULE", help="A module, as a target.")
-@launch_flags
+@partial(launch_flags, nodes=False)
 @click.option("--nproc", default="1", metavar="N,N...", help="Numbers of ranks.  [default: 1]")
 @click.option("--python", multiple=True, metavar="PATH", help="An interpreter. Repeat it for more.")
 @click.option("--vary", multiple=True, metavar="NAME=A,B", help="Pass --NAME A, then --NAME B.")
