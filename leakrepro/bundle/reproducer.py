@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from leakrepro.analysis.results import Report, Suspect
+from leakrepro.analysis.results import Report
 from leakrepro.bundle.literals import secret_lines
 from leakrepro.bundle.manifest import Recipe
 from leakrepro.bundle.meter import meter
 from leakrepro.bundle.privacy import Scrubber
 from leakrepro.bundle.program import Program, make_recipe
 from leakrepro.bundle.project import Project, find_project, parse
-from leakrepro.bundle.samples import identities
+from leakrepro.bundle.samples import PROJECT, identities
 from leakrepro.errors import UsageError
 from leakrepro.record.minimization import REPRO_FILE
 from leakrepro.record.run import Run
@@ -49,19 +51,23 @@ class Reproducer:
 
     def relocated(self, report: Report) -> Report:
         """The report, with the script's lines named as they are in repro.py."""
+        if self.inlined is None:
+            return report
+        name, added = re.escape(self.inlined[0]), self.inlined[1]
+        # As a site, and as a traceback has it.
+        places = re.compile(rf'(?<![\w./-])(?:{PROJECT}/)?{name}(:|", line )(\d+)')
 
-        def moved(suspect: Suspect) -> Suspect:
-            origin = suspect.origin and replace(suspect.origin, site=site(suspect.origin.site))
-            return replace(suspect, sites=list(map(site, suspect.sites)), origin=origin)
+        def moved(value: Any) -> Any:
+            if isinstance(value, str):
+                return places.sub(
+                    lambda m: f"{REPRO_FILE}{m[1]}{_shifted(int(m[2]), added)}", value
+                )
+            if is_dataclass(value) and not isinstance(value, type):
+                return replace(value, **{k: moved(v) for k, v in vars(value).items()})
+            return list(map(moved, value)) if isinstance(value, list) else value
 
-        def site(text: str) -> str:
-            name, _, line = text.rpartition(":")
-            if self.inlined and self.inlined[0] == name and line.isdecimal():
-                return _in_repro(int(line), self.inlined[1])
-            return text
-
-        findings = [replace(f, suspects=list(map(moved, f.suspects))) for f in report.findings]
-        return replace(report, findings=findings)
+        relocated: Report = moved(report)
+        return relocated
 
 
 def make_reproducer(
@@ -97,19 +103,18 @@ def make_reproducer(
     files |= {names[path]: source for path, source in sources.items()}
 
     def place(path: Path, line: int) -> str:
-        return _in_repro(line, added) if names[path] == REPRO_FILE else f"{names[path]}:{line}"
+        return f"{names[path]}:{_shifted(line, added) if path == entry else line}"
 
     file, _, line = (run.node.header["step_at"] or "").rpartition(":")
     stepping = (Path(os.path.abspath(folder / file)) for folder in (program.cwd, entry.parent))
     step_at = next((place(path, int(line)) for path in stepping if path in names), None)
     args = [scrub(_moved_argument(word, project)) for word in program.args]
-    ended = run.node.path.stat().st_mtime
     return Reproducer(
         files,
         make_recipe(run, report, program, args, step_at),
         project.imports - {"leakrepro"},
         [place(path, line) for path, line in changed],
-        [name for path, name in names.items() if path.stat().st_mtime > ended],
+        [name for path, name in names.items() if path.stat().st_mtime > program.recorded_at],
         None if start is None else (scrub(project.places[entry]), added),
     )
 
@@ -158,8 +163,8 @@ def _end_of_header(source: bytes) -> int | None:
     return min(node.lineno for node in [rest[0], *getattr(rest[0], "decorator_list", [])]) - 1
 
 
-def _in_repro(line: int, added: range) -> str:
-    return f"{REPRO_FILE}:{line + len(added) * (line > added.start)}"
+def _shifted(line: int, added: range) -> int:
+    return line + len(added) * (line > added.start)
 
 
 def _runner(program: Program, project: Project, scrub: Scrubber) -> str:

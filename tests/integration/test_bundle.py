@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from jobs import PATIENCE_SECONDS, ROOT, command, run, script
-from reports import contents
+from reports import cli, contents
 
 from leakrepro.bundle import make
 
@@ -138,3 +138,14 @@ def test_a_released_bundle_replays_and_names_the_versions_that_differ():
     assert "SAME" in done.stderr
     assert f"Python: 3.9.18 in the bundle, {sys.version.split()[0]} here" in done.stderr
     assert "<title>leak: repro.py" in Path("r/report.html").read_text()
+
+
+def test_a_run_can_be_minimized_on_its_way_into_a_bundle(without_pictures):
+    run(script(LOOP + "\n    unrelated = 1"), out="run", inspect=False)
+    code, output, _ = cli("bundle", "run", "--minimize", "--no-verify")
+    files = contents("run.zip")
+    assert code == 0
+    assert "Edited" not in output
+    assert "unrelated" not in files["repro.py"]
+    loop = int(re.search(r"loop at repro.py:(\d+)", files["ISSUE.md"])[1])
+    assert files["repro.py"].splitlines()[loop - 1].startswith("for ")

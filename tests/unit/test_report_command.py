@@ -1,4 +1,6 @@
+import io
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -6,9 +8,14 @@ from folders import Folder
 from jobs import ROOT
 from markdown_it import MarkdownIt
 from reports import HOSTILE, cli, leaking_folder, refusal, scripted_project
+from rich.console import Console
 
+from leakrepro.analysis.results import Failure, Stack
 from leakrepro.record.run import read_run
 from leakrepro.report import drawing, files
+from leakrepro.report.markdown import markdown_report
+from leakrepro.report.page import html_report
+from leakrepro.report.text import print_report
 
 OLD_RUN = ROOT / "tests/formats/run-1"
 
@@ -102,3 +109,19 @@ def test_a_fault_in_drawing_costs_neither_the_verdict_nor_report_json(monkeypatc
     files.write_reports(read_run(folder.path), folder.report())
     assert json.loads(Path("run/report.json").read_text())["verdict"] == "leak"
     assert "could not be drawn (DrawingError" in Path("run/report.html").read_text()
+
+
+def test_every_format_gives_a_failures_evidence_and_the_peak():
+    folder = leaking_folder()
+    folder.outside(peak_rss=lambda step: 3 * 1024**3)
+    stacks = [Stack(rank, "main", 100 + rank, None, None, f"frames of {rank}") for rank in (0, 1)]
+    hang = Failure(
+        "hang", 0, "main", "it stands", "frames of 0", evidence=["1 waits"], stacks=stacks
+    )
+    report, run = replace(folder.report(), failure=hang), read_run(folder.path)
+    print_report(report, Console(file=(terminal := io.StringIO())))
+    documents = [markdown_report(run, report), html_report(run, report)]
+    for text in (terminal.getvalue(), *documents):
+        assert all(part in text for part in ("1 waits", "Peak: 3 GiB on rank 0"))
+        assert text.count("frames of 0") == 1
+    assert all("frames of 1" in text for text in documents)
