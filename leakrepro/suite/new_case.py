@@ -6,7 +6,6 @@ import ast
 import io
 import json
 import re
-import shlex
 import shutil
 import sys
 import tokenize
@@ -41,7 +40,7 @@ def write_case(name: str, folder: Path, minimized: Path | None) -> Path:
             text, companions = _template("new_case").substitute(file=path.name), {}
         else:
             found = read_minimization(minimized)
-            text = _from_reproducer(found, minimized)
+            text = _from_reproducer(found, minimized, path.name)
             companions = _companions(found, minimized, path)
         folder.mkdir(parents=True, exist_ok=True)
         for copy, original in companions.items():
@@ -73,23 +72,21 @@ def _template(name: str) -> Template:
     return Template((files("leakrepro.suite") / "templates" / f"{name}.txt").read_text("utf-8"))
 
 
-def _from_reproducer(found: Minimization, folder: Path) -> str:
+def _from_reproducer(found: Minimization, folder: Path, file: str) -> str:
     futures, body = _split(folder / REPRO_FILE)
     declared = "".join(
         f'    "{key}": {json.dumps(value) if value is not None else None},\n'
         for key, value in _declaration(found, folder).items()
     )
-    needs = "".join(f"\nIt needs: {need}" for need in found.needs)
-    origin = f"It was minimized from {shlex.quote(Path(found.target).name)}.{needs}"
     reads_files = any(not name.endswith(".py") for name in found.companions)
     return _template("minimized_case").substitute(
-        origin=origin.encode("unicode_escape").decode().replace("\\n", "\n").replace('"', "'"),
         futures=futures,
         import_os="import os\n" if reads_files else "",
         change_folder="    os.chdir(os.path.dirname(__file__))\n" if reads_files else "",
         declared=declared,
         args="".join(f"{word!r}, " for word in found.args),
-        body=body,
+        # Its header gives the command that starts it.
+        body=re.sub(rf"(?m)^(#  .* ){re.escape(REPRO_FILE)}", rf"\g<1>{file}", body),
     )
 
 

@@ -135,7 +135,7 @@ def minimized(source, leak=100 * KIB, **changes):
     run.report()
     script(source, "repro.py")
     fields = {
-        "target": 'my "train\\.py',
+        "target": "train.py",
         "python": sys.executable,
         "framework": "torch",
         "nproc": 2,
