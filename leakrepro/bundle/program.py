@@ -16,7 +16,7 @@ from leakrepro.launch.description import TUNING_VARIABLES
 from leakrepro.launch.frameworks import FRAMEWORKS, PLAIN
 from leakrepro.launch.interpreter import question
 from leakrepro.launch.secrets import mask_arguments
-from leakrepro.record.minimization import REPRO_FILE, Minimization
+from leakrepro.record.minimization import REPRO_FILE, SUMMARY_FILE, Minimization
 from leakrepro.record.run import Run
 from leakrepro.suite.cases import library
 
@@ -36,6 +36,8 @@ class Program:
     # None if it is not on this machine.
     python: str | None
     search_path: list[Path]
+    # When its files were last known to be those that were measured.
+    recorded_at: float
 
     @property
     def top(self) -> Path:
@@ -91,6 +93,7 @@ def find_program(run: Run, folder: Path, small: Minimization | None) -> Program 
     if python and not search_path:
         with contextlib.suppress(UsageError):
             search_path = question(python, [], Path(entry), "").search_path
+    record = folder / SUMMARY_FILE if small else run.node.path
     return Program(
         Path(os.path.abspath(entry)),
         module,
@@ -99,6 +102,7 @@ def find_program(run: Run, folder: Path, small: Minimization | None) -> Program 
         cwd,
         python,
         search_path,
+        record.stat().st_mtime,
     )
 
 

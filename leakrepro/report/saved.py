@@ -38,8 +38,8 @@ def refusing_damage(*folders: Path) -> Iterator[None]:
         RuntimeError,
     ) as error:
         raise UsageError(
-            f"{names} holds damaged records ({type(error).__name__}: {error}); "
-            "copy it again from where it was written"
+            f"{names} seems to hold damaged records ({type(error).__name__}: {error}); "
+            "copy it again, and if that does not help, the fault is leakrepro's"
         ) from None
 
 

@@ -55,10 +55,12 @@ def remarks(report: Report) -> list[str]:
 
 
 def distinct_stacks(report: Report) -> list[tuple[str, str]]:
-    """Where the processes of a hang stood: who, and the stack that they share."""
+    """Where the other processes of a hang stood: who, and the stack that they share."""
     ranks: dict[tuple[str, str], list[int]] = {}
-    for stack in report.failure.stacks if report.failure else []:
-        ranks.setdefault((stack.process, stack.text), []).append(stack.rank)
+    failure = report.failure
+    for stack in failure.stacks if failure else []:
+        if failure and (stack.rank, stack.text) != (failure.rank, failure.traceback):
+            ranks.setdefault((stack.process, stack.text), []).append(stack.rank)
     return [
         (("Workers of " if process == "worker" else "") + units.name_ranks(numbers), text)
         for (process, text), numbers in list(ranks.items())[:MAX_ROWS]
