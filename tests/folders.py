@@ -38,8 +38,9 @@ def really_leaking(rate):
 class Folder:
     """Keyword arguments name a counter, and give what is added to it at each step."""
 
-    def __init__(self, nproc=1, steps=300, **header):
-        self.path = claim(Path("run"), "run")
+    def __init__(self, nproc=1, steps=300, name="run", **header):
+        self.path = claim(Path(name), name)
+        self.time_of = lambda step: step * STEP_SECONDS
         self.steps = steps
         defaults = {"target": "train.py", "framework": "torch", "threshold": KIB, "variables": {}}
         header = {
@@ -55,10 +56,9 @@ class Folder:
         self.node = self._journal("nodes", nproc=nproc, **header)
         self.launcher = self._journal("probe", role="launcher")
 
-    def rank(self, number=0, heap_gap=None, clock="optimizer", **growth):
-        journal = self._journal(
-            "probe", role="rank", rank=number, pid=100 + number, heap_gap=heap_gap
-        )
+    def rank(self, number=0, heap_gap=None, clock="optimizer", header=None, **growth):
+        own = {"role": "rank", "rank": number, "pid": 100 + number, "heap_gap": heap_gap}
+        journal = self._journal("probe", **own | (header or {}))
         base = {k: v for k, v in AT_REST.items() if not (heap_gap and k in ("heap", "arena"))}
         self._fill(journal, range(1, self.steps + 1), clock, base, growth)
         return journal
@@ -66,9 +66,11 @@ class Folder:
     def worker(self, pid, life=None, rank=0, outside=None, **growth):
         life = life or range(1, self.steps + 1)
         header = {"role": "worker", "rank": rank, "pid": pid, "time": life[0] * STEP_SECONDS}
-        self._fill(self._journal("probe", **header), life, "fetch", AT_REST, growth)
+        journal = self._journal("probe", **header)
+        self._fill(journal, life, "fetch", AT_REST, growth)
         pages = {"shared_dirty": 500 * MIB, "private_dirty": 9 * MIB, "uss": 9 * MIB}
         self._fill(self._journal("sampler", **header), life, None, pages, outside or {})
+        return journal
 
     def outside(self, rank=0, **growth):
         journal = self._journal("sampler", role="rank", rank=rank, pid=100 + rank)
@@ -104,7 +106,7 @@ class Folder:
 
     def _journal(self, subfolder, **header):
         path = new_path(str(self.path / subfolder), "journal")
-        self._journals.append(Journal(path, **{"node": "a", "time": 0.0, **header}))
+        self._journals.append(Journal(path, **{"node": self.path.name, "time": 0.0, **header}))
         return self._journals[-1]
 
     def _fill(self, journal, steps, clock, base, growth):
@@ -113,7 +115,7 @@ class Folder:
             journal.event("counting", clock=1, provisional=False)
         for step in steps:
             added = {name: base.get(name, 0) + int(at(step)) for name, at in growth.items()}
-            journal.sample(1 if clock else TIMER, step, step * STEP_SECONDS, {**base, **added})
+            journal.sample(1 if clock else TIMER, step, self.time_of(step), {**base, **added})
 
 
 def found(report):

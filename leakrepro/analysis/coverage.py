@@ -36,7 +36,8 @@ def find_gaps(run: Run) -> Gaps:
     latest = [rank for rank in run.ranks if (rank.place.get("restart") or 0) == restart]
     each = next(filter(None, (r.place.get("local_world") for r in latest)), header["nproc"])
     world = max(filter(None, (world_size(rank.main) for rank in latest)), default=None)
-    unseen = sorted(set(range(world or (each or 1) * header.get("nnodes", 1))) - seen)
+    world = world or max((each or 1) * header.get("nnodes", 1), max(seen, default=0))
+    unseen = sorted(set(range(world)) - seen)
     if not seen and not each:
         return Gaps(unseen, [], [])
     if not each:

@@ -53,7 +53,7 @@ def _memory_stop(node: Node, ranks: list[Rank]) -> Note | None:
         )
     for rank in ranks:
         for process in (rank.main, *rank.workers):
-            if process.pid == stop["largest"] and (memory := last_memory(process)):
+            if process.pid == stop["largest"] and (memory := last_memory(rank, process)):
                 who = f"{'' if process is rank.main else 'a worker of '}rank {rank.number}"
                 reason += f". The largest process was {who}, {describe_memory(memory)}"
     return Note("memory-limit", reason, resource="host")

@@ -103,8 +103,17 @@ def make_timeline(track: Track, last_step: int | None, stopped_at: float | None)
             return Timeline(track, clock["id"], counted, int(total), *axis, unproven)
 
     keep = (clocks == TIMER) & (times <= until)
+    if track.last("gone"):
+        keep &= times <= _before_teardown(times, track.column("anon"))
     times = _between_imports(times[keep], track.column("modules")[keep])
     return Timeline(track, TIMER, None, None, times, times - times[:1])
+
+
+def _before_teardown(times: Array, anon: Array) -> float:
+    """From outside, the end of the script shows only as memory that is given back."""
+    late = times >= times.max(initial=0) - max(2.0, 0.1 * np.ptp(times) if len(times) else 0)
+    late &= np.isfinite(anon)
+    return float(times[late][::-1][np.argmax(anon[late][::-1])]) if late.any() else np.inf
 
 
 def _between_imports(times: Array, modules: Array) -> Array:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from leakrepro.probe import procfs
 from leakrepro.probe.stacks import STACK_SIGNAL, answer_path, request_path, signalled_path
+from leakrepro.probe.steps.loops import SUBSTANTIAL_TURNS
 from leakrepro.probe.user_code import PROBE_HOME
 from leakrepro.record.folder import write_atomically
 from leakrepro.record.live import LiveRanks
@@ -30,21 +31,20 @@ _ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U([0-9a-f]{8}))")
 class HangWatch:
     def __init__(self, timeout: float, now: float) -> None:
         self._timeout = timeout
-        self._beats: dict[Path, Event | None] = {}
+        self._beats: Mapping[Path, object] = {}
         self._since = now
         self._cpu_seconds: dict[int, float] = {}
 
     def stalled_for(self, ranks: LiveRanks, watched: Mapping[int, Watched], now: float) -> float:
         """The seconds without progress, once they are too many; else 0."""
         tracks = [track for track in ranks.tracks.values() if _lives(track, ranks)]
-        beats = {track.path: track.last("beat") for track in tracks}
+        beats = {track.path: (track.last("beat"), track.last("counting")) for track in tracks}
         # That a rank has ended is no progress.
-        if not beats or any(self._beats.get(path, {}) != beat for path, beat in beats.items()):
+        if not beats or any(self._beats.get(path) != beat for path, beat in beats.items()):
             self._since = now
         self._beats = beats
         quiet = now - self._since
-        clocks = map(counted_clock, ranks.tracks.values())
-        if any(clock and not clock["provisional"] for clock in clocks):
+        if any(map(_is_under_way, ranks.tracks.values())):
             return quiet if quiet >= self._timeout else 0.0
         if quiet < max(self._timeout, START_UP_SECONDS):
             return 0.0
@@ -54,6 +54,14 @@ class HangWatch:
         self._since = now
         self._cpu_seconds = {pid: one.stat.cpu_seconds for pid, one in watched.items()}
         return 0.0
+
+
+def _is_under_way(track: Track) -> bool:
+    """A loop that may only be loading data does not keep calling collectives."""
+    clock = counted_clock(track)
+    return clock is not None and (
+        not clock["provisional"] or (track.latest("collectives") or 0) >= SUBSTANTIAL_TURNS
+    )
 
 
 def _lives(track: Track, ranks: LiveRanks) -> bool:

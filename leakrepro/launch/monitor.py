@@ -87,15 +87,23 @@ class Monitor:
         if self._sampler is None:
             return None
         if self._hangs:
-            now = time.monotonic()
-            seconds = self._hangs.stalled_for(self.ranks, self._sampler.watched, now)
-            if seconds and not self.is_hanging:
-                stacks = collect_stacks(self.folder, self.node, self.ranks)
-                self.journal.event("hang", time=now, seconds=seconds, stacks=stacks)
-            elif self.is_hanging and not seconds and self.ranks.living:
-                self.journal.event("resumed", time=now)
-            self.is_hanging = bool(seconds)
+            self._look_for_hang(self._hangs, self._sampler)
         return self._guard.check(self._sampler.watched)
+
+    def _look_for_hang(self, hangs: HangWatch, sampler: Sampler) -> None:
+        now = time.monotonic()
+        seconds = hangs.stalled_for(self.ranks, sampler.watched, now)
+        if seconds and not self.is_hanging:
+            stacks = collect_stacks(self.folder, self.node, self.ranks)
+            self.sample()
+            # That took a while, in which the job may have gone on or ended.
+            if hangs.stalled_for(self.ranks, sampler.watched, time.monotonic()):
+                self.journal.event("hang", time=now, seconds=seconds, stacks=stacks)
+                self.is_hanging = True
+        elif self.is_hanging and not seconds:
+            self.is_hanging = False
+            if self.ranks.living:
+                self.journal.event("resumed", time=now)
 
     def close(self) -> None:
         self.stop_sampling()

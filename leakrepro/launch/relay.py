@@ -65,6 +65,11 @@ class Relay:
                 self._code = os.waitstatus_to_exitcode(ended[1])
             return self._code
 
+    def close(self) -> None:
+        """Once a job has run, a late signal must not cost its report and exit code."""
+        if not self.pid:
+            signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+
     def _spawn(self, command: Sequence[str], environment: Mapping[str, str]) -> int:
         ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
         return os.posix_spawnp(

@@ -66,3 +66,12 @@ def test_a_newer_format_is_refused():
     PATH.write_text('{"kind":"header","format":99}\n')
     with pytest.raises(UsageError, match=r"format 99.*upgrade"):
         Track(PATH)
+
+
+def test_events_that_recur_without_end_do_not_fill_the_file(journal):
+    journal.event("clock", id=1)
+    for step in range(3 * MAX_ROWS):
+        journal.event("beat", progress=[step])
+    track = Track(PATH)
+    assert len(track.events("beat")) < MAX_ROWS
+    assert (track.last("beat")["progress"], len(track.events("clock"))) == ([3 * MAX_ROWS - 1], 1)

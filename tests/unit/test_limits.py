@@ -50,3 +50,17 @@ def test_version_1_in_a_container(machine, limit, expected):
         "sys/fs/cgroup/memory/memory.stat": f"total_inactive_file {GIB}\n",
     }
     assert machine(files) == expected
+
+
+@pytest.mark.parametrize(
+    ("files", "kills"),
+    [
+        ({}, None),
+        ({"proc/vmstat": "pgfault 9\noom_kill 5\n"}, 5),
+        ({"proc/vmstat": "oom_kill 5\n", "sys/fs/cgroup/job/memory.events": "oom_kill 2\n"}, 2),
+        ({"sys/fs/cgroup/job/memory.oom_control": "oom_kill_disable 0\noom_kill 1\n"}, 1),
+    ],
+)
+def test_oom_kills_are_counted_in_the_nearest_cgroup(machine, tmp_path, files, kills):
+    machine({"proc/self/cgroup": "0::/job\n", "proc/self/mountinfo": VERSION_2, **files})
+    assert Machine(tmp_path).read().get("oom_kills") == kills

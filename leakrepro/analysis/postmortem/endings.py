@@ -109,7 +109,8 @@ def _status(rank: Rank, process: Process) -> Event:
 
 def _vanished(rank: Rank) -> bool:
     """Under a shell or mpirun, no exit status is learned. But Python's own end leaves a trace."""
-    if rank.track.last("end") or "time" not in (rank.main.last("gone") or {}):
+    time, stop = (rank.main.last("gone") or {}).get("time"), rank.node.last("stop")
+    if rank.track.last("end") or time is None or (stop and time >= stop["time"]):
         return False
     failed = rank.main.inside and (rank.node.last("exit") or {}).get("code")
     return bool(failed or kernel_killed(rank.node, rank.main))
@@ -120,7 +121,7 @@ def _raised(rank: Rank, exception: Event) -> Ending:
     in_worker = errors.workers_own_words(message, traceback)
     resource = errors.exhausted_resource(in_worker or message)
     evidence = [shm_sentence(rank.node)] if resource == "shm" else []
-    memory = last_memory(rank.main) if resource == "host" and not in_worker else None
+    memory = last_memory(rank, rank.main) if resource == "host" and not in_worker else None
     evidence += [f"It failed {describe_memory(memory)}."] if memory else []
     is_complaint = not resource and errors.is_complaint(message)
     failure = Failure(
@@ -160,7 +161,7 @@ def _died(rank: Rank, process: Process, status: Event) -> Ending:
         failure = replace(failure, kind="out-of-memory", resource="shm", evidence=evidence)
     elif code in (None, -signal.SIGKILL):
         memory, confirmed = (
-            last_memory(process, status.get("peak")),
+            last_memory(rank, process, status.get("peak")),
             kernel_killed(rank.node, process),
         )
         when = "" if step is None else f" near step {step:,}"

@@ -3,48 +3,57 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leakrepro import units
 from leakrepro.analysis.peaks import highest_rss, resident
 from leakrepro.analysis.reading import MIB
 from leakrepro.analysis.results import LastMemory
 from leakrepro.analysis.series import Series
-from leakrepro.record.run import Node, Process, counted_clock
-from leakrepro.record.track import Track
+from leakrepro.analysis.timeline import rank_timeline
+from leakrepro.record.run import Node, Process, Rank, counted_clock
+from leakrepro.record.track import Array, Track
 
 _LEAST_CHANGE = 24 * MIB
 _LEAST_SHARE = 0.05
+_LONGEST_SPIKE = 120.0  # seconds
 # The kernel counts a kill before its victim has let go of its memory.
 _SECONDS_TO_DIE = 1.0
 
 
-def last_memory(process: Process, reaped_peak: float | None = None) -> LastMemory | None:
+def last_memory(
+    rank: Rank, process: Process, reaped_peak: float | None = None
+) -> LastMemory | None:
     """`reaped_peak` is the high-water mark that the kernel gave its parent."""
     track = max(process.tracks, key=lambda one: len(one.column("time")) > 0)
-    life, marks = _at_steps(track)
+    rows, axis = _between_steps(rank, track)
+    life, marks, times = (
+        Series.of(axis[rows], values[rows])
+        for values in (resident(track), track.column("peak_rss"), track.column("time"))
+    )
     if not len(life):
         return None
-    gone = process.last("gone") or {}
-    last = gone.get("rss") or float(life.y[-1])
-    early, late = np.interp([life.at_share(0.1), life.at_share(0.85)], life.x, life.y)
-    # A mark that was set only at the very end is the truth, and the last poll may have missed it.
+    lately = max(life.at_share(0.85), np.interp(times.y[-1] - _LONGEST_SPIKE, times.y, times.x))
+    early, late = map(float, np.interp([life.at_share(0.1), lately], life.x, life.y))
+    last = (process.last("gone") or {}).get("rss") or float(life.y[-1])
+    # The last poll may have missed a mark that was set only at the very end.
     peak = max(highest_rss(process) or 0, reaped_peak or 0)
-    if not len(marks) or peak > 1.02 * np.interp(life.at_share(0.85), marks.x, marks.y):
+    if not len(marks) or peak > 1.02 * np.interp(lately, marks.x, marks.y):
         last = max(last, peak)
     least = max(_LEAST_CHANGE, _LEAST_SHARE * late)
     if last - late >= max(least, late - early):
-        return LastMemory(last, float(late), "spike")
-    return LastMemory(last, float(early), "slow" if last - early >= least else "level")
+        return LastMemory(last, late, "spike")
+    return LastMemory(last, early, "slow" if last - early >= least else "level")
 
 
-def _at_steps(track: Track) -> tuple[Series, Series]:
-    """RSS and its high-water mark between steps, where no passing allocation is in them."""
-    clock = counted_clock(track)
-    rows = track.column("clock") == (clock["id"] if clock else 0)
-    if not rows.any():
-        rows = ~rows
-    axis = track.column("step" if clock else "time")[rows]
-    return Series.of(axis, resident(track)[rows]), Series.of(axis, track.column("peak_rss")[rows])
+def _between_steps(rank: Rank, track: Track) -> tuple[NDArray[np.bool_], Array]:
+    """The samples that hold no passing allocation, and their places: a spike takes no steps."""
+    clock, times, timeline = counted_clock(track), track.column("time"), rank_timeline(rank)
+    if clock and (rows := track.column("clock") == clock["id"]).any():
+        return rows, track.column("step")
+    if timeline.has_steps and (rows := times <= timeline.times[-1]).any():
+        return rows, np.interp(times, timeline.times, timeline.positions)
+    return np.isfinite(times), times
 
 
 def describe_memory(memory: LastMemory) -> str:

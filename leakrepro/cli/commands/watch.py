@@ -53,7 +53,8 @@ def watch(
     if pid is None:
         from leakrepro.launch.relay import Relay
 
-        folder, code = _wrap(Relay(), command, flags, where, say)
+        with contextlib.closing(Relay()) as relay:
+            folder, code = _wrap(relay, command, flags, where, say)
     else:
         folder, code = _attach(pid, flags, where, say), 0
     report = _report(folder, say)
