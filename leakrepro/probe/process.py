@@ -143,6 +143,7 @@ class ProcessProbe:
             owner=self._identity.owner,
             place=self._identity.place,
             forked=forked,
+            executable=sys.executable,
             python=platform.python_version(),
             heap_gap=self._malloc.gap,
             python_heap_is_exact=self._python.is_exact,

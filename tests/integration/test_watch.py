@@ -165,7 +165,7 @@ def test_after_sigkill_of_watch_the_job_goes_on_and_the_folder_gives_a_report(st
     Path("enough").touch()
     wait_until(lambda: not is_running(int(Path("pid").read_text())))
     assert output().endswith("finished\n")
-    done = command("report", "run", "--json")
+    done = command("report", "run", "--format", "json")
     assert json.loads(done.stdout)["findings"][0]["per_step"] == pytest.approx(20_000, rel=0.05)
     assert (report().failure, "unfinished" in note_kinds(report())) == (None, True)
 

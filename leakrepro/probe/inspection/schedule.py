@@ -24,6 +24,8 @@ _LEAST_STEPS_OF_THRESHOLD = 32
 _SETTLED_STEP = 96
 _EARLY_FACTOR = 8
 _LEAST_PAGE_GROWTH = 4 * 1024**2
+# torch's flight recorder fills in every distributed job, and is not worth a snapshot.
+_USUAL_FLIGHT_RECORD_BYTES = 1024
 RESOURCES = ("host", "pages", "gpu", "shm", "fds", "threads")
 
 
@@ -33,6 +35,7 @@ def levels(values: Mapping[str, int]) -> list[int]:
     # Touching space that was set aside earlier raises "anon" and not "data".
     pages = min(values.get("anon", 0), values.get("data", 0))
     host = values.get("heap", 0) + values.get("python", 0)
+    host -= _USUAL_FLIGHT_RECORD_BYTES * values.get("flight_records", 0)
     return [host, pages, gpu, *(values.get(name, 0) for name in RESOURCES[3:])]
 
 
