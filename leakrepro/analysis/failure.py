@@ -143,10 +143,7 @@ def _restart_notes(run: Run) -> Iterator[Note]:
 
 
 def _stall_notes(run: Run) -> Iterator[Note]:
-    for node in run.nodes:
-        stalls = [hang for hang in node.journal.events("hang") if hang is not open_hang(node)]
-        if stalls and node.is_supervised:
-            times = "once" if len(stalls) == 1 else f"{len(stalls)} times"
-            yield Note(
-                "stall", f"steps stopped for longer than --hang-timeout {times}, and resumed"
-            )
+    stalls = max((node.last("resumed") or {"stalls": 0})["stalls"] for node in run.nodes)
+    if stalls:
+        times = "once" if stalls == 1 else f"{stalls} times"
+        yield Note("stall", f"steps stopped for longer than --hang-timeout {times}, and resumed")

@@ -35,6 +35,7 @@ class Monitor:
         self.started = time.monotonic()
         self.ranks = LiveRanks(folder, self.node)
         self.is_hanging = False
+        self._stalls = 0
         self._options = options
         self._machine = machine or Machine()
         self._presence = Presence(folder, self.node)
@@ -103,7 +104,8 @@ class Monitor:
         elif self.is_hanging and not seconds:
             self.is_hanging = False
             if self.ranks.living:
-                self.journal.event("resumed", time=now)
+                self._stalls += 1
+                self.journal.event("resumed", time=now, stalls=self._stalls)
 
     def close(self) -> None:
         self.stop_sampling()

@@ -90,6 +90,7 @@ def _header(plan: Plan) -> dict[str, object]:
         "uses_launcher": plan.uses_launcher,
         "nproc": plan.options.nproc,
         "nnodes": nodes.fewest,
+        "may_resize": nodes.fewest < nodes.most,
         "node_rank": nodes.node_rank,
         "variables": plan.variables,
         "launch": describe(plan),

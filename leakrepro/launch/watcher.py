@@ -116,6 +116,7 @@ def _header(mode: str, command: Sequence[str], environment: Event) -> Event:
         "framework": None,
         "uses_launcher": True,
         "nproc": None,
+        "may_resize": True,
         "variables": {},
         "launch": {"command": words, **environment},
     }

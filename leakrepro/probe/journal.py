@@ -16,7 +16,10 @@ MAX_ROWS = 4096
 RECENT_ROWS = 1024
 OLD_ROWS = 1024
 # Events that can recur without end, and how many of the newest of each kind thinning keeps.
-RECURRING_KINDS = {"counting": 1, "teardown": 1, "beat": 1, "joined": 1, "exit": 512}
+RECURRING_KINDS = {"exit": 512} | dict.fromkeys(
+    ("counting", "teardown", "beat", "joined", "hang", "resumed"), 1
+)
+_BYTES_A_ROW = 256
 
 Row = list[Optional[float]]
 _encode = json.JSONEncoder(separators=(",", ":")).encode
@@ -42,9 +45,9 @@ class Journal:
 
     def event(self, kind: str, **fields: object) -> None:
         with self._lock:
-            self._write({"kind": kind, **fields})
+            size = self._write({"kind": kind, **fields})
             if kind in RECURRING_KINDS:
-                self._count_row()
+                self._count_rows(1 + size // _BYTES_A_ROW)
 
     def sample(self, clock: int, step: int, time: float, values: Mapping[str, int]) -> None:
         with self._lock:
@@ -53,7 +56,7 @@ class Journal:
                 self._known.update(values)
                 self.event("columns", names=[*AXES, *self._columns])
             self._write([clock, step, round(time, 5), *map(values.get, self._columns)])
-            self._count_row()
+            self._count_rows(1)
 
     def close(self) -> None:
         """Takes no lock: a forked child calls this, and the lock's owner may not exist there."""
@@ -71,15 +74,15 @@ class Journal:
         except OSError:
             return False
 
-    def _write(self, record: object) -> None:
+    def _write(self, record: object) -> int:
         line = (_encode(record) + "\n").encode()
         with self._lock:
             if not self._owns_descriptor():
                 self._open()
-            os.write(self._descriptor, line)
+            return os.write(self._descriptor, line)
 
-    def _count_row(self) -> None:
-        self._rows += 1
+    def _count_rows(self, rows: int) -> None:
+        self._rows += rows
         if self._rows >= MAX_ROWS:
             self._thin()
 

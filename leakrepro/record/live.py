@@ -6,7 +6,7 @@ import contextlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from time import monotonic
+from time import monotonic, time
 
 from leakrepro.probe import procfs
 from leakrepro.probe.settings import PROBE_FOLDER, SCRATCH_FOLDER, SNAPSHOT_FOLDER
@@ -16,6 +16,8 @@ from leakrepro.record.roles import is_trainer, settle_roles
 from leakrepro.record.track import Track, read_header
 
 _LONGEST_GAP_SECONDS = 1.0
+# For a process on another machine, whose clock may be off.
+_SILENCE_OF_THE_DEAD_SECONDS = 1800.0
 
 
 class LiveRanks:
@@ -78,6 +80,8 @@ class LiveRanks:
     def _has_ended(self, track: Track) -> bool:
         if self.is_local(track):
             return not procfs.is_running(track.header["pid"])
+        if track.header["role"] == "worker" and not track.last("joined"):  # it has no last words
+            return time() - track.path.stat().st_mtime > _SILENCE_OF_THE_DEAD_SECONDS
         return track.last("end") is not None
 
     def _settle(self) -> None:

@@ -142,17 +142,20 @@ def _latest_lives(lives: list[Rank]) -> list[Rank]:
     by_number: dict[int, list[Rank]] = {}
     for life in sorted(lives, key=lambda life: (life.number, life.place.get("restart") or 0)):
         by_number.setdefault(life.number, []).append(life)
+    # After a restart, a rank may have moved to another node.
+    is_elastic = any(life.place.get("restart") for life in lives)
     for *earlier, latest in by_number.values():
         latest.earlier = earlier
-        for life in earlier:
-            if life.node.folder != latest.node.folder and not latest.place.get("restart"):
-                _refuse_unless_elastic(life, latest)
+        for life in () if is_elastic else earlier:
+            _check_same_job(life, latest)
     return [same[-1] for same in by_number.values()]
 
 
-def _refuse_unless_elastic(one: Rank, other: Rank) -> None:
-    """Only where nodes come and go does a rank move to another one without a counted restart."""
-    if one.place.get("world") == other.place.get("world"):
+def _check_same_job(one: Rank, other: Rank) -> None:
+    """A node that joins an elastic job changes its size, and counts as no restart."""
+    is_resized = one.place.get("world") != other.place.get("world")
+    may_resize = one.node.journal.header.get("may_resize")
+    if one.node.folder != other.node.folder and not (is_resized and may_resize):
         raise UsageError(
             f"{one.node.folder} and {other.node.folder} both hold {name_ranks([one.number])}, so "
             "they are different runs; give the folders of one job's nodes, or compare the runs"
