@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -81,7 +81,10 @@ class Timeline:
 
 def rank_timeline(rank: Rank) -> Timeline:
     stop, last_step = rank.node.last("stop"), rank.node.journal.header["steps"]
-    return make_timeline(rank.stepping_track, last_step, stop["time"] if stop else None)
+    timeline = make_timeline(rank.stepping_track, last_step, stop["time"] if stop else None)
+    if timeline.counted and timeline.track is not rank.track:
+        return replace(timeline, counted=f"{timeline.counted} in a worker")
+    return timeline
 
 
 def make_timeline(track: Track, last_step: int | None, stopped_at: float | None) -> Timeline:
@@ -97,7 +100,6 @@ def make_timeline(track: Track, last_step: int | None, stopped_at: float | None)
             final = track.last("exception") or ending or {}
             total = min(max(steps[keep][-1], final.get("step", 0)), last_step or np.inf)
             counted = _COUNTED[clock["source"]].format(where=clock["where"])
-            counted += " in a worker" if track.header["role"] == "worker" else ""
             unproven = clock["where"] if clock["provisional"] and stopped_at else None
             axis = (times[keep], steps[keep])
             return Timeline(track, clock["id"], counted, int(total), *axis, unproven)
