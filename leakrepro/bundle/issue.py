@@ -34,6 +34,8 @@ class Issue:
     # What came of running the reproducer.
     check: str
     environment: dict[str, str]
+    # NVIDIA's, that must be on the library path.
+    wheels: list[str]
 
     def text(self) -> str:
         report = self.report
@@ -97,10 +99,19 @@ class Issue:
             remarks.append(f"Edited since the measured run: {', '.join(newer[:5])}.")
         return [
             "On Linux, in the unzipped folder, with the packages of `requirements.txt`:",
-            fenced(recipe.command(), "sh"),
+            fenced(self._library_path() + recipe.command(), "sh"),
             f"**{escaped(self.check)}**",
             bullets(remarks),
         ]
+
+    def _library_path(self) -> str:
+        if not self.wheels:
+            return ""
+        folders = ":".join(f"$site/nvidia/{wheel}/lib" for wheel in self.wheels)
+        return (
+            """site=$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')\n"""
+            f'export LD_LIBRARY_PATH="{folders}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"\n'
+        )
 
     def _source(self) -> list[str]:
         if self.reproducer is None:

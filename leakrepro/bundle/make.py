@@ -17,7 +17,7 @@ from leakrepro.bundle.manifest import MANIFEST_FILE, Leak, Manifest
 from leakrepro.bundle.privacy import Scrubber
 from leakrepro.bundle.program import Program, find_program
 from leakrepro.bundle.reproducer import Reproducer, make_reproducer
-from leakrepro.bundle.requirements import distributions, requirements_text
+from leakrepro.bundle.requirements import distributions, linked_wheels, requirements_text
 from leakrepro.bundle.rerun import judge, options_of, rerun
 from leakrepro.bundle.samples import copy_samples, identities
 from leakrepro.errors import UsageError
@@ -71,12 +71,9 @@ def make_bundle(
         reproducer = (
             make_reproducer(run, report, program, companions, harmless) if program else None
         )
-        search_path = program.search_path if program else []
-        # What the run did not record is read from its interpreter, as that is now.
-        installed = {**installed_versions(search_path), **recorded_versions(run)}
+        wheels = linked_wheels(run.node.header["variables"])
         imports = {report.framework, *(reproducer.imports if reproducer else ())} - {PLAIN.name}
-        versions = distributions(imports, installed, search_path)
-        told = {k: v for k, v in installed.items() if k in (*versions, *cuda_libraries(installed))}
+        versions, told = _versions(run, program.search_path if program else [], imports, wheels)
         base = program.base if program and not program.is_installed else None
         copy_samples(run, stage / SAMPLE_FOLDER, base, told)
 
@@ -99,8 +96,9 @@ def make_bundle(
             announce(f"Running the reproducer in an empty folder: {reproducer.recipe.command()}")
             is_confirmed, check = _verify(program, reproducer, manifest, Path(scratch))
             check = scrub(mask_text(check))
+        issue = Issue(shown, reproducer, minimization, check, manifest.environment, wheels)
         texts = {
-            "ISSUE.md": Issue(shown, reproducer, minimization, check, manifest.environment).text(),
+            "ISSUE.md": issue.text(),
             REPORT_FILE: shown.to_json() + "\n",
             MANIFEST_FILE: manifest.to_json(),
             "requirements.txt": requirements_text(versions),
@@ -118,11 +116,25 @@ def check_zip_path(output: Path) -> None:
     check_output(output)
 
 
+def _versions(
+    run: Run, search_path: list[Path], imports: set[str], wheels: list[str]
+) -> tuple[dict[str, str | None], dict[str, str]]:
+    """Those to be pinned, and all that the bundle may tell of."""
+    # What the run did not record is read from its interpreter, as that is now.
+    installed = {**installed_versions(search_path), **recorded_versions(run)}
+    if wheels:  # a framework that old does not load with today's numpy either
+        prefixes = tuple(f"nvidia-{wheel}" for wheel in wheels)
+        imports = imports | {"numpy", *(name for name in installed if name.startswith(prefixes))}
+    pinned = distributions(imports, installed, search_path)
+    told = (*pinned, *cuda_libraries(installed))
+    return pinned, {name: version for name, version in installed.items() if name in told}
+
+
 def _pictures(run: Run, report: Report) -> dict[str, bytes]:
     results = read_ranks(run)
     try:
         files = {PAGE_FILE: html_report(run, report, results).encode()}
-        if plots := plot_ranks(results).digest():
+        if plots := plot_ranks(results, report.failure).digest():
             files["memory.png"] = chart_png([plot.chart() for plot in plots])
     except DrawingError as error:
         raise UsageError(f"the bundle's charts cannot be drawn: {error}; reinstall it") from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -22,6 +23,11 @@ def distributions(
             names |= dict.fromkeys(provided & (unknown - set(names)), owner)
     wanted = sorted(names.get(name, name) for name in imports)
     return {name: installed.get(name) for name in wanted}
+
+
+def linked_wheels(variables: Mapping[str, str]) -> list[str]:
+    """NVIDIA's wheels that the job was pointed to, since its framework does not look in them."""
+    return sorted(set(re.findall(r"/nvidia/(\w+)/lib", variables.get("LD_LIBRARY_PATH", ""))))
 
 
 def requirements_text(versions: Mapping[str, str | None]) -> str:

@@ -11,6 +11,7 @@ from leakrepro import units
 from leakrepro.analysis.findings import room_left
 from leakrepro.analysis.ranks import RankResult
 from leakrepro.analysis.reading import Reading
+from leakrepro.analysis.results import Failure
 from leakrepro.analysis.series import Series
 from leakrepro.analysis.sources import Source
 from leakrepro.record.track import Track
@@ -21,6 +22,7 @@ from leakrepro.report.plot import Curve, Plot
 MAX_RANKS = 12
 # A limit further above the samples than this would flatten them, and is only named.
 _LIMIT_IN_VIEW = 4
+_RSS = ["anon", "file", "shm"]
 
 
 @dataclass(frozen=True)
@@ -38,29 +40,32 @@ class RunPlots:
     # All ranks if they are few, else the odd ones and one of each crowd. The worst is the first.
     ranks: list[RankPlots]
     machine: Plot | None
+    victim: Plot | None
 
     def digest(self) -> list[Plot]:
         """What a single picture shows: the leak, and that it is neither RSS alone nor cache."""
         counters = [row[-1] for rank in self.ranks[:1] for row in rank.rows[:1]]
-        return [*self.overviews[:2], *counters]
+        return [*filter(None, [self.victim]), *self.overviews[:2], *counters]
 
 
-def plot_ranks(results: list[RankResult]) -> RunPlots:
-    results = sorted((one for one in results if one.timeline.positions.size > 1), key=_rank)
+def plot_ranks(results: list[RankResult], failure: Failure | None = None) -> RunPlots:
+    victim = _victim(results, failure) if failure and failure.memory else None
+    failed = failure.rank if failure else None
+    results = sorted(
+        (one for one in results if one.timeline.positions.size > 1),
+        key=lambda one: (not one.leaks, one.rank.number != failed, one.rank.number),
+    )
     groups = overview.by_subject(reading for one in results for reading in one.readings)
     if len(results) > MAX_RANKS:
         parts = [overview.split(group, leaks) for group in groups for leaks in (True, False)]
         telling = {overview.rank_of(one) for odd, crowd in parts for one in odd + crowd[:1]}
-        results = [one for one in results if one.rank.number in telling] or results[:1]
+        results = [one for one in results if one.rank.number in (*telling, failed)] or results[:1]
     return RunPlots(
         [overview.overview(group) for group in groups],
         [_rank_plots(result) for result in results[:MAX_RANKS]],
         _machine(results[0]) if results else None,
+        victim,
     )
-
-
-def _rank(result: RankResult) -> tuple[bool, int]:
-    return not result.leaks, result.rank.number
 
 
 def _rank_plots(result: RankResult) -> RankPlots:
@@ -123,7 +128,7 @@ def _counters(machine: Track | None, reading: Reading) -> Iterator[Plot]:
 
 def _host(source: Source, warm_up: float | None, limit: float | None) -> Iterator[Plot]:
     heap = {"heap": ["heap", "python"]} if "heap" in source.columns else {"Python heap": ["python"]}
-    wanted = {**heap, "RSS": ["anon", "file", "shm"], "cache (mapped files)": ["file"]}
+    wanted = {**heap, "RSS": _RSS, "cache (mapped files)": ["file"]}
     if source.kind == "worker":
         wanted["USS"] = ["uss"]
     yield from _beside(source, {**wanted, "shared": ["shm"], "swap": ["swap"]}, warm_up, limit)
@@ -173,6 +178,22 @@ def _replaced_workers(result: RankResult) -> Iterator[Plot]:
         curve = Curve("anonymous RSS", Series.of(timeline.positions, total), COLOURS[1])
         subtitle = f"{len(result.rank.workers)} that came and went, summed while alive"
         yield Plot("Workers", subtitle, "step" if timeline.has_steps else "seconds", [curve])
+
+
+def _victim(results: list[RankResult], failure: Failure) -> Plot | None:
+    """By time, since what kills a process often comes between two steps."""
+    ranks = (one.rank for one in results if one.rank.number == failure.rank)
+    team = (process for rank in ranks for process in (rank.main, *rank.workers))
+    process = next((one for one in team if one.pid == failure.pid), None)
+    if process is None:
+        return None
+    times = np.concatenate([track.column("time") for track in process.tracks]) - process.born
+    rss = np.concatenate([sum(map(t.column, _RSS), np.zeros(1)) for t in process.tracks])
+    order = np.argsort(times)
+    series = Series.of(times[order], rss[order])
+    who = f"{'A worker of rank' if failure.process == 'worker' else 'Rank'} {failure.rank}"
+    curves = [Curve("RSS", series, RED)]
+    return Plot(f"{who}, until it failed", "", "seconds", curves) if len(series) > 1 else None
 
 
 def _machine(result: RankResult) -> Plot | None:

@@ -10,6 +10,7 @@ import numpy as np
 from leakrepro import units
 from leakrepro.analysis.reading import MIB, Reading
 from leakrepro.analysis.series import Series
+from leakrepro.analysis.trend import Shape
 from leakrepro.report.drawing import COLOURS, GREY, RED
 from leakrepro.report.plot import CELLS, Band, Curve, Plot
 
@@ -120,7 +121,9 @@ def overview(readings: list[Reading]) -> Plot:
 
 def _warm_up(readings: list[Reading]) -> float:
     judged = [reading for reading in readings if reading.trend.leaks] or readings
-    settled = float(np.median([reading.trend.line.start for reading in judged]))
+    warming = [reading for reading in readings if reading.trend.shape is Shape.WARM_UP]
+    starts = ([one.trend.line.start for one in group] for group in (judged, warming) if group)
+    settled = max(float(np.median(group)) for group in starts)
     return min(settled, *(reading.series.end for reading in readings))
 
 

@@ -129,3 +129,13 @@ def test_a_released_run_folder_is_bundled_without_its_lost_script():
     files = bundled(ROOT / "tests/formats/run-1")
     assert "repro.py" not in files
     assert "kept[*]" in files["ISSUE.md"]
+
+
+def test_the_wheels_that_oneflow_was_pointed_to_are_pinned_and_put_on_the_path():
+    packages = {"oneflow": "0.9.0", "numpy": "1.23.5", "nvidia-cudnn-cu11": "8.5"}
+    variables = {"LD_LIBRARY_PATH": "/our/own:/env/site-packages/nvidia/cudnn/lib"}
+    header = {"framework": "oneflow", "variables": variables, "launch": {"packages": packages}}
+    files = bundled(scripted_project({"train.py": "x = 1"}, **header))
+    assert set(files["requirements.txt"].split()) == {f"{k}=={v}" for k, v in packages.items()}
+    assert 'export LD_LIBRARY_PATH="$site/nvidia/cudnn/lib' in files["ISSUE.md"]
+    assert not any("/our/own" in text for text in files.values())

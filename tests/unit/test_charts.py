@@ -7,6 +7,7 @@ import pytest
 from folders import GIB, KIB, MIB, Folder, per_step, really_leaking
 
 from leakrepro.analysis.ranks import read_ranks
+from leakrepro.analysis.results import Failure, LastMemory
 from leakrepro.analysis.series import Series
 from leakrepro.record.run import read_run
 from leakrepro.report.charts import plot_ranks
@@ -63,6 +64,16 @@ def test_a_crowd_is_a_band_and_each_odd_one_a_line(usual, drawn):
     plots = plots_of(folder)
     assert names(plots.overviews[0]) == drawn
     assert sorted(rank.number for rank in plots.ranks) == [0, 3, 9]
+
+
+def test_the_process_that_died_is_drawn_up_to_its_last_sample():
+    folder = Folder(steps=50)
+    folder.rank()
+    folder.worker(7, anon=lambda step: GIB * (step == 50))
+    death = Failure("killed", 0, "worker", "", pid=7, memory=LastMemory(GIB, 0, "spike"))
+    plot = plot_ranks(read_ranks(read_run(folder.path)), death).digest()[0]
+    assert plot.title == "A worker of rank 0, until it failed"
+    assert list(np.diff(plot.curves[0].series.y)[-2:]) == [0, GIB]
 
 
 def test_a_long_series_is_thinned_without_losing_a_spike():
