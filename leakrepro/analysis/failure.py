@@ -143,7 +143,9 @@ def _restart_notes(run: Run) -> Iterator[Note]:
 
 
 def _stall_notes(run: Run) -> Iterator[Note]:
-    stalls = max((node.last("resumed") or {"stalls": 0})["stalls"] for node in run.nodes)
+    stalls = max(
+        (node.last("hang") or {"count": 0})["count"] - bool(open_hang(node)) for node in run.nodes
+    )
     if stalls:
         times = "once" if stalls == 1 else f"{stalls} times"
-        yield Note("stall", f"steps stopped for longer than --hang-timeout {times}, and resumed")
+        yield Note("stall", f"steps stopped for longer than --hang-timeout {times}, and it went on")

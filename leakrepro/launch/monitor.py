@@ -99,13 +99,14 @@ class Monitor:
             self.sample()
             # That took a while, in which the job may have gone on or ended.
             if hangs.stalled_for(self.ranks, sampler.watched, time.monotonic()):
-                self.journal.event("hang", time=now, seconds=seconds, stacks=stacks)
+                self._stalls += 1
+                fields = {"seconds": seconds, "count": self._stalls, "stacks": stacks}
+                self.journal.event("hang", time=now, **fields)
                 self.is_hanging = True
         elif self.is_hanging and not seconds:
             self.is_hanging = False
             if self.ranks.living:
-                self._stalls += 1
-                self.journal.event("resumed", time=now, stalls=self._stalls)
+                self.journal.event("resumed", time=now)
 
     def close(self) -> None:
         self.stop_sampling()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import re
 import shutil
 import signal
 import threading
@@ -12,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from time import monotonic
 
 from leakrepro.errors import UsageError
+from leakrepro.probe import procfs
 
 _ENDING = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 _PASSED_ON = {*_ENDING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU}
@@ -21,9 +23,12 @@ _SENT_BY_KERNEL = 0x80
 
 
 def check_command(command: Sequence[str]) -> None:
-    if shutil.which(command[0]):
-        return
-    if command[0].endswith(".py"):
+    if program := shutil.which(command[0]):
+        named = re.match(rb"#![ \t]*([^ \t\n]+)", procfs.read(program))
+        if not named or os.path.exists(named[1]):
+            return
+        mend = f"its first line names {os.fsdecode(named[1])!r}, which is not there"
+    elif command[0].endswith(".py"):
         mend = f"start it with its interpreter: leakrepro watch -- python {command[0]}"
     elif os.path.isfile(command[0]):
         mend = "make it executable and give its path, or put its interpreter before it"
@@ -53,7 +58,7 @@ class Relay:
         except OSError as error:
             if error.errno != errno.ENOEXEC:
                 raise UsageError(
-                    f"cannot run {command[0]!r} ({error.strerror}); check its #! line"
+                    f"cannot run {command[0]!r} ({error.strerror}); try it in a shell"
                 ) from None
             script = shutil.which(command[0]) or command[0]
             self.pid = self._spawn(["sh", script, *command[1:]], environment)

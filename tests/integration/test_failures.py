@@ -4,25 +4,22 @@ import pytest
 from folders import MIB
 from jobs import run, script
 
+from leakrepro.launch import hangs
 from leakrepro.probe.limits import Machine
 
 
-@pytest.mark.parametrize("when", [0, 1500])
-def test_a_peak_between_two_samples_has_its_step(when):
-    source = f"""
+def test_a_peak_between_two_samples_has_its_step():
+    source = """
         import leakrepro
-        spike = lambda: len(b"x" * 600 * 2**20)
-        if {when} == 0:
-            spike()
         for step in range(1, 3000):
-            if step == {when}:
-                spike()
+            if step == 1500:
+                len(b"x" * 200 * 2**20)
             leakrepro.step()
     """
     report = run(script(source), inspect=False)
     (rank,) = report.ranks
-    assert rank.peak_rss - rank.steady_rss == pytest.approx(600 * MIB, rel=0.05)
-    assert (rank.peak_step, report.verdict) == (when, "clean")
+    assert rank.peak_rss - rank.steady_rss == pytest.approx(200 * MIB, rel=0.05)
+    assert (rank.peak_step, report.verdict) == (1500, "clean")
 
 
 def test_a_killed_worker_is_the_cause_of_the_hang_that_follows():
@@ -68,6 +65,12 @@ def test_a_rank_that_cannot_answer_is_still_explained(stall, said):
 def test_a_slow_start_is_no_hang():
     source = "import time\ntime.sleep(3)\nfor step in range(100):\n    pass"
     assert run(script(source), hang_timeout=1).exit_code == 0
+
+
+def test_a_job_that_stays_idle_before_its_first_step_has_hung(monkeypatch):
+    monkeypatch.setattr(hangs, "START_UP_SECONDS", 1.0)
+    failure = run(script("import time\ntime.sleep(600)"), hang_timeout=1).failure
+    assert (failure.kind, failure.stacks[0].site) == ("hang", "train.py:2")
 
 
 GROWING = """

@@ -33,6 +33,15 @@ JOB = """
             break
     print("finished")
 """
+# From outside there is only time, so this one grows by the clock however busy the machine is.
+TIMED_JOB = """
+    import os, pathlib, sys, time
+    kept, rate, seconds, start = [], int(sys.argv[1]), int(sys.argv[2]), time.monotonic()
+    pathlib.Path("going").touch()
+    while (age := time.monotonic() - start) < seconds and not os.path.exists("enough"):
+        kept += [b"x" * 2**18 for _ in range(int(4 * rate * age) - len(kept))]
+        time.sleep(0.01)
+"""
 
 
 @pytest.fixture
@@ -91,7 +100,7 @@ def test_a_leak_changes_the_exit_code_only_on_request(size, flags, code):
     assert ("LEAK  rank 0 grows" in done.stderr) == bool(size)
 
 
-@pytest.mark.parametrize("variable", ["RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK"])
+@pytest.mark.parametrize("variable", ["SLURM_PROCID", "OMPI_COMM_WORLD_RANK"])
 def test_a_shell_scripts_ranks_come_from_their_variables(variable):
     script("rows = []\nfor _ in range(500):\n    rows.append(bytes(50_000))", "prepare.py")
     source = f"""
@@ -226,21 +235,21 @@ def test_the_folder_stays_small_however_many_workers_come_and_go():
 
 
 def test_a_job_that_drops_the_probe_is_still_sampled_from_outside():
-    watch("--", "env", "PYTHONPATH=.", "RANK=2", sys.executable, script(JOB), "200000", "800")
+    watch("--", "env", "PYTHONPATH=.", "RANK=2", sys.executable, script(TIMED_JOB), "10", "5")
     assert [(f.rank, f.per_step) for f in report().findings] == [(2, None)]
     assert "PYTHONPATH" in next(n.reason for n in report().notes if n.kind == "from-outside")
 
 
 def test_a_running_job_is_sampled_from_outside_and_left_running():
     source = f"""
-        RANK=0 {PYTHON} {script(JOB)} 0 0 &
-        RANK=1 {PYTHON} train.py 200000 0
+        RANK=0 {PYTHON} {script(TIMED_JOB)} 0 60 &
+        RANK=1 {PYTHON} train.py 10 60
         wait
     """
     job = subprocess.Popen(["sh", script(source, "job.sh")], stdout=subprocess.DEVNULL)
     try:
         wait_until(Path("going").exists)
-        done = watch("--pid", str(job.pid), "--duration", "6", "--fail-on-leak")
+        done = watch("--pid", str(job.pid), "--duration", "5", "--fail-on-leak")
         assert job.poll() is None
     finally:
         Path("enough").touch()

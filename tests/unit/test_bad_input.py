@@ -92,3 +92,9 @@ def test_a_folder_that_is_taken_is_left_alone(refusal, entry, said):
     Path("out", entry).write_text("precious")
     assert said in refusal("run", "train.py", "--out", "out")
     assert Path("out", entry).read_text() == "precious"
+
+
+def test_a_script_with_windows_line_ends_is_refused_by_watch(refusal):
+    Path("job.sh").write_bytes(b"#!/bin/sh\r\ntrue\r\n")
+    Path("job.sh").chmod(0o755)
+    assert "/bin/sh\\r" in refusal("watch", "--", "./job.sh")

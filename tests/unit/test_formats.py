@@ -25,6 +25,8 @@ def test_a_released_run_folder_opens_whole(folder):
     then = json.loads((folder / "report.json").read_text())
     now = json.loads(analyse(read_run(folder)).to_json())
     assert fields_of(now) >= fields_of(then)
+    for name in ("kind", "rank", "process"):
+        assert (now["failure"] or {}).get(name) == (then["failure"] or {}).get(name)
     (old,), (new,) = then["findings"], now["findings"]
     assert new["per_step"] == pytest.approx(old["per_step"], rel=0.01)
     assert new["fingerprint"] == old["fingerprint"]

@@ -33,7 +33,7 @@ def hangs(folder, frames_by_journal):
         {"journal": journal.path.rpartition("/")[2], "state": "answered", "frames": frames}
         for journal, frames in frames_by_journal.items()
     ]
-    folder.node.event("hang", time=END + 60, seconds=60, stacks=stacks)
+    folder.node.event("hang", time=END + 60, seconds=60, count=1, stacks=stacks)
 
 
 @pytest.mark.parametrize(
@@ -162,6 +162,13 @@ def test_a_rank_that_left_early_is_the_one_that_the_others_wait_for(folder):
     folder.rank(1).event("end", time=END, step=300)
     hangs(folder, {folder.rank(0): at(20, COLLECTIVE)})
     assert folder.report().failure.message.startswith("it had already ended; rank 0 waits")
+
+
+def test_a_pause_before_a_good_end_is_only_a_note(folder):
+    hangs(folder, {folder.rank(0): at(40), folder.rank(1): at(41, COLLECTIVE)})
+    folder.node.event("exit", code=0, time=END + 90)
+    report = folder.report()
+    assert (report.failure, note_kinds(report)) == (None, {"stall"})
 
 
 def test_a_job_that_met_its_memory_limit_is_never_clean(folder):

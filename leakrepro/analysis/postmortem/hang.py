@@ -72,12 +72,17 @@ class _Waiter:
 def open_hang(node: Node) -> Event | None:
     """The hang that the node was in at its end."""
     hang, resumed = node.last("hang"), node.last("resumed")
-    return hang if hang and not (resumed and resumed["time"] > hang["time"]) else None
+    if hang is None or (resumed and resumed["time"] > hang["time"]):
+        return None
+    # A long last checkpoint is followed by no step.
+    ended_well = (node.last("exit") or {}).get("code") == 0 and not node.last("stop")
+    return None if ended_well else hang
 
 
 def explain_hang(run: Run, hangs: list[Event], some_are_missing: bool) -> Failure:
     waiters = list(_waiters(run, hangs))
     mains = [one for one in waiters if one.process is one.rank.main]
+    some_are_missing |= len(mains) < len(run.ranks)
     straggler = _straggler(mains, some_are_missing)
     culprit = _stuck_worker(straggler, waiters) or straggler
     stalled = f"no step for {units.duration(max(hang['seconds'] for hang in hangs))}"
