@@ -8,6 +8,7 @@ import libcst as cst
 
 from leakrepro.minimize.bench import Bench, Setting
 from leakrepro.minimize.census import Census, take_census
+from leakrepro.minimize.conditions import Variant
 from leakrepro.minimize.judge import Judge
 from leakrepro.minimize.original import Original
 from leakrepro.minimize.passes.deletion import deletion_of
@@ -38,7 +39,8 @@ class Calibrator:
         # Why the last program that failed did so.
         self.last_error: str | None = None
 
-    def for_trials(self, program: Program, setting: Setting, resource: str) -> Start | None:
+    def for_trials(self, variant: Variant) -> Start | None:
+        program, setting, resource = variant.program, variant.setting, variant.resource
         if program.clock:
             program = program.apply(Edit({program.clock: None}))
         census = self._census_without_refused_writes(program, setting)
@@ -59,7 +61,8 @@ class Calibrator:
                 return Start(clocked, judge)
         return None
 
-    def for_runs(self, program: Program, setting: Setting, resource: str) -> Start | None:
+    def for_runs(self, variant: Variant) -> Start | None:
+        program, setting, resource = variant.program, variant.setting, variant.resource
         steps = self._original.steps if self._original.enough_seconds else None
         judge = RunJudge(self._bench, setting, self._original, resource, None, steps)
         seen = judge.sighting(program, thoroughly=True)

@@ -7,9 +7,7 @@ from dataclasses import dataclass, field
 
 from leakrepro.minimize.bench import Setting
 from leakrepro.minimize.leaks import Leak
-from leakrepro.minimize.syntax import marks
 from leakrepro.minimize.syntax.program import Effect, Program
-from leakrepro.minimize.syntax.tree import code_of
 
 COUNTED_RESOURCES = ("fds", "threads")
 # More than this, and something that used to be released no longer is.
@@ -48,20 +46,20 @@ class Judge(ABC):
         """None unless it shows the leak. A thorough look lasts as long as the program."""
 
     def sighting(self, program: Program, thoroughly: bool) -> Sighting | None:
-        key = (program.essence, thoroughly)
+        key = (program.code, thoroughly)
         if key not in self._seen:
             self._seen[key] = self.look(program, thoroughly)
         return self._seen[key]
 
     def known(self, program: Program) -> Sighting | None:
         """What a thorough look showed, if there has been one."""
-        return self._seen.get((program.essence, True))
+        return self._seen.get((program.code, True))
 
-    def moves_to(self, setting: Setting, program: Program) -> bool:
+    def moves_to(self, setting: Setting, program: Program, thoroughly: bool) -> bool:
         """Go on in this setting, if the program leaks in it too."""
         former, self.setting = self.setting, setting
-        seen = self.look(program, thoroughly=False)
-        if seen is None or seen.rate < self.least_rate or not self.look(program, thoroughly=True):
+        seen = self.look(program, thoroughly)
+        if seen is None or seen.rate < self.least_rate:
             self.setting = former
         return self.setting is setting
 
@@ -73,7 +71,6 @@ class Judge(ABC):
     def accepts(
         self, before: Program, after: Program, effect: Effect, thoroughly: bool = False
     ) -> bool:
-        thoroughly = thoroughly or _late_code(before) != _late_code(after)
         new = self.sighting(after, thoroughly)
         if new is None or new.rate < self.least_rate:
             return False
@@ -102,8 +99,3 @@ class Judge(ABC):
             return rate > 0 and (effect is Effect.QUICKENS or leak.rate <= 2 * rate)
 
         return [leak for leak in new.others if matters(leak) and not is_known(leak)]
-
-
-def _late_code(program: Program) -> list[str]:
-    """A short trial says nothing of these statements."""
-    return [code_of(one) for one in program.marked(marks.LATE)]

@@ -20,6 +20,7 @@ Test = Callable[[Program, Program, Effect], bool]
 Key = tuple[str, ...]
 Group = list[tuple[Key, Edit]]
 ALL = 1 << 30
+_MOST_OVERTAKEN = 4
 
 
 @dataclass(frozen=True)
@@ -69,10 +70,6 @@ class Reducer:
                 break
         return self.program is not start
 
-    def replace(self, program: Program) -> None:
-        """Go on from a program that was made and judged elsewhere."""
-        self.history.append(Step(program))
-
     def forget_failures(self) -> None:
         """What failed may pass in a smaller program."""
         self._failed.clear()
@@ -86,8 +83,12 @@ class Reducer:
 
     def _try(self, groups: deque[Group]) -> None:
         running: dict[Future[bool], tuple[Group, Program, Step]] = {}
+        # These passed while another edit was being accepted, and must pass again, together.
+        overtaken: Group = []
         with ThreadPoolExecutor(self.slots) as pool:
-            while running or (groups and self._keep_going()):
+            while running or ((groups or overtaken) and self._keep_going()):
+                if overtaken and not groups and not running:
+                    groups, overtaken = deque([overtaken]), []
                 while groups and len(running) < self.slots and self._keep_going():
                     group = self._still_fitting(groups.popleft())
                     step = self._candidate(group) if group else None
@@ -103,8 +104,11 @@ class Reducer:
                     elif base is self.program:
                         self.history.append(step)
                         self._visited.add(step.program.code)
+                    elif len(group) > _MOST_OVERTAKEN or len(overtaken) >= _MOST_OVERTAKEN:
+                        groups.appendleft(overtaken + group)
+                        overtaken = []
                     else:
-                        groups.appendleft(group)
+                        overtaken += group
 
     def _reject(self, group: Group, groups: deque[Group]) -> None:
         if len(group) == 1:
@@ -148,6 +152,8 @@ def _key(program: Program, edit: Edit) -> Key:
 
 
 def _first_line(node: Node) -> str:
+    if isinstance(node, cst.Annotation):  # libcst cannot write one apart from its owner
+        return code_of(node.annotation)
     is_block = isinstance(node, cst.BaseCompoundStatement)
     header = node.with_changes(body=cst.IndentedBlock([])) if is_block else node
     return code_of(header)

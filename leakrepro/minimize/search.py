@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from bisect import bisect_left
 from collections.abc import Callable
 from functools import partial
 from time import monotonic
@@ -68,7 +67,7 @@ class Search:
         self._on_confirmed = on_confirmed
         self.reducer = Reducer(start.program, self.judge.accepts, self._slots(), has_time)
         self._confirmed = 0
-        self._confirmed_at = monotonic()
+        self._next_confirmation = monotonic() + _CONFIRMATION_SHARE * self._seconds(thoroughly=True)
 
     @property
     def program(self) -> Program:
@@ -104,24 +103,35 @@ class Search:
 
     def confirm(self) -> None:
         """A whole trial of what short ones have passed. If it fails, go back to what passes it."""
+        last = len(self.reducer.history) - 1
+        if self._confirms(last):
+            return
+        self._on_pass("backtracking")
+        # From the end: the small programs there are quick to try, and the dearest to lose.
+        bad, stride = last, 1
+        while bad - stride > self._confirmed and not self._confirms(bad - stride):
+            bad, stride = bad - stride, 2 * stride
+        while bad - self._confirmed > 1:
+            middle = (self._confirmed + bad) // 2
+            bad = bad if self._confirms(middle) else middle
+        self.reducer.take_back(bad)
+
+    def _confirms(self, index: int) -> bool:
         history = self.reducer.history
-        base = history[self._confirmed].program
-
-        def fails(index: int) -> bool:
-            steps = history[self._confirmed + 1 : index + 1]
-            quickened = any(one.effect is Effect.QUICKENS for one in steps)
-            effect = Effect.QUICKENS if quickened else Effect.NONE
-            return not self.judge.accepts(base, history[index].program, effect, thoroughly=True)
-
-        last = len(history) - 1
-        if last > self._confirmed and fails(last):
-            self._on_pass("backtracking")
-            first_bad = bisect_left(range(last), True, self._confirmed + 1, key=fails)
-            self.reducer.take_back(first_bad)
-        if self._confirmed != len(history) - 1:
-            self._confirmed = len(history) - 1
-            self._on_confirmed(self.program)
-        self._confirmed_at = monotonic()
+        if index == self._confirmed:
+            return True
+        steps = history[self._confirmed + 1 : index + 1]
+        quickened = any(one.effect is Effect.QUICKENS for one in steps)
+        base, program = history[self._confirmed].program, history[index].program
+        started = monotonic()
+        holds = self.judge.accepts(
+            base, program, Effect.QUICKENS if quickened else Effect.NONE, True
+        )
+        self._next_confirmation = monotonic() + _CONFIRMATION_SHARE * (monotonic() - started)
+        if holds:
+            self._confirmed = index
+            self._on_confirmed(program)
+        return holds
 
     def _run(self, edits: Pass, together: int = 1) -> bool:
         if not self._has_time():
@@ -129,9 +139,9 @@ class Search:
         function = edits.func if isinstance(edits, partial) else edits
         self._on_pass(function.__name__.replace("_", " "))
         changed = self.reducer.run(edits, together)
-        last = self.judge.sighting(self.reducer.history[self._confirmed].program, thoroughly=True)
-        if monotonic() - self._confirmed_at > _CONFIRMATION_SHARE * (last.seconds if last else 0):
-            self.confirm()
+        # No going back yet: what breaks only late is often itself cut out soon after.
+        if monotonic() > self._next_confirmation:
+            self._confirms(len(self.reducer.history) - 1)
         return changed
 
     def _run_all(self, passes: list[tuple[Pass, int]]) -> bool:
@@ -148,12 +158,9 @@ class Search:
         if census is None:
             return
         seen = census.values
-        if is_first:
-            self.reducer.replace(
-                deletion.with_late_marks(self.program, census.after(judge.short_turns))
-            )
-            self._run(deletion.late, ALL)
         self._run(partial(deletion.never_run, idle=census.idle), ALL)
+        if is_first:
+            self._run(partial(deletion.late, late=census.after(judge.short_turns)), ALL)
         self._run(partial(values.constants, values=seen), ALL)
         self._run_all(_TIDYING)
         if judge.length.is_exact:
@@ -161,28 +168,24 @@ class Search:
         if not is_first:
             self._run(partial(values.direct_calls, values=seen))
             self._run(partial(values.results, values=seen))
-        self._run(partial(values.stand_ins, values=seen))
+            self._run(partial(values.stand_ins, values=seen))
         self._run_all(_TIDYING)
 
     def _census(self, judge: TrialJudge) -> Census | None:
-        for _ in range(2):
-            self._on_pass("watching what runs")
-            turns = None if judge.length.ends else judge.length.turns
-            timeout = 10 * self._seconds(thoroughly=True, of=self._confirmed) + 10
+        """Of the whole loop, unless a cut has for now broken what runs late."""
+        self._on_pass("watching what runs")
+        whole = None if judge.length.ends else judge.length.turns
+        timeout = 10 * self._seconds(thoroughly=True, of=self._confirmed) + 10
+        for turns in (whole, judge.short_turns):
             census = take_census(self._bench, self.program, judge.setting, timeout, turns)
-            if census.ending == "finished":
+            if census.ending == "finished" and turns == whole:
                 judge.knows_the_end()
             if census.ending in ("finished", "enough"):
                 return census
-            before = self.program
-            self.confirm()
-            if self.program is before:
-                break
         return None
 
     def _shorten_trials(self) -> None:
-        if isinstance(self.judge, TrialJudge):
-            self.confirm()
+        if isinstance(self.judge, TrialJudge) and self.judge.can_be_shortened:
             self.judge.shorten(self.program)
 
     def _seconds(self, thoroughly: bool, of: int = -1) -> float:

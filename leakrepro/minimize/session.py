@@ -71,19 +71,16 @@ class Session:
         if not self._progress.conditions:
             had = conditions.conditions_of(variants[0], self._used_gpu)
             self._progress = replace(self._progress, conditions=had)
-        lightest = variants[0]
-        for ease in conditions.lighter(lightest, self._used_gpu):
-            lightest = ease(lightest)
         # Most leaks need none of the conditions, and a trial without them is the quickest.
-        if lightest != variants[0] and 0 in self._original.ranks:
-            start = self._calibrator.for_trials(
-                lightest.program, lightest.setting, lightest.resource
-            )
-            if start:
-                return start
+        for variant in variants if 0 in self._original.ranks else ():
+            lightest = variant
+            for ease in conditions.lighter(variant, self._used_gpu):
+                lightest = ease(lightest)
+            if lightest != variant and (start := self._calibrator.for_trials(lightest)):
+                return self._with_fewer_files(start)
         for find in (self._calibrator.for_trials, self._calibrator.for_runs):
             for variant in variants:
-                if start := find(variant.program, variant.setting, variant.resource):
+                if start := find(variant):
                     return self._eased(self._with_fewer_files(start))
         return None
 
@@ -128,20 +125,24 @@ class Session:
         for ease in conditions.lighter(variant_of(start), self._used_gpu):
             self._status.stage = "fewer conditions"
             easier = ease(variant_of(start))
-            arguments = (easier.program, easier.setting, easier.resource)
             if easier != variant_of(start):
-                found = self._calibrator.for_trials(*arguments)
-                start = found or (not is_quick and self._calibrator.for_runs(*arguments)) or start
+                found = self._calibrator.for_trials(easier)
+                start = found or (not is_quick and self._calibrator.for_runs(easier)) or start
         return start
 
     def _with_fewer_files(self, start: Start) -> Start:
-        judge = start.judge
-        pending = [list(judge.setting.companions)] if judge.setting.companions else []
-        for names in pending:
-            self._status.stage = "files"
-            rest: Files = {n: e for n, e in judge.setting.companions.items() if n not in names}
-            if not judge.moves_to(Setting(judge.setting.nproc, rest), start.program):
-                pending += _halves(names)
+        """By short trials, and by whole ones if a file turns out to be read only later."""
+        judge, program, every = start.judge, start.program, start.judge.setting
+        self._status.stage = "files"
+        for thoroughly in (False, True):
+            pending = [list(every.companions)] if every.companions else []
+            for names in pending:
+                rest: Files = {n: e for n, e in judge.setting.companions.items() if n not in names}
+                if not judge.moves_to(Setting(every.nproc, rest), program, thoroughly):
+                    pending += _halves(names)
+            if judge.setting is every or thoroughly or judge.look(program, thoroughly=True):
+                break
+            judge.setting = every
         return start
 
     def _verify(self, finished: bool) -> None:

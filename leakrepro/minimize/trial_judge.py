@@ -20,6 +20,7 @@ from leakrepro.record.track import Track
 
 _WARM_TURNS = 3
 _SPANS = (4, 16, 64, 256)
+_TRACED_TURNS = 8
 _PATIENCE = 4
 _SPARE_SECONDS = 5.0
 
@@ -58,11 +59,16 @@ class TrialJudge(Judge):
         self._original = original
         self._counters = original.counters(resource)
         self._trusts_counters = False
+        self._period = original.period_in(length.turns)
         self._seconds = {True: length.seconds, False: length.seconds}
 
     @property
     def short_turns(self) -> int:
         return self._watch(thoroughly=False).last_at
+
+    @property
+    def can_be_shortened(self) -> bool:
+        return self.span > _SPANS[0]
 
     def learn(self, program: Program) -> bool:
         """Find the original's leak in this program. False if a trial does not show it."""
@@ -89,13 +95,13 @@ class TrialJudge(Judge):
             self.least_rate = max(self.least_rate, 0.6 * whole.rate)
         self._trusts_counters = max(one.counted for one in readings) >= 0.6 * whole.rate
         self._seconds[True] = seconds
-        self._seen[program.essence, True] = whole
+        self._seen[program.code, True] = whole
         return True
 
     def shorten(self, program: Program) -> None:
         """Find the fewest turns that give the rate of the whole loop."""
         whole, longest = self.sighting(program, thoroughly=True), self.span
-        period = self._original.period_in(self.length.turns)
+        period = self._period
         for span in sorted({*_SPANS, *([period] if period else [])}) if whole else ():
             if span >= longest or _WARM_TURNS + 2 * span > self.length.turns * 0.8:
                 break
@@ -103,8 +109,9 @@ class TrialJudge(Judge):
             brief = self.look(program, thoroughly=False)
             if brief and whole and 0.75 < brief.rate / whole.rate < MOST_QUICKENING:
                 self._seen = {key: one for key, one in self._seen.items() if key[1]}
-                self._seen[program.essence, False] = brief
+                self._seen[program.code, False] = brief
                 self._seconds[False] = brief.seconds
+                self._period = period if span == period else None
                 return
         self.span = longest
 
@@ -123,18 +130,19 @@ class TrialJudge(Judge):
         if thoroughly:
             last = turns if self.length.is_exact else int(turns * 0.8)
             count, first = max(last // 4, 1), last // 2
-            traced = max(span % turns, self._original.period_in(turns) or 0, last // 10, 8)
-            trace_at = max(first, last - traced)
         else:
             count, first, last = _WARM_TURNS, _WARM_TURNS + span, _WARM_TURNS + 2 * span
-            trace_at = first
+        # Tracing makes a turn several times slower.
+        traced = span // 2 if span < turns else _TRACED_TURNS
+        trace_at = max(first, last - max(traced, self._period or 0))
+        most_turns = turns if self.length.is_exact else 2 * turns
         is_garbage = self._original.mechanism == "cycle"
         return Watch(
             count_at=count,
             first_at=first,
             trace_at=trace_at if trace else None,
             last_at=last,
-            most_turns=turns if self.length.ends and self.length.is_exact else None,
+            most_turns=most_turns if self.length.ends else None,
             counters=self._counters,
             least_rise=self.least_rate * (first - count) / 2 if self._trusts_counters else None,
             collect=not is_garbage,

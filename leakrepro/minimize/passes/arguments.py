@@ -20,7 +20,7 @@ from leakrepro.minimize.syntax.tree import (
     last_name,
 )
 
-_JOINS_A_PATH = ("join", "joinpath", "Path", "PurePath", "open", "with_name", "with_suffix")
+_JOINS_A_PATH = ("join", "joinpath", "Path", "PurePath", "open", "with_name", "format")
 
 
 def unused_parameters(program: Program) -> Iterator[Edit]:
@@ -43,7 +43,7 @@ def unused_parameters(program: Program) -> Iterator[Edit]:
 def arguments(program: Program) -> Iterator[Edit]:
     """A call's keywords and last arguments, a display's items, and a class's bases."""
     for call in program.all(cst.Call):
-        if not builds_a_path(call) and not is_loop_bound(program, call):
+        if not _is_in_a_path(program, call) and not is_loop_bound(program, call):
             yield from (Edit({one: None}) for one in _optional_arguments(call))
             for one in call.args:
                 variable = program.variable(one.value)
@@ -52,8 +52,9 @@ def arguments(program: Program) -> Iterator[Edit]:
     for node in program.parents:
         if isinstance(node, (cst.List, cst.Tuple, cst.Set, cst.Dict)) and len(node.elements) > 1:
             is_target = any(_is_stored(program, one.value) for one in node.elements)
-            is_shape = all(isinstance(one.value, cst.Integer) for one in node.elements)
-            if not is_target and not is_shape:
+            numbers = all(isinstance(one.value, cst.Integer) for one in node.elements)
+            is_shape = numbers and not isinstance(node, cst.Dict)
+            if not is_target and not is_shape and not _is_in_a_path(program, node):
                 yield from (Edit({one: None}) for one in reversed(node.elements))
         elif isinstance(node, (cst.Return, cst.CompIf)):
             part = node.value if isinstance(node, cst.Return) else node
@@ -63,7 +64,11 @@ def arguments(program: Program) -> Iterator[Edit]:
 def parts(program: Program) -> Iterator[Edit]:
     """One of an expression's parts in place of the whole."""
     for node in program.all(cst.BaseExpression):  # type: ignore[type-abstract]
-        if is_loop_bound(program, node) or builds_a_path(node) or _is_stored(program, node):
+        if (
+            is_loop_bound(program, node)
+            or _is_in_a_path(program, node)
+            or _is_stored(program, node)
+        ):
             continue
         # What is retained must go on being made by the same calls.
         makes = marks.ORIGIN in marks.marks_of(program.statement_of(node))
@@ -88,6 +93,10 @@ def builds_a_path(node: Node) -> bool:
         return last_name(node.func) in _JOINS_A_PATH
     sides = (node.left, node.right) if isinstance(node, cst.BinaryOperation) else ()
     return any(isinstance(one, cst.BaseString) or builds_a_path(one) for one in sides)
+
+
+def _is_in_a_path(program: Program, node: Node) -> bool:
+    return any(map(builds_a_path, (node, *program.ancestors(node))))
 
 
 def _optional_arguments(call: cst.Call) -> list[cst.Arg]:

@@ -22,6 +22,7 @@ from leakrepro.minimize.syntax.tree import (
 )
 
 _DEFINITIONS = (cst.FunctionDef, cst.ClassDef)
+_STEERS = (cst.Return, cst.Break, cst.Continue, cst.Yield, cst.Raise)
 
 
 def unused(program: Program) -> Iterator[Edit]:
@@ -58,13 +59,14 @@ def statements(program: Program) -> Iterator[Edit]:
     yield from _deletions(program, sorted(needless, key=order))
 
 
-def late(program: Program) -> Iterator[Edit]:
-    yield from _deletions(program, program.marked(marks.LATE)[::-1])
-
-
-def with_late_marks(program: Program, late: set[Node]) -> Program:
-    outermost = (one for one in late if late.isdisjoint(program.ancestors(one)))
-    return program.apply(Edit({one: marks.also_marked(one, [marks.LATE]) for one in outermost}))
+def late(program: Program, late: set[Node]) -> Iterator[Edit]:
+    """What a short trial does not reach, such as evaluation, but for what steers the rest."""
+    for statement in reversed(program.statements):
+        if statement in late and late.isdisjoint(program.ancestors(statement)):
+            edit = deletion_of(program, statement)
+            doomed = edit.replacements if edit else ()
+            if edit and not any(isinstance(one, _STEERS) for gone in doomed for one in walk(gone)):
+                yield edit
 
 
 def never_run(program: Program, idle: set[Node]) -> Iterator[Edit]:
@@ -118,12 +120,8 @@ def _variables_stored(program: Program, statement: Node) -> list[Variable]:
 
 
 def _attributes_in_use(program: Program, dead: set[Node]) -> set[str]:
-    return {
-        one.attr.value
-        for one in program.all(cst.Attribute)
-        if not isinstance(program.parents[one], cst.AssignTarget)
-        and not program.is_inside(one, dead)
-    }
+    fields = (one for one in program.all(cst.Attribute) if not program.is_inside(one, dead))
+    return {f.attr.value for f in fields if not isinstance(program.parents[f], cst.AssignTarget)}
 
 
 def _is_unused(
@@ -136,7 +134,8 @@ def _is_unused(
         if isinstance(variable.scope.node, cst.ClassDef):
             # Libraries call methods by name, so only a trial can tell of one that does something.
             is_method = isinstance(statement, cst.FunctionDef) and bool(body_of(statement))
-            if is_method or variable.name in attributes:
+            is_field = isinstance(small(statement), cst.AnnAssign)  # a call may fill it
+            if is_method or is_field or variable.name in attributes:
                 return False
         return all(program.is_inside(load, {statement, *dead}) for load in variable.loads)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import re
 import tokenize
 from collections.abc import Iterable
 from typing import Any, TypeVar
@@ -16,8 +15,6 @@ S = TypeVar("S", bound=cst.CSTNode)
 ORIGIN = "origin"
 # It was on the way there.
 PATH = "path"
-# It first runs after a short trial has ended.
-LATE = "late"
 _PREFIX = "# leakrepro:"
 
 
@@ -42,10 +39,6 @@ def marked(statement: S, marks: Iterable[str]) -> S:
 
 def also_marked(statement: S, marks: Iterable[str]) -> S:
     return marked(statement, {*marks_of(statement), *marks})
-
-
-def with_origin_only(code: str) -> str:
-    return re.sub(rf"(?m)^ *{_PREFIX}(?!.* {ORIGIN}).*\n", "", code)
 
 
 def lines_marked(code: str, mark: str) -> set[int]:

@@ -60,11 +60,6 @@ class Program:
         return self.module.code
 
     @cached_property
-    def essence(self) -> str:
-        """The code, less what makes no difference to a trial."""
-        return marks.with_origin_only(self.code)
-
-    @cached_property
     def scopes(self) -> Scopes:
         return Scopes(self.module)
 

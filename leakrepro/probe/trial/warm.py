@@ -36,6 +36,8 @@ class Older(NamedTuple):
 
 
 _older = Older(set(), set())
+# If one of them were freed, an object of the candidate's could get its id.
+_kept_alive: list[object] = []
 
 
 def warm_up(modules: Iterable[str], sizer_path: str) -> Older:
@@ -47,7 +49,8 @@ def warm_up(modules: Iterable[str], sizer_path: str) -> Older:
             with contextlib.suppress(Exception, SystemExit):
                 importlib.import_module(name)
         load_pympler(sizer_path)
-        _older.objects.update(map(id, gc.get_objects()))
+        _kept_alive.append(newer := gc.get_objects())
+        _older.objects.update(map(id, newer))
         _older.modules.update(sys.modules.keys() - {"__main__"})
         gc.freeze()
         gc.enable()

@@ -21,6 +21,7 @@ class TurnWatcher:
         self._watch = watch
         self._older = older
         self._gauges = (procfs.status, MallocHeap().read, PythonHeap().read, gpu_counters)
+        self._tracer = ObjectWindow()
         self._window: ObjectWindow | None = None
         self._turns = self._level = 0
         self._is_flat = False
@@ -45,7 +46,7 @@ class TurnWatcher:
                 return
             self._snapshot(earlier=None)
         if turn == watch.trace_at:
-            self._window = ObjectWindow()
+            self._window = self._tracer
             self._window.open()
         if turn == watch.last_at:
             if self._window is None:  # tracing swells every counter

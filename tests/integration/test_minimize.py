@@ -1,0 +1,238 @@
+"""Real minimizations. All but one use no framework, and take a few seconds."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from jobs import COMMAND, PATIENCE_SECONDS, ROOT, command, run, script, wait_until
+
+
+STORE = """
+    from collections import deque
+
+    class Store:
+        def __init__(self, fixed):
+            self.items = deque(maxlen=5) if fixed else []
+            self.recent = deque(maxlen=100)
+
+        def add(self, item):
+            self.recent.append(bytearray(9000))
+            self.items.append(item)
+
+        def dump(self):
+            return list(self.items)
+"""
+TRAIN = """
+    import argparse, json
+    from shop import store as storage
+
+    def make(size):
+        return bytearray(size)
+
+    def main():
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--steps", type=int)
+        parser.add_argument("--fixed", action="store_true")
+        args = parser.parse_args()
+        config = json.load(open("config.json"))
+        store, scratch, step = storage.Store(args.fixed), [], 0
+        while step < args.steps:
+            item = make(config["size"])
+            scratch.append(make(config["size"]))
+            store.add(item)
+            with open("log.txt", "a") as log:
+                print(step, file=log)
+            scratch.clear()
+            step += 1
+
+    if __name__ == "__main__":
+        main()
+"""
+
+
+@pytest.fixture
+def project():
+    script(STORE, "project/shop/store.py")
+    script(TRAIN, "project/train.py")
+    Path("project/config.json").write_text('{"size": 50000}')
+    Path("project/log.txt").write_text("mine\n")
+    return Path("project")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def code_in(folder):
+    lines = Path(folder, "repro.py").read_text().splitlines()
+    return [text for text in lines if text.strip() and not text.strip().startswith("#")]
+
+
+def summary_in(folder):
+    return json.loads(Path(folder, "minimize.json").read_text())
+
+
+def minimized(*words, **options):
+    done = command("minimize", "--out", os.path.abspath("out"), *words, **options)
+    assert done.returncode == 0, done.stderr
+    return code_in("out")
+
+
+def test_a_project_becomes_one_verified_file_and_is_itself_untouched(project):
+    before = contents(project)
+    code = minimized("train.py", "--", "--steps", "300", cwd=project)
+    assert len(code) == 3
+    assert code[0] == "items = []" and code[1].endswith(" in range(300):")
+    assert code[2] == "    items.append(bytearray(50000))"
+    assert contents(project) == before
+    summary = summary_in("out")
+    assert summary["finished"] and summary["companions"] == []
+    header = Path("out/repro.py").read_text()
+    assert "python repro.py" in header and "KiB/step" in header
+    verified = json.loads(Path("out", summary["verified_by"], "report.json").read_text())
+    site = verified["findings"][0]["suspects"][0]["origin"]["site"]
+    assert header.splitlines()[int(site.partition(":")[2]) - 1] == code[2]
+
+
+def test_its_fixed_twin_gives_a_message_and_no_file(project):
+    words = ["train.py", "--out", "../out", "--", "--steps=300", "--fixed"]
+    done = command("minimize", *words, cwd=project)
+    assert done.returncode == 4
+    assert "does not leak" in done.stderr
+    assert not Path("out/repro.py").exists()
+
+
+def test_a_target_that_crashes_first_gives_a_message_and_no_file():
+    done = command("minimize", script("raise ValueError('no data')"), "--out", "out")
+    assert done.returncode == 3
+    assert "ValueError: no data" in done.stderr
+    assert not Path("out/repro.py").exists()
+
+
+def test_a_run_folder_is_minimized_with_its_own_arguments_and_interpreter(project, monkeypatch):
+    monkeypatch.chdir(project)
+    run("train.py", ["--steps", "200"], out="../run")
+    monkeypatch.chdir("..")
+    assert minimized("run")[1].endswith(" in range(200):")
+
+
+def test_the_release_that_only_half_works_stays():
+    """Without the pop, the same list would grow by the same line, but that is another leak."""
+    source = """
+        pending = []
+        for step in range(400):
+            for part in range(8):
+                pending.append(bytearray(40000))
+            del pending[-7:]
+            print(step)
+    """
+    code = "\n".join(minimized(script(source)))
+    assert "del pending[-7:]" in code and "print" not in code
+
+
+def test_a_clear_that_runs_only_late_stays_while_its_list_is_needed():
+    source = """
+        kept, window = [], []
+        for step in range(400):
+            window.append(bytes(20000 + step))
+            kept.append(bytearray(len(window[-1]) * 4))
+            if step % 100 == 99:
+                window.clear()
+    """
+    minimized(script(source))
+    (finding,) = run("out/repro.py").findings
+    assert [suspect.path for suspect in finding.suspects] == ["kept[*]"]
+
+
+def test_an_endless_loop_gets_a_bound():
+    source = """
+        import time
+        kept = []
+        while True:
+            kept.append(open(__file__))
+            time.sleep(0.002)
+    """
+    code = minimized(script(source), "--steps", "100")
+    assert "kept.append(open(" in code[-1]
+    assert subprocess.run([sys.executable, "repro.py"], cwd="out", timeout=60).returncode == 0
+
+
+def test_a_file_that_cannot_be_inlined_lies_beside_it_and_is_named():
+    Path("data").mkdir()
+    Path("data/blob.bin").write_bytes(bytes(30000))
+    Path("data/other.bin").write_bytes(bytes(10))
+    source = """
+        kept = []
+        for step in range(200):
+            kept.append(open("data/blob.bin", "rb").read())
+    """
+    minimized(script(source))
+    assert summary_in("out")["companions"] == ["data/blob.bin"]
+    assert os.listdir("out/data") == ["blob.bin"]
+    assert "# It reads data/blob.bin." in Path("out/repro.py").read_text()
+
+
+def test_no_candidate_deletes_or_writes_outside_its_scratch_folder(tmp_path):
+    """Taking out the second assignment would aim the rmtree at the folder itself."""
+    precious = tmp_path / "precious"
+    precious.mkdir()
+    (precious / "weights.pt").write_text("a week of work")
+    source = f"""
+        import shutil, tempfile
+        kept = []
+        for step in range(200):
+            folder = {str(precious)!r}
+            folder = tempfile.mkdtemp()
+            kept.append((bytearray(30000), shutil.rmtree(folder, ignore_errors=True)))
+        open({str(precious / "log")!r}, "a").write("x")
+    """
+    minimized(script(source, "job/train.py"))
+    assert contents(precious) == {
+        precious / "weights.pt": b"a week of work",
+        precious / "log": b"x",
+    }
+
+
+def test_ctrl_c_leaves_a_leaking_file_and_no_process_and_resume_finishes_it(project):
+    # Each turn waits, so that the minimization is still going on when the signal comes.
+    slow = TRAIN.replace("step += 1", "step += 1; __import__('time').sleep(0.01)")
+    script(slow, "project/train.py")
+    words = ["minimize", "train.py", "--out", "../out", "--", "--steps", "100"]
+    job = subprocess.Popen([*COMMAND, *words], cwd=project, stdout=subprocess.PIPE, text=True)
+    wait_until(Path("out/minimize.json").exists)
+    family = psutil.Process(job.pid).children(recursive=True)
+    job.send_signal(signal.SIGINT)
+    said = job.communicate(timeout=PATIENCE_SECONDS)[0]
+    assert job.returncode == 0 and "--resume" in said
+    assert family and not any(one.is_running() for one in family)
+    assert not summary_in("out")["finished"]
+    assert command("run", "repro.py", "--out", "../again", cwd="out").returncode == 1
+
+    assert command("minimize", "out", "--resume").returncode == 0
+    assert len(code_in("out")) == 3
+    assert sorted(os.listdir("out")) == ["leakrepro-runs", "minimize.json", "repro.py"]
+
+
+def test_a_spent_budget_leaves_a_verified_file(project):
+    minimized("train.py", "--budget", "1ms", "--", "--steps", "300", cwd=project)
+    summary = summary_in("out")
+    assert summary["verified_by"] and not summary["finished"]
+    assert summary["companions"] == ["config.json"]
+
+
+def test_a_torch_project_loses_its_ranks_workers_and_modules():
+    home = ROOT / "tests/projects/forecaster"
+    code = minimized(
+        "-m", "forecast", "--nproc", "2", "--", "--config=configs/small.json", cwd=home
+    )
+    summary = summary_in("out")
+    assert len(code) <= 30 and summary["nproc"] == 1
+    assert {"more than one rank", "loader workers", "DDP"} <= set(summary["does_without"])
+    verified = json.loads(Path("out", summary["verified_by"], "report.json").read_text())
+    suspect = verified["findings"][0]["suspects"][0]
+    assert suspect["mechanism"] == "autograd" and "total" in suspect["path"]

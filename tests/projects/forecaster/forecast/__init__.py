@@ -1,0 +1,1 @@
+"""Forecasts the next reading of a sensor."""
