@@ -11,7 +11,6 @@ import psutil
 import pytest
 from jobs import COMMAND, PATIENCE_SECONDS, ROOT, command, run, script, wait_until
 
-
 STORE = """
     from collections import deque
 

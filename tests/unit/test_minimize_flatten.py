@@ -34,7 +34,7 @@ def printed(folder, files, arguments=()):
 
 PROJECTS = {
     "names that collide": {
-        "train.py": "import a\nfrom b import load as other\nload = 0\nprint(a.load(), other(), load)",
+        "train.py": "import a\nfrom b import load as b\nload = 0\nprint(a.load(), b(), load)",
         "a.py": "SIZE = 1\ndef load():\n    return SIZE",
         "b.py": "SIZE = 2\ndef load():\n    return SIZE",
     },
@@ -55,7 +55,7 @@ PROJECTS = {
         "p/__init__.py": "from .q.r import f",
         "p/base.py": "B = 4",
         "p/q/__init__.py": "",
-        "p/q/r.py": "from .. import base\nfrom ..base import B\nN = B + base.B\ndef f():\n    return N",
+        "p/q/r.py": "from .. import base\nfrom ..base import B\nN = B + base.B\nf = lambda: N",
     },
     "stars": {
         "train.py": "from a import *\nprint(one, two, sqrt(4))",
