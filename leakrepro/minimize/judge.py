@@ -76,7 +76,7 @@ class Judge(ABC):
             return False
         old = self.sighting(before, thoroughly)
         if old is None:  # it was a lucky pass, or an unlucky look; the candidate's own is good
-            return not self._new_leaks(Sighting(new.rate, new.ranks), new, effect)
+            return not self._new_leaks(Sighting(new.rate, new.ranks), new)
         if effect is Effect.RESIZES and new.rate < min(0.9 * old.rate, _PLAIN_TO_SEE):
             return False
         if effect is not Effect.QUICKENS and new.rate > MOST_QUICKENING * old.rate:
@@ -84,9 +84,9 @@ class Judge(ABC):
         # A rank that was clean has lost what kept it so, unless a guard has just been unwrapped.
         if effect is not Effect.QUICKENS and not new.ranks <= old.ranks:
             return False
-        return not self._new_leaks(old, new, effect)
+        return not self._new_leaks(old, new)
 
-    def _new_leaks(self, old: Sighting, new: Sighting, effect: Effect) -> list[Leak]:
+    def _new_leaks(self, old: Sighting, new: Sighting) -> list[Leak]:
         def matters(leak: Leak) -> bool:
             if leak.resource in COUNTED_RESOURCES:
                 return True
@@ -96,6 +96,6 @@ class Judge(ABC):
         def is_known(leak: Leak) -> bool:
             same = [one for one in old.others if one.resource == leak.resource]
             rate = sum(one.rate for one in same if one.is_held_as(leak))
-            return rate > 0 and (effect is Effect.QUICKENS or leak.rate <= 2 * rate)
+            return leak.rate <= MOST_QUICKENING * rate * max(new.rate / old.rate, 1)
 
         return [leak for leak in new.others if matters(leak) and not is_known(leak)]

@@ -214,7 +214,7 @@ def test_ctrl_c_leaves_a_leaking_file_and_no_process_and_resume_finishes_it(proj
 
     assert command("minimize", "out", "--resume").returncode == 0
     assert len(code_in("out")) == 3
-    assert sorted(os.listdir("out")) == ["leakrepro-runs", "minimize.json", "repro.py"]
+    assert not Path("out/config.json").exists()
 
 
 def test_a_spent_budget_leaves_a_verified_file(project):

@@ -109,3 +109,8 @@ def test_the_holder_is_the_same_after_inlining(name):
 )
 def test_another_leak_is_not_the_same(other):
     assert not ORIGINAL.is_found_in(other)
+
+
+def test_unwrapping_a_guard_does_not_excuse_a_lost_clear():
+    before, after = kept_in("window", rate=100), kept_in("window", rate=20 * KIB)
+    assert not accepts(Sighting(100 * KIB, RANK_0, [after]), Effect.QUICKENS, [before])
