@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from leakrepro import units
+from leakrepro.analysis.flight_recorder import after_the_fill
 from leakrepro.analysis.reading import MIB, Reading, read
 from leakrepro.analysis.residue import without_tracing_residue
 from leakrepro.analysis.results import Note
@@ -17,8 +18,6 @@ from leakrepro.analysis.trend import Bar, Shape, find_trend
 LEAST_PAGE_GROWTH = 4 * MIB
 LEAST_FRAGMENTATION = 16 * MIB
 LEAST_COUNT_GROWTH = 2.5
-# One entry of torch's flight recorder, with a deep Python stack.
-FLIGHT_RECORD_BYTES = 4096
 
 
 def read_host(source: Source, bar: Bar) -> Iterator[Reading | Note]:
@@ -38,9 +37,7 @@ def _private_memory(source: Source, bar: Bar, page_bar: Bar) -> Iterator[Reading
     in_use = source.series("heap", "python") if sees_malloc else source.series("python")
     in_use = without_tracing_residue(in_use, source)
     heap = read(source, "host", "heap in use" if sees_malloc else "Python's heap", in_use, bar)
-    if heap:
-        heap, recorder_note = _allowing_for_flight_recorder(heap)
-        yield from recorder_note
+    heap = heap and after_the_fill(heap)
     resident = read(source, "host", "anonymous RSS", source.series("anon", "swap"), page_bar)
 
     candidates = [heap]
@@ -112,22 +109,6 @@ def _copy_on_access(source: Source, bar: Bar) -> Reading | None:
     if reading.trend.shape is Shape.SLOWING and reading.trend.line.slowdown > 0.5:
         reading = replace(reading, trend=replace(reading.trend, shape=Shape.STEADY))
     return replace(reading, cause="copy-on-access") if reading.trend.leaks else None
-
-
-def _allowing_for_flight_recorder(heap: Reading) -> tuple[Reading, list[Note]]:
-    trend = heap.trend
-    records = heap.rise_of(heap.source.series("flight_records"))
-    room = records * FLIGHT_RECORD_BYTES
-    if not (trend.leaks or trend.is_open) or not records or trend.line.growth > room:
-        return heap, []
-    note = heap.note(
-        "flight-recorder",
-        f"rose {units.size(trend.line.growth)} while torch's flight recorder took in "
-        f"{records:,.0f} collectives, and its buffer is bounded; "
-        "set TORCH_FR_BUFFER_SIZE=0 to see smaller leaks",
-    )
-    bar = Bar(heap.bar.slope, room)
-    return replace(heap, bar=bar, trend=replace(trend, shape=Shape.FLAT, size=None)), [note]
 
 
 def _shared_memory(source: Source, bar: Bar) -> Iterator[Reading | Note]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from leakrepro.analysis import advice, notes, peaks
 from leakrepro.analysis.findings import room_left
+from leakrepro.analysis.flight_recorder import allow_for_fill
 from leakrepro.analysis.gpu import read_gpu
 from leakrepro.analysis.host import read_host
 from leakrepro.analysis.reading import MIB, Reading
@@ -72,17 +73,17 @@ def _read_rank(rank: Rank) -> RankResult:
 
 def _weigh(reading: Reading, result: RankResult) -> None:
     node = result.rank.node
-    if reading.trend.leaks and result.timeline.unproven_loop:
-        result.readings.append(
-            replace(reading, trend=replace(reading.trend, shape=Shape.UNSETTLED))
-        )
-        result.doubts.append(advice.for_unproven_loop(reading, result.timeline.unproven_loop))
-        return
     if reading.trend.leaks or reading.trend.is_open:
         _, free = room_left(node.machine, reading) or (None, math.inf)
         explanation = explain(reading, result.rank.main, free, node.journal.header["cwd"])
+        explanation = allow_for_fill(explanation)
         reading = explanation.reading
         result.notes += explanation.notes
+        if reading.trend.leaks and (where := result.timeline.unproven_loop):
+            unsettled = replace(reading.trend, shape=Shape.UNSETTLED)
+            result.readings.append(replace(reading, trend=unsettled))
+            result.doubts.append(advice.for_unproven_loop(reading, where))
+            return
         if reading.trend.leaks:
             result.leaks.append(explanation)
             if node.journal.header["inspect"]:

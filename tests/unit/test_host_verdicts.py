@@ -92,6 +92,16 @@ def test_the_flight_recorder_filling_is_a_note():
     assert report.ranks[0].series[0].smallest_visible > 6 * KIB
 
 
+@pytest.mark.parametrize("rate", [3 * KIB, 0])
+def test_once_the_flight_recorder_is_full_it_hides_no_leak(rate):
+    def records(step):
+        return min(10 * step, 2000)
+
+    report = judge(heap=lambda step: rate * step + KIB * records(step), flight_records=records)
+    assert [f.per_step for f in report.findings] == [pytest.approx(rate, rel=0.01)] * bool(rate)
+    assert not report.advice
+
+
 def test_the_flight_recorder_does_not_excuse_more_than_it_can_hold():
     assert judge(heap=per_step(60 * KIB), flight_records=per_step(4)).verdict == "leak"
 

@@ -80,6 +80,22 @@ def test_a_container_that_is_still_filling_to_its_bound_is_a_note():
     assert "200 of at most 1,000 entries" in report.notes[0].reason
 
 
+@pytest.mark.parametrize(
+    ("rate", "collectives", "facts", "verdict"),
+    [(20 * KIB, 8, {}, "leak"), (14 * KIB, 3, {"maxlen": 1000}, "clean")],
+)
+def test_objects_tell_a_leak_from_the_flight_recorders_fill(rate, collectives, facts, verdict):
+    def rows(step):
+        bound = {"bound": [step, facts["maxlen"], 0]} if facts else {}
+        return container("kept", rate - collectives * KIB, step, **bound)
+
+    folder = Folder(inspect=True)
+    journal = folder.rank(**really_leaking(rate), flight_records=lambda step: collectives * step)
+    folder.snapshots(journal, rows)
+    folder.machine()
+    assert folder.report().verdict == verdict
+
+
 def test_a_bound_beyond_the_machines_memory_is_no_bound():
     report = judge(MIB, lambda step: container("memory", MIB, step, bound=[step, GIB, 0]))
     assert report.findings[0].suspects[0].path == "fit() -> memory[*]"
