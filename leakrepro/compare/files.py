@@ -9,14 +9,14 @@ from leakrepro.compare.chart import draw
 from leakrepro.compare.rows import Row, to_json
 from leakrepro.compare.tables import to_markdown
 from leakrepro.errors import UsageError
-from leakrepro.record.folder import DEFAULT_PARENT, _fresh_child, write_atomically
+from leakrepro.record.folder import DEFAULT_PARENT, fresh_child, write_atomically
 from leakrepro.report.drawing import DrawingError
 
 
 def make_folder(out: Path | None) -> Path:
     try:
         if out is None:
-            return _fresh_child(Path(DEFAULT_PARENT), "compare")
+            return fresh_child(Path(DEFAULT_PARENT), "compare")
         out.mkdir(parents=True, exist_ok=True)
         if any(out.iterdir()):
             raise UsageError(f"{out} is not empty; give --out a new folder")

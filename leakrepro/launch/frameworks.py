@@ -111,9 +111,13 @@ def _meeting_place(nodes: Nodes) -> dict[str, object]:
     """Loopback and a free port, unless the user named a place."""
     if nodes.are_several or nodes.rdzv_endpoint:
         return {}
+    return {"master_addr": "127.0.0.1", "master_port": free_port()}
+
+
+def free_port() -> int:
     with socket.socket() as finder:
         finder.bind(("127.0.0.1", 0))
-        return {"master_addr": "127.0.0.1", "master_port": finder.getsockname()[1]}
+        return int(finder.getsockname()[1])
 
 
 def _flags(nproc: int, flags: Mapping[str, object]) -> list[str]:

@@ -62,7 +62,7 @@ class Interpreter:
 
 
 def question(python: str, packages: list[str], script: Path | None, module: str) -> Interpreter:
-    executable = _executable(python)
+    executable = find_executable(python)
     request = {
         "packages": packages,
         "script": str(script) if script else None,
@@ -98,7 +98,7 @@ def question(python: str, packages: list[str], script: Path | None, module: str)
     )
 
 
-def _executable(python: str) -> str:
+def find_executable(python: str) -> str:
     path = os.path.expanduser(python)
     found = shutil.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
     if found is None:

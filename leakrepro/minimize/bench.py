@@ -18,6 +18,7 @@ from time import monotonic, sleep
 from typing import Any
 
 from leakrepro.errors import UsageError
+from leakrepro.launch.frameworks import free_port
 from leakrepro.launch.job import Job
 from leakrepro.launch.plan import Plan
 from leakrepro.minimize.files import Files, working_copy
@@ -182,9 +183,3 @@ class Bench:
             f"the process that runs the trials ended ({said[-1] if said else 'it was killed'}); "
             "go on with --resume"
         )
-
-
-def free_port() -> int:
-    with socket.socket() as finder:
-        finder.bind(("127.0.0.1", 0))
-        return int(finder.getsockname()[1])

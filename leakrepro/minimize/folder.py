@@ -12,7 +12,7 @@ from pathlib import Path
 
 from leakrepro.errors import UsageError
 from leakrepro.minimize.files import Entry, Files, lay_out
-from leakrepro.record.folder import DEFAULT_PARENT, _fresh_child, write_atomically
+from leakrepro.record.folder import DEFAULT_PARENT, fresh_child, write_atomically
 from leakrepro.record.minimization import FORMAT, REPRO_FILE, SUMMARY_FILE, Minimization
 
 ORIGINAL_RUN = f"{DEFAULT_PARENT}/original"
@@ -40,7 +40,7 @@ class Progress:
 
 def claim_folder(out: Path | None, name: str) -> Path:
     try:
-        folder = out or _fresh_child(Path(DEFAULT_PARENT), f"{name}-minimized")
+        folder = out or fresh_child(Path(DEFAULT_PARENT), f"{name}-minimized")
         folder.mkdir(parents=True, exist_ok=True)
         if (folder / SUMMARY_FILE).exists():
             raise UsageError(

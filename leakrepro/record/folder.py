@@ -39,7 +39,7 @@ def claim(out: Path | None, name: str, shared: bool = False) -> Path:
     """An absolute folder for this run alone. If `shared`, its other nodes may be there already."""
     folder = out or Path(DEFAULT_PARENT)
     try:
-        folder = _fresh_child(folder, name) if out is None else out
+        folder = fresh_child(folder, name) if out is None else out
         folder.mkdir(parents=True, exist_ok=True)
         taken = [entry for entry in (*_SUBFOLDERS, REPORT_FILE) if os.path.lexists(folder / entry)]
         if taken and not (shared and _is_under_way(folder)):
@@ -94,7 +94,7 @@ def write_atomically(path: Path, text: str) -> None:
     draft.replace(path)
 
 
-def _fresh_child(parent: Path, name: str) -> Path:
+def fresh_child(parent: Path, name: str) -> Path:
     parent.mkdir(exist_ok=True)
     stem = re.sub(r"[^\w.-]+", "-", name) + time.strftime("-%Y%m%d-%H%M%S")
     for attempt in itertools.count(1):

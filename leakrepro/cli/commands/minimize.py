@@ -82,7 +82,7 @@ def _start(
 ) -> Outcome:
     from dataclasses import replace
 
-    from leakrepro.launch.interpreter import _executable
+    from leakrepro.launch.interpreter import find_executable
     from leakrepro.launch.options import Options
     from leakrepro.minimize import reproducer
     from leakrepro.minimize.folder import claim_folder
@@ -93,7 +93,7 @@ def _start(
     from leakrepro.suite.targets import resolve_target
     from leakrepro.units import parse_duration, parse_size
 
-    parsers = {"duration": parse_duration, "threshold": parse_size, "python": _executable}
+    parsers = {"duration": parse_duration, "threshold": parse_size, "python": find_executable}
     given: dict[str, Any] = {
         name: parsers[name](value) if name in parsers else value
         for name, value in flags.items()
