@@ -14,6 +14,7 @@ from pathlib import Path
 from leakrepro import units
 from leakrepro.bundle.manifest import MANIFEST_FILE, Manifest, read_manifest
 from leakrepro.errors import UsageError
+from leakrepro.record.replacing import replacing
 
 MAX_BYTES = 1024**3
 MAX_FILES = 50_000
@@ -28,16 +29,15 @@ def write_zip(folder: Path, output: Path) -> None:
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     if len(files) > MAX_FILES or sum(path.stat().st_size for path in files) > MAX_BYTES:
         raise UsageError(f"this run is too large for a bundle; {_LIMITS}; try --minimize")
-    draft = output.with_name(f".{output.name}.{os.getpid()}.tmp")
     try:
-        with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        with (
+            replacing(output) as file,
+            zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
+        ):
             for path in files:
                 archive.write(path, path.relative_to(folder))
-        draft.replace(output)
     except OSError as error:
         raise UsageError(f"-o cannot write {output} ({error.strerror})") from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def read_zip(path: Path) -> tuple[Manifest, list[str]]:

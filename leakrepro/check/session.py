@@ -44,18 +44,19 @@ class Session:
             raise UsageError("--update-baseline needs the file; give --baseline FILE too")
         self._wishes = wishes
         self._baseline: dict[str, Figures] | None = None
-        for flag, path in (("--baseline", wishes.baseline), ("--junit", wishes.junit)):
-            # Writing is by renaming, which would put a file in place of a device or a pipe.
-            if path and os.path.exists(path) and not os.path.isfile(path):
-                raise UsageError(f"{path} is not a regular file; give {flag} one that is")
         if wishes.baseline:
+            # An update reads it, and then writes it.
+            if wishes.update_baseline and _is_stream(wishes.baseline):
+                raise UsageError(
+                    f"{wishes.baseline} is not a regular file; give --baseline one that is"
+                )
             known = read_baseline(wishes.baseline, may_be_new=wishes.update_baseline)
             self._baseline = None if wishes.update_baseline else known
         if wishes.baseline and wishes.update_baseline:
-            _prepare(_real(wishes.baseline).parent, "--baseline")
-        if wishes.junit:
+            _prepare(_folder_of(wishes.baseline), "--baseline")
+        if wishes.junit and not _is_stream(wishes.junit):
             _refuse_unless_xml(wishes.junit)
-            _prepare(_real(wishes.junit).parent, "--junit")
+            _prepare(_folder_of(wishes.junit), "--junit")
         if wishes.history:
             _prepare(wishes.history, "--history")
         _prepare(wishes.out, "--out")
@@ -107,7 +108,7 @@ class Session:
 
     def _junit(self) -> list[str]:
         if self._wishes.junit:
-            write_atomically(_real(self._wishes.junit), junit_xml(self.outcomes))
+            write_atomically(self._wishes.junit, junit_xml(self.outcomes))
         return []
 
     def _summary(self) -> list[str]:
@@ -123,7 +124,7 @@ class Session:
         good = {o.name: o.figures for o in self.outcomes if o.figures and o.status == "passed"}
         if not good:
             return [f"Baseline: no target passed, so {path} is as it was"]
-        update_baseline(_real(path), good)
+        update_baseline(path, good)
         return [f"Baseline: {path} has the new figures of the {len(good)} that passed"]
 
     def _history(self) -> list[str]:
@@ -145,9 +146,12 @@ def _bundle(run_folder: Path) -> str:
     return f"bundle: {shortest(str(bundle))}"
 
 
-def _real(path: Path) -> Path:
-    """A link stays a link, and the file behind it is replaced."""
-    return Path(os.path.realpath(path))
+def _is_stream(path: Path) -> bool:
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
+def _folder_of(path: Path) -> Path:
+    return Path(os.path.realpath(path)).parent
 
 
 def _refuse_unless_xml(path: Path) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from leakrepro.errors import UsageError
 from leakrepro.probe.settings import LOG_FOLDER, PROBE_FOLDER, SCRATCH_FOLDER, SNAPSHOT_FOLDER
+from leakrepro.record.replacing import replacing
 
 SAMPLER_FOLDER = "sampler"
 NODE_FOLDER = "nodes"
@@ -89,9 +90,8 @@ def _is_under_way(folder: Path) -> bool:
 
 
 def write_atomically(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
+    with replacing(path) as file:
+        file.write(text.encode())
 
 
 def fresh_child(parent: Path, name: str) -> Path:

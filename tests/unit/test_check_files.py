@@ -69,17 +69,16 @@ def test_an_update_keeps_the_figures_of_what_failed_or_did_not_run(check):
 
 def test_a_write_that_fails_leaves_the_old_baseline_and_the_other_files(check, monkeypatch):
     check([CLEAN], *UPDATE)
-    before, write = Path(BASELINE[1]).read_bytes(), Path.write_text
+    before, rename = Path(BASELINE[1]).read_bytes(), Path.replace
 
-    def fill_the_disk(path, text, **options):
+    def fill_the_disk(draft, path):
         if "baseline" in path.name:
-            write(path, text[:20], **options)
             raise OSError(28, "No space left on device")
-        write(path, text, **options)
+        rename(draft, path)
 
-    monkeypatch.setattr(Path, "write_text", fill_the_disk)
+    monkeypatch.setattr(Path, "replace", fill_the_disk)
     code, output = check([job(0, peak=MIB)], *UPDATE, "--junit", "out.xml")
-    assert code == 2 and "No space left" in output
+    assert code == 2 and "cannot write nights/baseline.json (No space left" in output
     assert Path(BASELINE[1]).read_bytes() == before and Path("out.xml").exists()
 
 
@@ -112,7 +111,6 @@ def test_a_file_that_is_no_baseline_is_refused_and_kept(check, content, message,
         ([""], "empty"),
         (["--history", ""], "empty"),
         (["--junit", "train.py"], "exists and is not XML"),
-        (["--junit", "pipe"], "not a regular file"),
         (["--baseline", "pipe", "--update-baseline"], "not a regular file"),
         (["train.py", "--", "--lr", "1"], "as `args` in leakrepro.toml"),
     ],
@@ -123,12 +121,10 @@ def test_a_bad_flag_is_refused_before_anything_runs(check, words, message):
     assert code == 2 and message in output and output.count("\n") == 1
 
 
-def test_a_file_behind_a_link_is_replaced_and_the_link_stays(check):
-    links = [Path("link.xml"), Path("link.json")]
-    for link in links:
-        link.symlink_to(f"real{link.suffix}")
-    check([CLEAN], "--junit", "link.xml", "--baseline", "link.json", "--update-baseline")
-    assert all(link.is_symlink() and "train" in link.read_text() for link in links)
+def test_a_baseline_behind_a_link_is_replaced_and_the_link_stays(check):
+    (link := Path("link.json")).symlink_to("real.json")
+    check([CLEAN], "--baseline", link, "--update-baseline")
+    assert link.is_symlink() and "train" in link.read_text()
 
 
 def test_junit_is_well_formed_whatever_the_program_says(check):

@@ -43,6 +43,7 @@ def test_the_ending_of_the_output_picks_the_format():
     folder.rank()
     assert cli("report", "run", "-o", "out.json") == (0, "", "")
     assert json.loads(Path("out.json").read_text())["verdict"] == "clean"
+    assert cli("report", "run", "-o", "-")[1].startswith("CLEAN")
 
 
 def test_a_run_that_was_cut_short_in_a_record_keeps_its_verdict_and_gets_a_note():
@@ -94,6 +95,7 @@ def test_a_folder_that_is_no_run_of_ours_is_refused(command, header, said):
         (["report", "nowhere"], "does not exist"),
         (["report", OLD_RUN / "report.json"], "is a file"),
         (["report", OLD_RUN, "-o", "no/such/page.html"], "-o cannot write"),
+        (["report", OLD_RUN, "-o", "memory.png"], "report writes no .png"),
         (["report", OLD_RUN, "--format", "pdf"], "'pdf' is not one of"),
         (["bundle", OLD_RUN, "-o", "bug.tar"], "ends in .zip"),
         (["bundle", OLD_RUN, "-o", "no/such/bug.zip"], "-o cannot write"),

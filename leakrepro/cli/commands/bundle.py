@@ -72,7 +72,8 @@ def bundle(
         if reproducer.newer:
             say(f"Edited since the run: {', '.join(reproducer.newer)}")
     size = output.stat().st_size
-    say(f"Bundle: {output} ({units.size(size)}). Paste its ISSUE.md, and attach the zip.")
+    told = f" ({units.size(size)})" if size else ""  # a pipe has no size
+    say(f"Bundle: {output}{told}. Paste its ISSUE.md, and attach the zip.")
     if size > _LARGEST_ATTACHMENT:
         say("It is larger than GitHub attaches; --minimize makes a smaller one.")
 

@@ -12,6 +12,7 @@ from leakrepro.cli.streams import Forgiving
 from leakrepro.errors import UsageError
 
 _BY_SUFFIX = {".json": "json", ".md": "markdown", ".html": "html", ".htm": "html"}
+_NOT_TEXT = (".png", ".jpg", ".svg", ".pdf", ".zip")
 
 
 @click.command(options_metavar="[OPTIONS]")
@@ -30,15 +31,24 @@ def report(folders: tuple[Path, ...], form: str | None, output: Path | None) -> 
     """
     from rich.console import Console
 
+    from leakrepro.record.folder import write_atomically
     from leakrepro.report.drawing import DrawingError
     from leakrepro.report.markdown import markdown_report
     from leakrepro.report.page import html_report
     from leakrepro.report.saved import check_output, refusing_damage, reopen
     from leakrepro.report.text import print_report
 
+    if output == Path("-"):
+        output = None
     if output:
         check_output(output)
-    form = form or _BY_SUFFIX.get(output.suffix.lower() if output else "", "text")
+    suffix = output.suffix.lower() if output else ""
+    if suffix in _NOT_TEXT and not form:
+        raise UsageError(
+            f"report writes no {suffix}; give -o a name that ends in .html, .md, .json or .txt. "
+            "`leakrepro bundle` makes a zip, with a PNG in it"
+        )
+    form = form or _BY_SUFFIX.get(suffix, "text")
     run, result = reopen(*folders)
     text = io.StringIO()
     stdout = Forgiving.around(sys.stdout)
@@ -63,7 +73,7 @@ def report(folders: tuple[Path, ...], form: str | None, output: Path | None) -> 
         print(text.getvalue(), end="", file=stdout, flush=True)
         return result.exit_code
     try:
-        output.write_text(text.getvalue(), encoding="utf-8")
+        write_atomically(output, text.getvalue())
     except OSError as error:
         raise UsageError(f"-o cannot write {output} ({error.strerror})") from None
     return result.exit_code
