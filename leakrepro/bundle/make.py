@@ -24,14 +24,13 @@ from leakrepro.errors import UsageError
 from leakrepro.launch.description import installed_versions
 from leakrepro.launch.frameworks import PLAIN
 from leakrepro.launch.secrets import mask_text
-from leakrepro.record.folder import REPORT_FILE
+from leakrepro.record.folder import PAGE_FILE, REPORT_FILE
 from leakrepro.record.minimization import REPRO_FILE, is_minimization, read_minimization
 from leakrepro.record.run import Run
 from leakrepro.report import wording
 from leakrepro.report.charts import plot_ranks
 from leakrepro.report.drawing import DrawingError, chart_png
 from leakrepro.report.environment import cuda_libraries, environment_facts, recorded_versions
-from leakrepro.report.files import PAGE_FILE
 from leakrepro.report.page import html_report
 from leakrepro.report.saved import check_output, refusing_damage, reopen
 

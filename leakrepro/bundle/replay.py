@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +12,7 @@ from leakrepro.bundle.archive import read_zip, unpack
 from leakrepro.bundle.rerun import judge, options_of, rerun
 from leakrepro.errors import UsageError
 from leakrepro.launch.supervisor import Observer
-from leakrepro.record.folder import DEFAULT_PARENT
+from leakrepro.record.folder import claim_empty
 from leakrepro.record.run import read_run
 from leakrepro.report.environment import environment_facts
 
@@ -48,7 +46,7 @@ def replay(
     ):
         raise UsageError("nothing was run; read its code, and then answer y, or give --yes")
 
-    folder = _make_folder(out, path)
+    folder = claim_empty(out, path.stem)
     unpack(path, folder / UNPACKED_FOLDER)
     report = rerun(folder / UNPACKED_FOLDER, recipe, options, folder, observer)
     outcome = judge(manifest, report)
@@ -64,19 +62,3 @@ def replay(
         "These versions and settings differ:" if differences else "No version or setting differs.",
         *differences,
     ]
-
-
-def _make_folder(out: Path | None, bundle: Path) -> Path:
-    try:
-        if out is None:
-            Path(DEFAULT_PARENT).mkdir(exist_ok=True)
-            prefix = bundle.stem + time.strftime("-%Y%m%d-%H%M%S-")
-            return Path(tempfile.mkdtemp(prefix=prefix, dir=DEFAULT_PARENT))
-        out.mkdir(parents=True, exist_ok=True)
-        if any(out.iterdir()):
-            raise UsageError(f"{out} is not empty; give --out a new folder")
-    except OSError as error:
-        raise UsageError(
-            f"cannot make the run folder ({error.strerror}); give --out a writable place"
-        ) from None
-    return out

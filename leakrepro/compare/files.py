@@ -8,24 +8,8 @@ from pathlib import Path
 from leakrepro.compare.chart import draw
 from leakrepro.compare.rows import Row, to_json
 from leakrepro.compare.tables import to_markdown
-from leakrepro.errors import UsageError
-from leakrepro.record.folder import DEFAULT_PARENT, fresh_child, write_atomically
+from leakrepro.record.folder import write_atomically
 from leakrepro.report.drawing import DrawingError
-
-
-def make_folder(out: Path | None) -> Path:
-    try:
-        if out is None:
-            return fresh_child(Path(DEFAULT_PARENT), "compare")
-        out.mkdir(parents=True, exist_ok=True)
-        if any(out.iterdir()):
-            raise UsageError(f"{out} is not empty; give --out a new folder")
-    except OSError as error:
-        raise UsageError(
-            f"cannot make the folder {out or DEFAULT_PARENT} ({error.strerror}); "
-            "give --out a writable place"
-        ) from None
-    return out
 
 
 def write_files(rows: list[Row], folder: Path | None, chart: Path | None) -> Iterator[str]:

@@ -15,7 +15,7 @@ from leakrepro.record.replacing import replacing
 
 SAMPLER_FOLDER = "sampler"
 NODE_FOLDER = "nodes"
-REPORT_FILE = "report.json"
+REPORT_FILE, PAGE_FILE = "report.json", "report.html"
 DEFAULT_PARENT = "leakrepro-runs"
 # For each rank. Older ones' journals are deleted, or a long job's folder would grow without end.
 ENDED_WORKERS_KEPT = 64
@@ -42,7 +42,8 @@ def claim(out: Path | None, name: str, shared: bool = False) -> Path:
     try:
         folder = fresh_child(folder, name) if out is None else out
         folder.mkdir(parents=True, exist_ok=True)
-        taken = [entry for entry in (*_SUBFOLDERS, REPORT_FILE) if os.path.lexists(folder / entry)]
+        written = (*_SUBFOLDERS, REPORT_FILE, PAGE_FILE)
+        taken = [entry for entry in written if os.path.lexists(folder / entry)]
         if taken and not (shared and _is_under_way(folder)):
             held = "a run" if NODE_FOLDER in taken else f"{taken[0]!r}, which a run would write to"
             raise UsageError(f"{folder} already holds {held}; give --out a new folder")
@@ -53,6 +54,22 @@ def claim(out: Path | None, name: str, shared: bool = False) -> Path:
             f"cannot make the run folder {folder} ({error.strerror}); give --out a writable place"
         ) from None
     return folder.absolute()
+
+
+def claim_empty(out: Path | None, name: str) -> Path:
+    """`out`, which must hold nothing yet, or else a new folder in the usual place."""
+    try:
+        if out is None:
+            return fresh_child(Path(DEFAULT_PARENT), name)
+        out.mkdir(parents=True, exist_ok=True)
+        if any(out.iterdir()):
+            raise UsageError(f"{out} is not empty; give --out a new folder")
+    except OSError as error:
+        raise UsageError(
+            f"cannot make the folder {out or DEFAULT_PARENT} ({error.strerror}); "
+            "give --out a writable place"
+        ) from None
+    return out
 
 
 class Presence:

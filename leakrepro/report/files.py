@@ -7,12 +7,10 @@ import html
 
 from leakrepro.analysis.ranks import RankResult
 from leakrepro.analysis.results import Report
-from leakrepro.record.folder import REPORT_FILE, write_atomically
+from leakrepro.record.folder import PAGE_FILE, REPORT_FILE, write_atomically
 from leakrepro.record.run import Run
 from leakrepro.report.page import html_report
 from leakrepro.report.plain import one_line
-
-PAGE_FILE = "report.html"
 
 
 def write_reports(run: Run, report: Report, results: list[RankResult] | None = None) -> None:

@@ -85,7 +85,8 @@ def test_an_interpreter_that_is_too_old_is_refused(refusal):
 
 
 @pytest.mark.parametrize(
-    ("entry", "said"), [("nodes", "holds a run"), ("report.json", "holds 're")]
+    ("entry", "said"),
+    [("nodes", "holds a run"), ("report.json", "holds 're"), ("report.html", "holds 're")],
 )
 def test_a_folder_that_is_taken_is_left_alone(refusal, entry, said):
     os.mkdir("out")

@@ -67,11 +67,12 @@ def compare(
     from rich.console import Console
 
     from leakrepro.compare.chart import check_chart_path
-    from leakrepro.compare.files import make_folder, write_files
+    from leakrepro.compare.files import write_files
     from leakrepro.compare.rows import make_rows, to_json
     from leakrepro.compare.runs import find_runs, read_groups
     from leakrepro.compare.sweep import run_sweep
     from leakrepro.compare.tables import print_table, to_markdown
+    from leakrepro.record.folder import claim_empty
     from leakrepro.report.plain import one_line
 
     if as_json and markdown:
@@ -89,10 +90,10 @@ def compare(
     finished = True
     if _are_folders(names, sweep):
         groups = read_groups([Path(name) for name in names])
-        folder = folder and make_folder(folder)
+        folder = folder and claim_empty(folder, "compare")
     else:
         settings = _settings(names, **sweep)
-        folder = make_folder(folder)
+        folder = claim_empty(folder, "compare")
         finished = run_sweep(settings, repeat, folder, say)
         if not find_runs(folder):
             raise click.Abort
