@@ -13,11 +13,12 @@ from collections.abc import Mapping, Sequence
 from time import monotonic
 
 from leakrepro.errors import UsageError
+from leakrepro.launch.witness import Witness
 from leakrepro.probe import procfs
 
 _ENDING = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 _PASSED_ON = {*_ENDING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU}
-# A terminal sends these to the whole group, so the job has them already.
+# A terminal sends these to the whole group, which is known even where there is no witness.
 _TYPED = {signal.SIGINT, signal.SIGQUIT}
 _SENT_BY_KERNEL = 0x80
 
@@ -62,12 +63,14 @@ class Relay:
                 ) from None
             script = shutil.which(command[0]) or command[0]
             self.pid = self._spawn(["sh", script, *command[1:]], environment)
-        threading.Thread(target=self._pass_on, args=[early], daemon=True).start()
+        threading.Thread(target=self._pass_on, args=[Witness(), early], daemon=True).start()
 
     def poll(self) -> int | None:
         with self._reaping:
-            if self._code is None and (ended := os.waitpid(self.pid, os.WNOHANG))[0]:
-                self._code = os.waitstatus_to_exitcode(ended[1])
+            # Any child: as a container's first process, this one inherits the job's orphans.
+            while self._code is None and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self.pid:
+                    self._code = os.waitstatus_to_exitcode(ended[1])
             return self._code
 
     def close(self) -> None:
@@ -85,15 +88,22 @@ class Relay:
             setsigdef=ignored_by_python,
         )
 
-    def _pass_on(self, before_start: set[signal.Signals]) -> None:
+    def _pass_on(self, witness: Witness, before_start: set[signal.Signals]) -> None:
+        """Never twice: many jobs save at a first SIGTERM or Ctrl-C, and give up at a second."""
         while True:
             sent = signal.sigwaitinfo(self._signals)
             number = signal.Signals(sent.si_signo)
-            has_it = sent.si_code == _SENT_BY_KERNEL and number in _TYPED - before_start
+            if number in _ENDING:
+                self.interrupted_at = monotonic()
+            was_typed = sent.si_code == _SENT_BY_KERNEL and number in _TYPED - before_start
             before_start.discard(number)
+            went_to_group = witness.also_got(number) or was_typed
             with self._reaping, contextlib.suppress(OSError):
                 if self._code is None:
-                    if number in _ENDING:
-                        self.interrupted_at = monotonic()
-                    if not has_it:
-                        os.kill(self.pid, number)
+                    self._send(number, went_to_group)
+
+    def _send(self, number: int, went_to_group: bool) -> None:
+        if not went_to_group:
+            os.kill(self.pid, number)
+        elif (group := os.getpgid(self.pid)) != os.getpgrp():  # `timeout` makes one of its own
+            os.killpg(group, number)

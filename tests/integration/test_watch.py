@@ -1,5 +1,7 @@
 """`watch` on jobs without a framework, which start in a moment."""
 
+import ctypes
+import functools
 import json
 import os
 import pty
@@ -70,6 +72,10 @@ def report():
 
 def output():
     return Path("output").read_text()
+
+
+def seen():
+    return Path("seen").read_text().split()
 
 
 def test_the_job_keeps_its_streams_settings_and_exit_code():
@@ -162,6 +168,34 @@ def test_ctrl_c_in_a_terminal_reaches_the_job_once(start):
     assert Path("seen").read_text() == "interrupt\n"
     os.close(ours)
     os.close(theirs)
+
+
+@pytest.mark.parametrize("first", ["pass", "os.setpgid(0, 0)"], ids=["same-group", "own-group"])
+def test_a_signal_to_the_whole_group_reaches_the_job_once(start, first):
+    source = f"""
+        import os, pathlib, signal
+        {first}
+        wanted = {{signal.SIGUSR1, signal.SIGUSR2, signal.SIGTERM}}
+        signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+        pathlib.Path("going").touch()
+        while (number := signal.sigwait(wanted)) != signal.SIGTERM:
+            print(signal.Signals(number).name, file=open("seen", "a"), flush=True)
+    """
+    watcher = start("--no-inspect", "--", sys.executable, script(source), start_new_session=True)
+    wait_until(Path("going").exists)
+    # It passes one on only when it has settled the one before.
+    for turn in (1, 2):
+        os.killpg(watcher.pid, signal.SIGUSR1)
+        watcher.send_signal(signal.SIGUSR2)
+        wait_until(lambda turn=turn: Path("seen").exists() and seen().count("SIGUSR2") == turn)
+    watcher.terminate()
+    assert (watcher.wait(PATIENCE_SECONDS), seen()) == (0, ["SIGUSR1", "SIGUSR2"] * 2)
+
+
+def test_as_a_containers_first_process_it_reaps_the_jobs_orphans():
+    job = "pid=$(sh -c 'sleep 0.1 >&- & echo $!'); while test -e /proc/$pid; do sleep 0.05; done"
+    become_subreaper = functools.partial(ctypes.CDLL(None).prctl, 36, 1, 0, 0, 0)
+    assert watch("--", "sh", "-c", job, preexec_fn=become_subreaper).returncode == 0
 
 
 def test_after_sigkill_of_watch_the_job_goes_on_and_the_folder_gives_a_report(start):
