@@ -44,7 +44,7 @@ class HangWatch:
             self._since = now
         self._beats = beats
         quiet = now - self._since
-        if any(map(_is_under_way, ranks.tracks.values())):
+        if any(map(is_under_way, ranks.tracks.values())):
             return quiet if quiet >= self._timeout else 0.0
         if quiet < max(self._timeout, START_UP_SECONDS):
             return 0.0
@@ -56,7 +56,7 @@ class HangWatch:
         return 0.0
 
 
-def _is_under_way(track: Track) -> bool:
+def is_under_way(track: Track) -> bool:
     """A loop that may only be loading data does not keep calling collectives."""
     clock = counted_clock(track)
     return clock is not None and (

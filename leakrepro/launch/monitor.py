@@ -35,6 +35,8 @@ class Monitor:
         self.started = time.monotonic()
         self.ranks = LiveRanks(folder, self.node)
         self.is_hanging = False
+        # The process id of the user's own command.
+        self.command: int | None = None
         self._stalls = 0
         self._options = options
         self._machine = machine or Machine()
@@ -71,6 +73,7 @@ class Monitor:
         )
 
     def begin(self, command: int | None = None) -> None:
+        self.command = command
         self._sampler = Sampler(self.folder, self.node, self._machine, command)
 
     @property

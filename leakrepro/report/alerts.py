@@ -9,8 +9,10 @@ from time import monotonic, thread_time
 
 from leakrepro.analysis.analyse import analyse
 from leakrepro.analysis.results import Finding, Report
+from leakrepro.launch.hangs import is_under_way
 from leakrepro.launch.monitor import Monitor
-from leakrepro.record.run import read_run
+from leakrepro.record.roles import is_trainer, world_size
+from leakrepro.record.run import Rank, Run, is_training, read_run
 from leakrepro.report import wording
 
 _LONGEST_GAP_SECONDS = 600.0
@@ -18,42 +20,79 @@ _LONGEST_GAP_SECONDS = 600.0
 _CONFIRMING_FACTOR = 1.5
 _LEAST_STEPS = 100
 _LEAST_SECONDS_WITHOUT_STEPS = 30.0
+# Most jobs load something first, which is worth a line only if it goes on.
+_SECONDS_TO_SET_UP = 600.0
 
 
 class Certainty:
     """Takes the reports on a growing run, one after the other."""
 
     def __init__(self) -> None:
-        self._first_seen: dict[tuple[int, str, str], float] = {}
+        self._first_seen: dict[tuple[int, str, str, str | None], float] = {}
 
     def certain_leaks(self, report: Report, age: float) -> list[Finding]:
         steps = {rank.rank: rank.steps for rank in report.ranks}
+        counted = {rank.rank: rank.counted for rank in report.ranks}
         earlier, self._first_seen = self._first_seen, {}
         certain = []
         for finding in report.findings:
-            key = (finding.rank, finding.process, finding.resource)
+            key = (finding.rank, finding.process, finding.resource, counted[finding.rank])
             length = steps[finding.rank] or age
             least = _LEAST_STEPS if steps[finding.rank] else _LEAST_SECONDS_WITHOUT_STEPS
             first = self._first_seen[key] = min(earlier.get(key, length), length)
             has_lasted = length >= max(_CONFIRMING_FACTOR * first, least)
-            cannot_wait = finding.runs_out is not None and finding.runs_out.seconds_left < age
-            if key in earlier and (has_lasted or cannot_wait):
+            if key in earlier and (has_lasted or _cannot_wait(finding, age)):
                 certain.append(finding)
         return certain
+
+
+def _cannot_wait(finding: Finding, age: float) -> bool:
+    return finding.runs_out is not None and finding.runs_out.seconds_left < age
+
+
+def _may_be_setting_up(rank: Rank, command: int) -> bool:
+    """Loading data grows just as a leak does, and a shell script may have a program for it."""
+    if is_training(rank.stepping_track):
+        return False
+    is_the_job = rank.main.pid == command or is_trainer(rank.main) or world_size(rank.main)
+    return not (is_the_job and is_under_way(rank.track))
+
+
+class News:
+    """What there is to say of growth, at each look. `command` is None under --pid."""
+
+    def __init__(self) -> None:
+        self.has_told_of_leak = False
+        self._has_told_of_growth = False
+        self._certainty = Certainty()
+
+    def lines(self, run: Run, age: float, command: int | None) -> list[str]:
+        report = analyse(run, whole_job=False)
+        growing = self._certainty.certain_leaks(report, age)
+        early = {rank.number for rank in run.ranks if command and _may_be_setting_up(rank, command)}
+        if leaks := [one for one in growing if one.rank not in early]:
+            self.has_told_of_leak = True
+            return [wording.leak_alert(replace(report, findings=leaks, ranks=[]))]
+        worrying = [one for one in growing if age > _SECONDS_TO_SET_UP or _cannot_wait(one, age)]
+        if worrying and not self._has_told_of_growth:
+            self._has_told_of_growth = True
+            return [wording.growth_alert(replace(report, findings=worrying, ranks=[]))]
+        return []
 
 
 class Alerts:
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say
-        self._certainty = Certainty()
+        self._news = News()
         self._thread: threading.Thread | None = None
         self._due = 0.0
-        self._told_of_leak = self._told_of_hang = self._is_closed = False
+        self._has_failed = self._told_of_hang = self._is_closed = False
 
     def __call__(self, monitor: Monitor) -> None:
         self._told_of_hang &= monitor.is_hanging
         new_hang = monitor.is_hanging and not self._told_of_hang
-        is_due = new_hang or (not self._told_of_leak and monotonic() >= self._due)
+        is_settled = self._has_failed or self._news.has_told_of_leak
+        is_due = new_hang or (not is_settled and monotonic() >= self._due)
         if is_due and not (self._thread and self._thread.is_alive()):
             self._told_of_hang |= new_hang
             # Not in the caller's thread, which must go on sampling.
@@ -70,9 +109,9 @@ class Alerts:
         try:
             # A hang's cause may lie on any node of a shared folder.
             run = read_run(monitor.folder, only_node=None if for_hang else monitor.node)
-            lines = self._news(analyse(run, whole_job=False), age, for_hang)
+            lines = _hang_lines(run) if for_hang else self._news.lines(run, age, monitor.command)
         except Exception as error:
-            self._told_of_leak = True  # so it is not tried again
+            self._has_failed = True
             lines = [f"a look at the run so far failed ({type(error).__name__}: {error})"]
         # A tenth of a core at most, and less as the job ages.
         by_cost = (thread_time() - cpu_start) * min(10 + age / 10, 100)
@@ -80,9 +119,7 @@ class Alerts:
         for line in () if self._is_closed else lines:
             self._say(line)
 
-    def _news(self, report: Report, age: float, for_hang: bool) -> list[str]:
-        if for_hang:
-            return [wording.hang_alert(report.failure)] if report.failure else []
-        leaks = self._certainty.certain_leaks(report, age)
-        self._told_of_leak = bool(leaks)
-        return [wording.leak_alert(replace(report, findings=leaks, ranks=[]))] if leaks else []
+
+def _hang_lines(run: Run) -> list[str]:
+    failure = analyse(run, whole_job=False).failure
+    return [wording.hang_alert(failure)] if failure else []

@@ -81,7 +81,15 @@ def _leak_headline(report: Report) -> str:
 
 def leak_alert(report: Report) -> str:
     """One line, for the log of a job that is still running."""
-    parts = [f"LEAK: {_leak_headline(report)}.", *forecasts(report)[:1]]
+    return f"LEAK: {_growth_line(report)}"
+
+
+def growth_alert(report: Report) -> str:
+    return f"GROWTH: {_growth_line(report)} No training was seen yet, so it may only be loading."
+
+
+def _growth_line(report: Report) -> str:
+    parts = [f"{_leak_headline(report)}.", *forecasts(report)[:1]]
     suspect = next((one for f in report.findings[:1] for one in f.suspects), None)
     if suspect:
         held = f", held by {suspect.path}" if suspect.path else ""
