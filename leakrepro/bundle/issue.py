@@ -36,14 +36,16 @@ class Issue:
     environment: dict[str, str]
     # NVIDIA's, that must be on the library path.
     wheels: list[str]
+    # What a check held against the run, beyond its leaks and its failure.
+    complaints: list[str]
 
     def text(self) -> str:
         report = self.report
         verdict = f"**{report.verdict.capitalize()}:** {escaped(wording.headline(report))}."
         before = [
-            [f"# {escaped(self._title())}"],
+            [f"# {escaped(self._title()[:_TITLE_LENGTH])}"],
             ["## To reproduce", *self._steps()],
-            ["## Expected", self._expected()],
+            ["## Expected", *self._expected()],
             ["## Measured", verdict, *self._signals(), *markdown.measured_blocks(report)],
             markdown.leak_blocks(report),
             markdown.stack_blocks(report),
@@ -56,23 +58,24 @@ class Issue:
 
     def _title(self) -> str:
         report = self.report
-        if not report.findings:
-            failure = (
-                report.failure
-                and f"{report.failure.kind.capitalize()}: {wording.failure_line(report.failure)}"
-            )
-            return (failure or f"{report.verdict.capitalize()}: {wording.headline(report)}")[
-                :_TITLE_LENGTH
-            ]
-        top = report.findings[0]
-        title = f"Memory leak: {wording.headline(report).partition(';')[0]}"
-        return (title + (f", keeping {top.suspects[0].type}" if top.suspects else ""))[
-            :_TITLE_LENGTH
-        ]
+        if report.findings:
+            title = f"Memory leak: {wording.headline(report).partition(';')[0]}"
+            return title + "".join(f", keeping {s.type}" for s in report.findings[0].suspects[:1])
+        if report.failure:
+            return f"{report.failure.kind.capitalize()}: {wording.failure_line(report.failure)}"
+        if self.complaints:
+            return self.complaints[0][:1].upper() + self.complaints[0][1:]
+        return f"{report.verdict.capitalize()}: {wording.headline(report)}"
 
-    def _expected(self) -> str:
+    def _expected(self) -> list[str]:
         ends = " The job runs to its end." if self.report.failure else ""
-        return f"After warm-up, the memory of every rank and worker stays level.{ends}"
+        blocks = [f"After warm-up, the memory of every rank and worker stays level.{ends}"]
+        if self.complaints:
+            blocks += [
+                "`leakrepro check` expected more, and failed this run:",
+                bullets(self.complaints),
+            ]
+        return blocks
 
     def _signals(self) -> list[str]:
         signals = dict.fromkeys(f.signal for f in self.report.findings if f.resource == "host")
@@ -124,9 +127,8 @@ class Issue:
         for name, content in files.items():
             if is_binary(content):
                 continue
-            code = fenced(
-                content.decode(errors="replace"), "python" if name.endswith(".py") else ""
-            )
+            text = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+            code = fenced(text, "python" if name.endswith(".py") else "")
             if len(files) > 1:
                 summary = f"<summary>{html.escape(one_line(name))}</summary>"
                 code = f"<details>{summary}\n\n{code}\n\n</details>"

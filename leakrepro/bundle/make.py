@@ -57,14 +57,19 @@ def make_bundle(
     other_nodes: Sequence[Path] = (),
     verify: bool = True,
     harmless: Collection[str] = (),
+    complaints: Sequence[str] = (),
     announce: Callable[[str], None] = lambda line: None,
 ) -> Bundle:
-    """`harmless` are the lines, as FILE:LINE, that only look like a secret."""
+    """`harmless` are the lines, as FILE:LINE, that only look like a secret.
+
+    `complaints` say why the run is reported, where its own report does not.
+    """
     check_zip_path(output)
     run, report = reopen(folder, *other_nodes)
     minimization = read_minimization(folder) if is_minimization(folder) else None
     with tempfile.TemporaryDirectory(prefix="bundle-") as scratch, refusing_damage(folder):
         stage = Path(scratch, "stage")
+        scrub = Scrubber(identities(run), {Path(scratch, "empty"): ".", Path(scratch): "."})
         program = find_program(run, folder.absolute(), minimization)
         companions = minimization.companions if minimization else []
         reproducer = (
@@ -73,6 +78,9 @@ def make_bundle(
         wheels = linked_wheels(run.node.header["variables"])
         imports = {report.framework, *(reproducer.imports if reproducer else ())} - {PLAIN.name}
         versions, told = _versions(run, program.search_path if program else [], imports, wheels)
+        # A package, or a local build of one, may be named after its maker.
+        versions = {scrub(name): one and scrub(one) for name, one in versions.items()}
+        told = {scrub(name): scrub(one) for name, one in told.items()}
         base = program.base if program and not program.is_installed else None
         copy_samples(run, stage / SAMPLE_FOLDER, base, told)
 
@@ -88,14 +96,15 @@ def make_bundle(
         )
         files = _pictures(copy, shown)
 
-        scrub = Scrubber(identities(run), {Path(scratch, "empty"): ".", Path(scratch): "."})
         check = "The reproducer was not run again before it was bundled." if program else _NO_SOURCE
         is_confirmed = False
         if program and reproducer and verify:
             announce(f"Running the reproducer in an empty folder: {reproducer.recipe.command()}")
             is_confirmed, check = _verify(program, reproducer, manifest, Path(scratch))
             check = scrub(mask_text(check))
-        issue = Issue(shown, reproducer, minimization, check, manifest.environment, wheels)
+        small = minimization and replace(minimization, companions=list(map(scrub, companions)))
+        said = [scrub(mask_text(line)) for line in complaints]
+        issue = Issue(shown, reproducer, small, check, manifest.environment, wheels, said)
         texts = {
             "ISSUE.md": issue.text(),
             REPORT_FILE: shown.to_json() + "\n",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import shlex
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from leakrepro.analysis.results import Finding
 from leakrepro.errors import UsageError
@@ -16,6 +16,7 @@ from leakrepro.record.minimization import REPRO_FILE
 
 FORMAT = 1
 MANIFEST_FILE = "bundle.json"
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -87,11 +88,9 @@ def read_manifest(text: bytes, source: object) -> Manifest:
                 f"{source} has format {version}, and this leakrepro reads up to {FORMAT}; "
                 "upgrade leakrepro"
             )
-        recipe = fields["recipe"] and _typed(Recipe(**fields["recipe"]))
-        leaks = [_typed(Leak(**leak)) for leak in fields["leaks"]]
-        manifest: Manifest = _typed(
-            Manifest(**{**fields, "recipe": recipe or None, "leaks": leaks})
-        )
+        recipe = fields["recipe"] and _record(Recipe, fields["recipe"])
+        leaks = [_record(Leak, leak) for leak in fields["leaks"]]
+        manifest = _record(Manifest, {**fields, "recipe": recipe or None, "leaks": leaks})
         if recipe and not _can_be_followed(recipe):
             raise ValueError
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
@@ -107,8 +106,10 @@ def _can_be_followed(recipe: Recipe) -> bool:
     )
 
 
-def _typed(record: Any) -> Any:
-    for name, annotation in type(record).__annotations__.items():
+def _record(shape: type[_T], fields: dict[str, Any]) -> _T:
+    """A field that a later release added, without raising the format, is passed over."""
+    record = shape(**{name: fields[name] for name in shape.__annotations__ if name in fields})
+    for name, annotation in shape.__annotations__.items():
         value = getattr(record, name)
         allowed = [part.partition("[")[0] for part in annotation.split(" | ")]
         kind = "None" if value is None else type(value).__name__

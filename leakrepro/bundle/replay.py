@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -47,8 +49,13 @@ def replay(
         raise UsageError("nothing was run; read its code, and then answer y, or give --yes")
 
     folder = claim_empty(out, path.stem)
-    unpack(path, folder / UNPACKED_FOLDER)
-    report = rerun(folder / UNPACKED_FOLDER, recipe, options, folder, observer)
+    try:
+        unpack(path, folder / UNPACKED_FOLDER)
+        report = rerun(folder / UNPACKED_FOLDER, recipe, options, folder, observer)
+    except UsageError:
+        if os.listdir(folder) == [UNPACKED_FOLDER]:  # nothing ran, so --out can be given again
+            shutil.rmtree(folder / UNPACKED_FOLDER if out else folder, ignore_errors=True)
+        raise
     outcome = judge(manifest, report)
     here, there = environment_facts(read_run(folder), *manifest.packages), manifest.environment
     differences = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import codecs
 import os
 import re
 from collections.abc import Collection
@@ -95,7 +96,8 @@ def make_reproducer(
         runner = _runner(program, project, scrub)
         files = {REPRO_FILE: preamble + runner.encode()}
     else:
-        lines = sources[entry].splitlines(keepends=True)
+        # Python allows the mark only as a file's first bytes.
+        lines = sources[entry].removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
         added = range(start, start + preamble.count(b"\n"))
         sources[entry] = b"".join([*lines[:start], preamble, *lines[start:]])
         names[entry] = REPRO_FILE
@@ -109,9 +111,10 @@ def make_reproducer(
     stepping = (Path(os.path.abspath(folder / file)) for folder in (program.cwd, entry.parent))
     step_at = next((place(path, int(line)) for path in stepping if path in names), None)
     args = [scrub(_moved_argument(word, project)) for word in program.args]
+    recipe = make_recipe(run, report, program, args, step_at)
     return Reproducer(
         files,
-        make_recipe(run, report, program, args, step_at),
+        replace(recipe, variables={name: scrub(text) for name, text in recipe.variables.items()}),
         project.imports - {"leakrepro"},
         [place(path, line) for path, line in changed],
         [name for path, name in names.items() if path.stat().st_mtime > program.recorded_at],

@@ -1,6 +1,7 @@
 """What goes into a bundle, for scripted runs of programs that never ran."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -45,11 +46,16 @@ def test_a_script_becomes_repro_py_and_its_lines_are_named_as_they_now_are():
         "#!/usr/bin/env python\n# coding: utf-8\nfrom __future__ import annotations\nx = 1\n",
         "@staticmethod\ndef f(): pass",
         '"""Doc."""; x = 1\r\ny = 2\r\n',
+        "\ufeffimport os\r\n",
         "",
     ],
 )
-def test_repro_py_is_python_however_the_script_begins(source):
-    compile(bundled(scripted_project({"train.py": source}))["repro.py"], "repro.py", "exec")
+def test_repro_py_and_its_copy_in_the_issue_are_python_however_the_script_begins(source):
+    files = bundled(scripted_project({"train.py": source}))
+    pasted = re.findall(r"(?s)```python\n(.*?)```", files["ISSUE.md"])
+    assert pasted
+    for text in (files["repro.py"], *pasted):
+        compile(text, "repro.py", "exec")
 
 
 def test_a_project_brings_what_it_imports_and_its_settings_and_nothing_else():
@@ -139,3 +145,14 @@ def test_the_wheels_that_oneflow_was_pointed_to_are_pinned_and_put_on_the_path()
     assert set(files["requirements.txt"].split()) == {f"{k}=={v}" for k, v in packages.items()}
     assert 'export LD_LIBRARY_PATH="$site/nvidia/cudnn/lib' in files["ISSUE.md"]
     assert not any("/our/own" in text for text in files.values())
+
+
+def test_no_setting_or_package_gives_away_its_user():
+    launch = {
+        "identity": {"home": "/nfs/jdoe", "user": "jdoe", "host": "gpu-17"},
+        "environment": {"MALLOC_CONF": "prof:true,prof_prefix:/nfs/jdoe/heap"},
+        "packages": {"torch": "2.4.0+jdoe.1", "jdoe": "1.0", "jdoe-tools": "2.0"},
+    }
+    files = bundled(scripted_project({"train.py": "import jdoe, jdoe_tools"}, launch=launch))
+    assert [name for name, text in files.items() if "jdoe" in text] == []
+    assert "MALLOC_CONF=prof:true,prof_prefix:HOME/heap torchrun" in files["ISSUE.md"]

@@ -94,6 +94,19 @@ def test_a_manifest_that_cannot_be_followed_is_refused(fields, said):
     assert said in refused()
 
 
+def test_a_field_that_a_later_release_adds_is_passed_over():
+    released = archive.read_zip(RELEASED)[0]
+    altered(added="to the recipe", leaks=[{**vars(released.leaks[0]), "added": 1}])
+    assert archive.read_zip(Path("bug.zip"))[0] == released
+
+
+def test_a_replay_that_cannot_start_leaves_its_folder_free():
+    altered()
+    for _ in range(2):
+        said = refusal(cli("run", "bug.zip", "--yes", "--python", "no/python", "--out", "again"))
+        assert "no interpreter" in said
+
+
 @pytest.mark.parametrize("answer", ["", "\n", "no\n"])
 def test_nothing_is_unpacked_or_run_without_a_yes(monkeypatch, answer):
     altered(args=["\x1b[2J"])

@@ -7,6 +7,7 @@ from jobs import ROOT
 
 from leakrepro import UsageError
 from leakrepro.analysis.analyse import analyse
+from leakrepro.bundle.archive import read_zip, unpack
 from leakrepro.record.run import read_run
 
 
@@ -32,6 +33,17 @@ def test_a_released_run_folder_opens_whole(folder):
     assert new["fingerprint"] == old["fingerprint"]
     for name in ("type", "path", "sites"):
         assert new["suspects"][0][name] == old["suspects"][0][name]
+
+
+@pytest.mark.parametrize(
+    "bundle", sorted((ROOT / "tests/formats").glob("bundle-*.zip")), ids=lambda p: p.name
+)
+def test_the_samples_of_a_released_bundle_give_the_leak_that_it_tells_of(bundle, tmp_path):
+    (told,) = read_zip(bundle)[0].leaks
+    unpack(bundle, tmp_path)
+    (found,) = analyse(read_run(tmp_path / "samples")).findings
+    assert (found.rank, found.suspects[0].type) == (told.rank, told.retained)
+    assert found.per_step == pytest.approx(told.rate, rel=0.01)
 
 
 def test_a_folder_without_a_run_is_refused(tmp_path):
