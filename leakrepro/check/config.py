@@ -53,14 +53,14 @@ def suite_in(folder: Path) -> Suite | None:
     project = folder / PROJECT_FILE
     # By its text first: a project file that says nothing of us need not be valid.
     if os.path.isfile(project) and "leakrepro" in _text(project, errors="replace"):
-        table = _tool_table(_parse(project))
+        table = _tool_table(project, _parse(project))
         return None if table is None else _suite(project, table, "tool.leakrepro.")
     return None
 
 
 def read_suite(path: Path) -> Suite:
     document = _parse(path)
-    table = _tool_table(document)
+    table = _tool_table(path, document)
     if table is not None:
         return _suite(path, table, "tool.leakrepro.")
     if path.name == PROJECT_FILE:
@@ -144,9 +144,16 @@ def _suite(path: Path, table: Any, prefix: str) -> Suite:
     return Suite(path, targets, settings.get("cases", []), settings)
 
 
-def _tool_table(document: dict[str, Any]) -> Any:
+def _tool_table(path: Path, document: dict[str, Any]) -> Any:
     tools = document.get("tool")
-    return tools.get("leakrepro") if isinstance(tools, dict) else None
+    table = tools.get("leakrepro") if isinstance(tools, dict) else None
+    stray = next((key for key in document if key in SUITE_KEYS), None)
+    if table is not None and stray:
+        raise UsageError(
+            f"{path}: {stray} stands outside [tool.leakrepro], where it would be passed over; "
+            f"write it as tool.leakrepro.{stray}"
+        )
+    return table
 
 
 def _parse(path: Path) -> dict[str, Any]:

@@ -50,7 +50,7 @@ class Entry:
     # The job's working folder.
     home: Path = field(default_factory=Path.cwd)
     timeout: float = TIMEOUT_SECONDS
-    # Modules without which it is skipped.
+    # Modules, beside its framework, without which it is skipped.
     requires: Sequence[str] = ()
     # What makes the target itself run for longer: more arguments, or a case's flag.
     longer_args: Sequence[str] = ()
@@ -65,7 +65,7 @@ def case_entries(case: Case, device: str) -> list[Entry]:
         name=f"{case.name} --fixed",
         target=case_target(case, True, device),
         options=Options(nproc=case.nproc, framework=case.framework),
-        requires=[name for name in (case.framework, *case.requires) if name != "none"],
+        requires=case.requires,
         takes_steps=bool(re.search(rb"""["']--steps["']""", case.path.read_bytes())),
     )
     may_move_to_gpu = case.resource == "host" and device != "cpu"

@@ -127,7 +127,7 @@ def load(path: Path, kind: str, read: Callable[[Any], _T], mend: str) -> _T:
         if record["format"] > FORMAT:
             raise UsageError(
                 f"{path} is a {kind} of format {record['format']}, and this leakrepro reads "
-                f"up to {FORMAT}; upgrade it"
+                f"up to {FORMAT}; upgrade leakrepro"
             )
         return read(record)
     except OSError as error:

@@ -50,7 +50,7 @@ def keep(folder: Path, name: str, outcomes: Sequence[Outcome]) -> None:
 
 
 def draw(folder: Path) -> list[str]:
-    """Writes the page, and says what had to be left out."""
+    """Writes the page. Says what had to be left out, and where the page is."""
     points, gaps = read_history(folder)
     if not points:
         return [*gaps, f"{PAGE_FILE} was not drawn: nothing has been measured yet"]
@@ -64,7 +64,7 @@ def draw(folder: Path) -> list[str]:
     except DrawingError as error:
         return [*gaps, f"{PAGE_FILE} was not drawn: {error}"]
     write_atomically(folder / PAGE_FILE, page)
-    return gaps
+    return [*gaps, str(folder / PAGE_FILE)]
 
 
 def read_history(folder: Path) -> tuple[list[Point], list[str]]:

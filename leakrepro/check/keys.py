@@ -43,9 +43,10 @@ def _whole(least: int) -> Reader:
 
 def _choice(*choices: str) -> Reader:
     def read(value: Any) -> Any:
-        if value not in choices:
+        word = value.lower() if isinstance(value, str) else value  # people write "OneFlow"
+        if word not in choices:
             raise _Wanted(" or ".join(f'"{choice}"' for choice in choices))
-        return value
+        return word
 
     return read
 

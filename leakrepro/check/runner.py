@@ -18,7 +18,7 @@ from leakrepro.check.entries import Entry, lengthened, working_in
 from leakrepro.check.figures import Figures, measure
 from leakrepro.check.judge import INCONCLUSIVE, NEW_LEAK, TIMEOUT, Problem, describe_leaks, judge
 from leakrepro.errors import UsageError
-from leakrepro.launch.frameworks import FRAMEWORKS
+from leakrepro.launch.frameworks import FRAMEWORKS, PLAIN
 from leakrepro.launch.interpreter import question
 from leakrepro.record.run import read_run
 
@@ -131,11 +131,12 @@ def _new_folder(parent: Path, name: str) -> Path:
 
 
 def _missing_requirement(entry: Entry) -> str | None:
-    if not entry.requires:
-        return None
+    framework = FRAMEWORKS[entry.options.framework or PLAIN.name]
+    own = [] if framework is PLAIN else [framework.name]
     # Only the package: asking for a module in it would import it.
-    wanted = [name.partition(".")[0] for name in entry.requires]
-    framework = FRAMEWORKS[entry.options.framework or "none"]
+    wanted = list(dict.fromkeys(name.partition(".")[0] for name in (*own, *entry.requires)))
+    if not wanted:
+        return None
     interpreter = question(entry.options.python or sys.executable, wanted, None, "")
     other = None if entry.options.python else framework.other_interpreter()
     if other and framework.name not in interpreter.packages:

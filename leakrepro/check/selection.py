@@ -52,9 +52,9 @@ def _named(word: str, device: str, nproc: int | None) -> list[Entry]:
         return [Entry(str(path), target, Options(nproc=1 if nproc is None else nproc))]
     # A target is often named as the package that it runs, so only `name/` means the folder.
     suite = None if os.sep in word or os.path.isfile(word) else find_suite()
-    targets = {entry.name: entry for entry in suite.targets} if suite else {}
-    if word in targets:
-        return [targets[word]]
+    targets = {entry.name: entry for entry in _of_suite(suite, device)} if suite else {}
+    if entry := targets.get(word):
+        return [targets[entry.twin], entry] if entry.twin else [entry]
     if os.path.isdir(word) and (inside := suite_in(path)):
         return _of_suite(inside, device)
     try:

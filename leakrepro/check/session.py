@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from leakrepro.analysis.results import Report
 from leakrepro.bundle.make import make_bundle
 from leakrepro.check import history
 from leakrepro.check.baseline import read_baseline, update_baseline
 from leakrepro.check.entries import Entry
 from leakrepro.check.figures import Figures
-from leakrepro.check.judge import Problem
+from leakrepro.check.judge import INCONCLUSIVE, NEW_LEAK, Problem
 from leakrepro.check.junit import junit_xml
 from leakrepro.check.runner import INTERRUPTED, Outcome, check_entry
 from leakrepro.check.summary import step_summary
@@ -103,7 +104,7 @@ class Session:
         if outcome.figures and self._baseline is not None and entry.name not in self._baseline:
             outcome.remarks.append("not in the baseline; --update-baseline adds it")
         if outcome.report and outcome.problems not in ([], [INTERRUPTED]):
-            outcome.remarks.append(_bundle(Path(outcome.report.folder)))
+            outcome.remarks.append(_bundle(outcome.report, outcome.problems))
         return outcome
 
     def _junit(self) -> list[str]:
@@ -132,15 +133,17 @@ class Session:
         if not folder:
             return []
         history.keep(folder, self._name, self.outcomes)
-        gaps = history.draw(folder)
-        return [f"History: {line}" for line in gaps or [str(folder / history.PAGE_FILE)]]
+        return [f"History: {line}" for line in history.draw(folder)]
 
 
-def _bundle(run_folder: Path) -> str:
+def _bundle(report: Report, problems: Sequence[Problem]) -> str:
+    run_folder = Path(report.folder)
     bundle = run_folder.with_suffix(".zip")
+    in_report = (NEW_LEAK, INCONCLUSIVE, report.failure and report.failure.kind)
+    complaints = [str(problem) for problem in problems if problem.kind not in in_report]
     try:
         # It has just failed twice, and one that hangs must not be waited for a third time.
-        make_bundle(run_folder, bundle, verify=False)
+        make_bundle(run_folder, bundle, verify=False, complaints=complaints)
     except (UsageError, OSError) as error:
         return f"no bundle: {error}"
     return f"bundle: {shortest(str(bundle))}"

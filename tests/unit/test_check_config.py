@@ -23,7 +23,7 @@ timeout = "10m"
 module = "project.train"
 args = "--name 'two words'"
 nproc = 4
-expect = "leak"
+expect = "Leak"
 ranks = [3]
 """
 PLAN = [
@@ -110,6 +110,7 @@ def test_a_bad_key_is_named_with_its_file_and_the_mend(line, message):
         ("nproc =\xa02".encode(), r"mend 'nproc =\\xa02'"),
         (b"# caf\xe9", "not UTF-8"),
         (b"[[targets]]\nscript = 'train.py'", r"such as \[targets.train\]"),
+        (b"[tool.leakrepro]\ncases = ['page-cache']\n[targets.a]", "targets stands outside"),
         (b"cases = ['ddp-deepcpy']", "cases: .* did you mean ddp-deepcopy"),
     ],
 )
@@ -143,6 +144,12 @@ def test_words_name_targets_cases_folders_scripts_and_suites():
     for word in ("mine", "mine/one.py", "other", "other/leakrepro.toml"):
         assert names(word) == ["one --fixed", "one"]
     assert entries("./train.py", nproc=2)[0].options.nproc == 2
+
+
+def test_a_case_of_the_suite_is_run_by_name_as_the_suite_runs_it():
+    script(CASE, "mine/one.py")
+    script("cases = ['mine', 'page-cache']\npython = 'theirs'", "leakrepro.toml")
+    assert entries("one", "page-cache") == entries()
 
 
 @pytest.mark.parametrize(

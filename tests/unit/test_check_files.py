@@ -8,8 +8,10 @@ import pytest
 from checks import CLEAN, LEAK, Checker, job
 from folders import GIB, KIB, MIB
 from jobs import ROOT
+from reports import contents
 
 from leakrepro import UsageError
+from leakrepro.bundle import make
 from leakrepro.check import history, session
 from leakrepro.check.baseline import read_baseline
 
@@ -151,13 +153,15 @@ def test_the_step_summary_is_added_to_with_failures_first_and_text_as_text(check
     assert any(line.startswith("new leak: rank 0 grows") for line in lines)
 
 
-def test_history_keeps_each_check_and_draws_it_past_a_damaged_file(check):
+def test_history_keeps_each_check_and_draws_it_past_a_damaged_or_newer_file(check):
     check([CLEAN], "--history", "nights")
     (first,) = Path("nights").glob("*.json")
     first.write_text(json.dumps({**json.loads(first.read_text()), "date": "2020-01-01T03:00:00"}))
     Path("nights/check-0.json").write_text("{")
+    Path("nights/check-1.json").write_text('{"kind": "history", "format": 2}')
     _, output = check([job(64 * KIB, torch="2.14.0")] * 2, "--history", "nights")
-    assert "check-0.json is damaged" in output
+    assert "check-0.json is damaged" in output and "check-1.json is a history of format 2" in output
+    assert output.endswith("History: nights/history.html\n")
 
     slopes, peaks = history.history_charts(history.read_history(Path("nights"))[0])
     assert (slopes["title"], peaks["title"]) == ("train: steepest slope", "train: peak")
@@ -166,6 +170,16 @@ def test_history_keeps_each_check_and_draws_it_past_a_damaged_file(check):
         (64, "failed", "torch 2.13.0 -> 2.14.0"),
     ]
     assert "2020-01-01T03:00:00" in Path("nights", history.PAGE_FILE).read_text()
+
+
+def test_the_bundle_of_a_run_without_a_leak_says_why_it_failed(check, monkeypatch):
+    monkeypatch.setattr(session, "make_bundle", make.make_bundle)
+    monkeypatch.setattr(make, "_pictures", lambda run, report: {})
+    check.suite("max_peak = '100MiB'")
+    check([CLEAN, CLEAN])
+    (bundle,) = Path("leakrepro-runs").rglob("*.zip")
+    title = "# Over budget: rank 0 host peak is 200 MiB, and max_peak is 100 MiB\n"
+    assert contents(bundle)["ISSUE.md"].startswith(title)
 
 
 def test_a_failure_that_cannot_be_bundled_says_why_and_still_counts(check, monkeypatch):

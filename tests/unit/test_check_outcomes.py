@@ -1,4 +1,5 @@
 import re
+import sys
 
 import pytest
 from checks import CLEAN, LEAK, SHORT, Checker, job
@@ -135,6 +136,13 @@ def test_a_missing_requirement_is_skipped_with_the_reason_unless_strict(check):
     assert code == 0 and re.search(r"SKIP  video\n +it needs no_such, which", output)
     code, output = check([CLEAN], "--strict")
     assert code == 1 and "missing requirement: it needs no_such" in output
+
+
+def test_a_target_is_skipped_where_its_interpreter_lacks_its_framework(check):
+    keys = ('script = "train.py"', "framework = 'oneflow'", f"python = '{sys.executable}'")
+    check.suite("[targets.flow]", *keys)
+    code, output = check([CLEAN])
+    assert code == 0 and re.search(r"SKIP  flow\n +it needs oneflow, which", output)
 
 
 def test_a_check_that_ran_nothing_fails(check):
