@@ -15,10 +15,10 @@ from leakrepro.analysis.peaks import resident
 from leakrepro.analysis.results import Report
 from leakrepro.analysis.series import Series
 from leakrepro.analysis.timeline import rank_timeline
-from leakrepro.errors import UsageError
+from leakrepro.compare.jobs import find_jobs
 from leakrepro.launch.description import TUNING_VARIABLES
-from leakrepro.record.folder import NODE_FOLDER
 from leakrepro.record.run import Run, read_run
+from leakrepro.report.saved import refusing_damage
 from leakrepro.report.wording import failure_line
 
 _CURVE_POINTS = 200
@@ -58,43 +58,20 @@ class Measured:
         return self.failure is None and self.outcome != "interrupted"
 
 
-def find_runs(folder: Path, depth: int = 3) -> list[Path]:
-    """The folder itself if it is a run, or else the runs below it."""
-    if any((folder / NODE_FOLDER).glob("*.jsonl")):
-        return [folder]
-    children = sorted(folder.glob("*/")) if depth else []
-    return [run for child in children if child.is_dir() for run in find_runs(child, depth - 1)]
-
-
 def read_groups(folders: Sequence[Path]) -> dict[tuple[Path, Variant, int], list[Measured]]:
-    """Runs are repeats only if they lie side by side in a folder that was given, or below one.
-
-    Two runs of one command that are named one by one are most often a before and an after.
-    """
     groups: dict[tuple[Path, Variant, int], list[Measured]] = {}
-    seen = set()
-    for folder in folders:
-        paths = find_runs(folder)
-        if not paths:
-            raise UsageError(f"{folder} holds no run; give a folder that `leakrepro run` named")
-        for path in paths:
-            if path.resolve() not in seen:
-                seen.add(path.resolve())
-                one = _measure(path)
-                home = path if path == folder else path.parent
-                groups.setdefault((home, one.variant, one.nproc), []).append(one)
+    for job in find_jobs(folders):
+        with refusing_damage(*job.folders):
+            one = _measure(read_run(*job.folders))
+        groups.setdefault((job.home, one.variant, one.nproc), []).append(one)
     return groups
 
 
-def _measure(folder: Path) -> Measured:
-    try:
-        run = read_run(folder)
-    except OSError as error:
-        raise UsageError(f"{folder} cannot be read ({error.strerror}); check it") from None
+def _measure(run: Run) -> Measured:
     report = analyse(run)
     ending = "interrupted" if report.stopped_by == "interrupt" else report.verdict
     return Measured(
-        folder=folder,
+        folder=run.folder,
         variant=_variant(run, report),
         nproc=len(report.ranks) + len(report.missing_ranks),
         outcome=report.failure.kind if report.failure else ending,

@@ -85,6 +85,47 @@ def test_runs_in_one_folder_are_told_apart_by_what_differs():
     assert labels == [["train.py", "MALLOC_ARENA_MAX=1", "--wide"], ["train.py"]]
 
 
+def nodes(pattern, peak, numbers=(0, 1)):
+    """A job of one rank a node, whose second node peaks at `peak` MiB."""
+    for number in numbers:
+        run = Folder(steps=60, name=f"node{number}", nnodes=2, node_rank=number)
+        place = {"rank": number, "world": 2, "local_world": 1, "local_rank": 0}
+        highest = peak * MIB if number else RESIDENT
+        run.rank(number, header={"owner": None, "place": place}, peak_rss=lambda _, n=highest: n)
+        run.report()
+        Path(pattern.format(number)).parent.mkdir(parents=True, exist_ok=True)
+        run.path.rename(pattern.format(number))
+
+
+@pytest.mark.parametrize(
+    ("patterns", "words", "peaks"),
+    [
+        ("a{} b{}", "a0 a1 b1 b0", [[300], [400]]),
+        ("a/{} b/{}", "a b", [[300], [400]]),
+        ("all/{}a all/{}b", "all", [[300, 400]]),
+        ("all/a/{} all/b/{}", "all", [[300, 400]]),
+    ],
+)
+def test_the_folders_of_one_jobs_nodes_are_one_run(patterns, words, peaks):
+    for pattern, peak in zip(patterns.split(), (300, 400)):
+        nodes(pattern, peak)
+    rows = table(*words.split())
+    assert [[run["figures"]["peak_rss"] / MIB for run in row["runs"]] for row in rows] == peaks
+    assert {(row["nproc"], *row["outcomes"]) for row in rows} == {(2, "clean")}
+
+
+def test_nodes_in_different_folders_of_runs_are_not_joined():
+    nodes("a/{}", 300, [0])
+    nodes("b/{}", 400, [1])
+    assert [row["outcomes"] for row in table("a", "b")] == [{"inconclusive": 1}] * 2
+
+
+def test_a_damaged_run_is_refused_by_name():
+    journal = next(Path(finished("a"), "nodes").iterdir())
+    journal.write_text(journal.read_text().replace('"target"', '"other"'))
+    assert "a seems to hold damaged records" in refusal("compare", "a")
+
+
 def test_a_row_is_set_against_its_like_and_scales_from_its_fewest_ranks():
     settings = [("torch", 1, 0.1), ("torch", 2, 0.125), ("oneflow", 1, 0.1), ("oneflow", 2, 0.2)]
     rows = table(*(finished(f"{f}{n}", n, seconds=s, framework=f) for f, n, s in settings))

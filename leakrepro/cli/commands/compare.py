@@ -68,8 +68,9 @@ def compare(
 
     from leakrepro.compare.chart import check_chart_path
     from leakrepro.compare.files import write_files
+    from leakrepro.compare.jobs import find_runs
     from leakrepro.compare.rows import make_rows, to_json
-    from leakrepro.compare.runs import find_runs, read_groups
+    from leakrepro.compare.runs import read_groups
     from leakrepro.compare.sweep import run_sweep
     from leakrepro.compare.tables import print_table, to_markdown
     from leakrepro.record.folder import claim_empty
