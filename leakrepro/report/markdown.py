@@ -41,8 +41,10 @@ def grid(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def markdown_report(run: Run, report: Report) -> str:
+    ending = f"{report.failure.kind}; until then, " if report.failure else ""
+    verdict = f"{ending}{report.verdict}".capitalize()
     blocks = [
-        f"# {report.verdict.capitalize()}: {escaped(wording.headline(report))}",
+        f"# {verdict}: {escaped(wording.headline(report))}",
         fenced(command_of(run)),
         *measured_blocks(report),
         *leak_blocks(report),

@@ -51,6 +51,10 @@ def check_output(path: Path) -> None:
 
 
 def _run_folder(folder: Path) -> Path:
+    if folder.suffix == ".zip" and os.path.isfile(folder):
+        raise UsageError(f"{folder} is a zip; unzip it, and give the samples folder in it")
+    if os.path.isfile(folder / "bundle.json") and os.path.isdir(folder / "samples"):
+        raise UsageError(f"{folder} is an unzipped bundle; its run is {folder / 'samples'}")
     if not os.path.isdir(folder):
         what = "is a file" if os.path.exists(folder) else "does not exist"
         raise UsageError(f"{folder} {what}; give the folder that `leakrepro run` named")

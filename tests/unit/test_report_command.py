@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from leakrepro.report.page import html_report
 from leakrepro.report.text import print_report
 
 OLD_RUN = ROOT / "tests/formats/run-1"
+OLD_BUNDLE = ROOT / "tests/formats/bundle-1.zip"
 
 
 @pytest.mark.parametrize(
@@ -95,6 +97,7 @@ def test_a_folder_that_is_no_run_of_ours_is_refused(command, header, said):
         (["report", "nowhere"], "does not exist"),
         (["report", OLD_RUN / "report.json"], "is a file"),
         (["report", OLD_RUN, "-o", "no/such/page.html"], "-o cannot write"),
+        (["report", OLD_BUNDLE], "unzip it"),
         (["report", OLD_RUN, "-o", "memory.png"], "report writes no .png"),
         (["report", OLD_RUN, "--format", "pdf"], "'pdf' is not one of"),
         (["bundle", OLD_RUN, "-o", "bug.tar"], "ends in .zip"),
@@ -103,6 +106,11 @@ def test_a_folder_that_is_no_run_of_ours_is_refused(command, header, said):
 )
 def test_a_slip_gets_one_line(words, said):
     assert said in refusal(cli(*words))
+
+
+def test_an_unzipped_bundle_points_to_its_samples():
+    shutil.unpack_archive(OLD_BUNDLE, "bug")
+    assert "its run is bug/samples" in refusal(cli("report", "bug"))
 
 
 def test_a_fault_in_drawing_costs_neither_the_verdict_nor_report_json(monkeypatch):
@@ -127,3 +135,4 @@ def test_every_format_gives_a_failures_evidence_and_the_peak():
         assert all(part in text for part in ("1 waits", "Peak: 3 GiB on rank 0"))
         assert text.count("frames of 0") == 1
     assert all("frames of 1" in text for text in documents)
+    assert documents[0].startswith("# Hang; until then, leak: rank 0")
