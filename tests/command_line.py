@@ -3,15 +3,14 @@
 import contextlib
 import io
 import sys
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from unittest import mock
 
 from leakrepro.cli.main import main
 
 
-@dataclass
-class Outcome:
+class Outcome(NamedTuple):
     code: int
     stdout: str
     stderr: str

@@ -1,8 +1,9 @@
+import functools
 import subprocess
 import sys
 
 import pytest
-from jobs import bare_python
+from jobs import bare_python, run
 
 from leakrepro.launch.frameworks import FRAMEWORKS
 
@@ -24,6 +25,17 @@ def cuda():
     question = "import sys, torch; sys.exit(not torch.cuda.is_available())"
     if subprocess.run([sys.executable, "-c", question], capture_output=True).returncode:
         pytest.skip("no CUDA device")
+
+
+@pytest.fixture(scope="session")
+def leaking(tmp_path_factory):
+    """The report of a case on two ranks. Each is run once, for all the tests that read it."""
+
+    @functools.cache
+    def report_of(name):
+        return run(name, nproc=2, device="cpu", out=tmp_path_factory.mktemp(name))
+
+    return report_of
 
 
 @pytest.fixture(autouse=True)

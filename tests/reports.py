@@ -1,15 +1,9 @@
-"""Scripted runs and an in-process command line, for the tests of reports and bundles."""
+"""Scripted runs, for the tests of reports and bundles."""
 
-import io
 import zipfile
-from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
-from unittest import mock
 
-import pytest
 from folders import MIB, Folder, really_leaking
-
-from leakrepro.cli.main import main
 
 HOSTILE = (
     "</script><script>document.title='owned'</script><img src=x> ``` [red] *a* | @octo \x1b[2J"
@@ -49,18 +43,3 @@ def scripted_project(files, args=(), **header):
 def contents(path):
     with zipfile.ZipFile(path) as archive:
         return {name: archive.read(name).decode(errors="replace") for name in archive.namelist()}
-
-
-def cli(*words):
-    """The exit code, stdout and stderr."""
-    output, errors = io.StringIO(), io.StringIO()
-    typed = mock.patch("sys.argv", ["leakrepro", *map(str, words)])
-    with typed, redirect_stdout(output), redirect_stderr(errors), pytest.raises(SystemExit) as end:
-        main()
-    return end.value.code, output.getvalue(), errors.getvalue()
-
-
-def refusal(result):
-    code, output, errors = result
-    assert (code, output, errors.count("\n")) == (2, "", 1), errors
-    return errors

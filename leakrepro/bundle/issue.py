@@ -20,8 +20,11 @@ _SECTION_BYTES = 6_000
 _TITLE_LENGTH = 200
 _MAX_LISTED = 60
 _ATTACHED = (
-    "The attached zip holds the reproducer, `requirements.txt`, `memory.png`, `report.html`, "
-    "`report.json`, `environment.json` and the samples. With leakrepro installed, "
+    "The attached zip holds the samples, their charts in `report.html`, `report.json` and "
+    "`environment.json`."
+)
+_REPLAY = (
+    " It also holds the reproducer and its `requirements.txt`. With leakrepro installed, "
     "`leakrepro run FILE.zip` runs it, and says whether your machine shows the same."
 )
 
@@ -41,7 +44,8 @@ class Issue:
 
     def text(self) -> str:
         report = self.report
-        verdict = f"**{report.verdict.capitalize()}:** {escaped(wording.headline(report))}."
+        word = f"{'until it failed, ' if report.failure else ''}{report.verdict}".capitalize()
+        verdict = f"**{word}:** {escaped(wording.headline(report))}."
         before = [
             [f"# {escaped(self._title()[:_TITLE_LENGTH])}"],
             ["## To reproduce", *self._steps()],
@@ -52,7 +56,7 @@ class Issue:
         ]
         after = [markdown.environment_blocks(self.environment), markdown.note_blocks(report)]
         top, end = ([b for part in parts for b in _fitted(part)] for parts in (before, after))
-        end.append(_ATTACHED)
+        end.append(_ATTACHED + (_REPLAY if self.reproducer else ""))
         room = MAX_LENGTH - _size([*top, *end]) - 1000
         return "\n\n".join([*top, *_fitted(self._source(), room), *end]) + "\n"
 

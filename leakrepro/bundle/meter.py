@@ -69,7 +69,7 @@ now["all GPUs %d MiB"] = sum(int(line) for line in used.splitlines() if line.isd
 """
 _WORKERS = """\
 for child in me.parent.glob("[0-9]*"):
-    with contextlib.suppress(OSError, IndexError):
+    with contextlib.suppress(OSError, IndexError, ValueError):
         if f"PPid:\\t{{os.getpid()}}\\n" in (child / "status").read_text():
             now["{name}"] = now.get("{name}", 0) + {amount}
 """

@@ -45,6 +45,8 @@ def select(words: Sequence[str], device: str, nproc: int | None) -> list[Entry]:
 
 def _named(word: str, device: str, nproc: int | None) -> list[Entry]:
     path = Path(word)
+    if path.suffix == ".zip":
+        raise UsageError(f"check takes no bundle; replay it with `leakrepro run {word}`")
     if _is_suite(word):
         return _of_suite(read_suite(path), device)
     if _is_plain_script(word):

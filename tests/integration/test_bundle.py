@@ -11,8 +11,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from jobs import PATIENCE_SECONDS, ROOT, command, run, script
-from reports import cli, contents
+from command_line import call
+from jobs import PATIENCE_SECONDS, ROOT, command, free_port, run, script
+from reports import contents
 
 from leakrepro.bundle import make
 
@@ -42,13 +43,10 @@ def as_a_maintainer(path):
         Path(script(f'#!/bin/sh\nexec {sys.executable} -S {words} "$@"', f"bin/{name}")).chmod(
             0o755
         )
-    with socket.socket() as finder:
-        finder.bind(("127.0.0.1", 0))
-        port = finder.getsockname()[1]
     variables = {
         "PATH": f"{Path('bin').absolute()}:{os.defpath}",
         "PYTHONPATH": f"{Path('hidden').absolute()}:{sysconfig.get_path('purelib')}",
-        "PET_MASTER_PORT": str(port),
+        "PET_MASTER_PORT": str(free_port()),
         "GLOO_SOCKET_IFNAME": "lo",
     }
     typed = re.search(r"```sh\n(.*)\n```", Path("theirs/ISSUE.md").read_text())[1]
@@ -68,9 +66,8 @@ def heap(line):
     return float(re.search(r"heap ([\d.]+) MiB", line)[1])
 
 
-def test_a_bundle_of_ddp_deepcopy_leaks_under_plain_torchrun(without_pictures):
-    run("ddp-deepcopy", nproc=2, out="run", inspect=False)
-    make.make_bundle(Path("run"), Path("bug.zip"), verify=False)
+def test_a_bundle_of_ddp_deepcopy_leaks_under_plain_torchrun(leaking, without_pictures):
+    make.make_bundle(Path(leaking("ddp-deepcopy").folder), Path("bug.zip"), verify=False)
     lines = as_a_maintainer("bug.zip")
     assert heap(lines["0"]) - heap(lines["1"]) > 30  # 300 steps of 144 KiB
 
@@ -142,7 +139,7 @@ def test_a_released_bundle_replays_and_names_the_versions_that_differ():
 
 def test_a_run_can_be_minimized_on_its_way_into_a_bundle(without_pictures):
     run(script(LOOP + "\n    unrelated = 1"), out="run", inspect=False)
-    code, output, _ = cli("bundle", "run", "--minimize", "--no-verify")
+    code, output, _ = call("bundle", "run", "--minimize", "--no-verify")
     files = contents("run.zip")
     assert code == 0
     assert "Edited" not in output

@@ -1,4 +1,3 @@
-import functools
 import os
 import subprocess
 import sys
@@ -7,7 +6,6 @@ import pytest
 from folders import found
 from jobs import PATIENCE_SECONDS, command, run, script
 
-from leakrepro.launch.frameworks import FRAMEWORKS
 from leakrepro.suite.cases import library
 
 
@@ -34,15 +32,6 @@ CASES = [
     if name in SUSPECTS
 ]
 TORCH_CASES = [param for param in CASES if not param.marks]
-
-
-@pytest.fixture(scope="module")
-def leaking(tmp_path_factory):
-    @functools.cache
-    def report_of(name):
-        return run(name, nproc=2, device="cpu", out=tmp_path_factory.mktemp(name))
-
-    return report_of
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -90,15 +79,6 @@ def test_on_cuda_a_case_leaks_gpu_memory_and_its_twin_does_not(cuda, case):
     assert {one for one in found(report) if one[2] == "gpu"} == expected(case, "gpu")
     twin = run(case.name, nproc=2, device="cuda", fixed=True)
     assert (twin.verdict, twin.gpu.measured) == ("clean", True)
-
-
-def test_a_case_runs_under_the_plain_launcher():
-    path = library()["ddp-deepcopy"].path
-    launcher = [sys.executable, *FRAMEWORKS["torch"].launcher(1), path, "--steps", "3"]
-    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
-    done = subprocess.run(launcher, capture_output=True, timeout=PATIENCE_SECONDS, env=environment)
-    # torch now and then aborts while it shuts down.
-    assert done.returncode == 0 or b"SIGABRT" in done.stderr, done.stderr
 
 
 def test_every_torch_case_and_its_twin_run_to_their_end():

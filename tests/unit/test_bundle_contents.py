@@ -5,9 +5,10 @@ import re
 from pathlib import Path
 
 import pytest
+from command_line import call, refusal
 from jobs import ROOT
 from markdown_it import MarkdownIt
-from reports import HOSTILE, cli, contents, refusal, scripted_project
+from reports import HOSTILE, contents, scripted_project
 
 from leakrepro.bundle import make
 from leakrepro.bundle.issue import MAX_LENGTH
@@ -98,11 +99,11 @@ def test_an_issue_stays_within_githubs_limit_and_its_source_stays_in_its_fence()
 
 def test_a_secret_in_the_source_stops_the_bundle_and_names_its_line():
     scripted_project({"train.py": "import hub", "hub.py": "\nAPI_KEY = 'correct-horse'\n"})
-    said = refusal(cli("bundle", "run"))
+    said = refusal("bundle", "run")
     assert "hub.py:2 seems to hold a secret" in said
     assert "correct-horse" not in said
     assert not Path("run.zip").exists()
-    code, output, _ = cli("bundle", "run", "--no-verify", "--not-secret", "hub.py:2")
+    code, output, _ = call("bundle", "run", "--no-verify", "--not-secret", "hub.py:2")
     assert code == 0
     assert "source/hub.py  (2 lines)" in output
 
@@ -134,7 +135,7 @@ def test_a_watched_command_gives_its_script_if_it_names_one(command, told):
 def test_a_released_run_folder_is_bundled_without_its_lost_script():
     files = bundled(ROOT / "tests/formats/run-1")
     assert "repro.py" not in files
-    assert "kept[*]" in files["ISSUE.md"]
+    assert "kept[*]" in files["ISSUE.md"] and "leakrepro run" not in files["ISSUE.md"]
 
 
 def test_the_wheels_that_oneflow_was_pointed_to_are_pinned_and_put_on_the_path():

@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from command_line import call, refusal
 from jobs import ROOT
-from reports import cli, contents, leaking_folder, refusal
+from reports import contents, leaking_folder
 
 from leakrepro.bundle import archive
 from leakrepro.bundle.manifest import Leak
@@ -29,9 +30,7 @@ def altered(extra=(), **fields):
 
 
 def refused():
-    said = refusal(cli("run", "bug.zip", "--yes"))
-    assert [path.name for path in Path().iterdir()] in (["bug.zip"], [])
-    return said
+    return refusal("run", "bug.zip", "--yes")
 
 
 @pytest.mark.parametrize("name", ["../out.py", "a/../../out.py", "..\\out.py", "{here}/out.py"])
@@ -102,16 +101,16 @@ def test_a_field_that_a_later_release_adds_is_passed_over():
 
 def test_a_replay_that_cannot_start_leaves_its_folder_free():
     altered()
-    for _ in range(2):
-        said = refusal(cli("run", "bug.zip", "--yes", "--python", "no/python", "--out", "again"))
-        assert "no interpreter" in said
+    Path("again").mkdir()
+    said = refusal("run", "bug.zip", "--yes", "--python", "no/python", "--out", "again")
+    assert "no interpreter" in said
 
 
 @pytest.mark.parametrize("answer", ["", "\n", "no\n"])
 def test_nothing_is_unpacked_or_run_without_a_yes(monkeypatch, answer):
     altered(args=["\x1b[2J"])
     monkeypatch.setattr("sys.stdin", io.StringIO(answer))
-    code, output, errors = cli("run", "bug.zip")
+    code, output, errors = call("run", "bug.zip")
     assert (code, output) == (2, "")
     assert "someone else's code: repro.py" in errors
     assert "python repro.py '\\x1b[2J'" in errors

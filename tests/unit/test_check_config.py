@@ -158,6 +158,7 @@ def test_a_case_of_the_suite_is_run_by_name_as_the_suite_runs_it():
         (["knwon"], "no target 'knwon'; did you mean known"),
         (["trian.py"], "did you mean train"),
         (["none.toml"], "cannot be read"),
+        (["bug.zip"], "replay it with `leakrepro run bug.zip`"),
         ([".git"], "holds no case"),
         (["a", "b"], "two targets are named one"),
     ],

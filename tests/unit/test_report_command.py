@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from command_line import call, refusal
 from folders import Folder
 from jobs import ROOT
 from markdown_it import MarkdownIt
-from reports import HOSTILE, cli, leaking_folder, refusal, scripted_project
+from reports import HOSTILE, leaking_folder, scripted_project
 from rich.console import Console
 
 from leakrepro.analysis.results import Failure, Stack
@@ -33,7 +34,7 @@ OLD_BUNDLE = ROOT / "tests/formats/bundle-1.zip"
 )
 def test_a_released_folder_is_told_in_each_format_and_left_as_it_is(form, start):
     before = {path: path.stat().st_mtime_ns for path in OLD_RUN.rglob("*")}
-    code, output, errors = cli("report", OLD_RUN, "--format", form)
+    code, output, errors = call("report", OLD_RUN, "--format", form)
     assert (code, errors) == (1, "")
     assert output.startswith(start)
     assert "kept[*]" in output
@@ -43,15 +44,15 @@ def test_a_released_folder_is_told_in_each_format_and_left_as_it_is(form, start)
 def test_the_ending_of_the_output_picks_the_format():
     folder = Folder()
     folder.rank()
-    assert cli("report", "run", "-o", "out.json") == (0, "", "")
+    assert call("report", "run", "-o", "out.json") == (0, "", "")
     assert json.loads(Path("out.json").read_text())["verdict"] == "clean"
-    assert cli("report", "run", "-o", "-")[1].startswith("CLEAN")
+    assert call("report", "run", "-o", "-")[1].startswith("CLEAN")
 
 
 def test_a_run_that_was_cut_short_in_a_record_keeps_its_verdict_and_gets_a_note():
     journal = Path(leaking_folder().journal.path)
     journal.write_bytes(journal.read_bytes()[:-20])
-    code, output, _ = cli("report", "run")
+    code, output, _ = call("report", "run")
     assert code == 1
     assert "1 torn or damaged records were left out" in output
 
@@ -59,13 +60,13 @@ def test_a_run_that_was_cut_short_in_a_record_keeps_its_verdict_and_gets_a_note(
 @pytest.mark.parametrize(("masked", "offered"), [(False, True), (True, False)])
 def test_minimize_is_offered_where_the_command_can_be_run_again(masked, offered):
     scripted_project({"train.py": ""}, launch={"source": "train.py", "args_masked": masked})
-    assert cli("report", "run")[1].endswith("  Next: leakrepro minimize run\n") == offered
+    assert call("report", "run")[1].endswith("  Next: leakrepro minimize run\n") == offered
 
 
 def test_the_programs_text_stays_text_in_markdown():
     folder = leaking_folder(HOSTILE, target=HOSTILE)
     folder.journal.event("exception", message=HOSTILE, traceback=HOSTILE, time=23.0, step=220)
-    code, output, _ = cli("report", "run", "--format", "markdown")
+    code, output, _ = call("report", "run", "--format", "markdown")
     shown = MarkdownIt("gfm-like", {"linkify": False}).render(output)
     assert code == 3
     assert "\x1b" not in output
@@ -88,7 +89,7 @@ def test_a_folder_that_is_no_run_of_ours_is_refused(command, header, said):
     Path("odd/nodes").mkdir(parents=True)
     if header:
         Path("odd/nodes/node.jsonl").write_text(header + "\n")
-    assert said in refusal(cli(command, "odd"))
+    assert said in refusal(command, "odd")
 
 
 @pytest.mark.parametrize(
@@ -105,12 +106,12 @@ def test_a_folder_that_is_no_run_of_ours_is_refused(command, header, said):
     ],
 )
 def test_a_slip_gets_one_line(words, said):
-    assert said in refusal(cli(*words))
+    assert said in refusal(*words)
 
 
 def test_an_unzipped_bundle_points_to_its_samples():
     shutil.unpack_archive(OLD_BUNDLE, "bug")
-    assert "its run is bug/samples" in refusal(cli("report", "bug"))
+    assert "its run is bug/samples" in refusal("report", "bug")
 
 
 def test_a_fault_in_drawing_costs_neither_the_verdict_nor_report_json(monkeypatch):
