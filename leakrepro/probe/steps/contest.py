@@ -53,7 +53,7 @@ class Contest:
         if loop is leader or loop.steps <= YOUNG_TURNS or (leader and loop is leader.parent):
             if loop is self.recorder.counted or not self._is_inner_detail(loop):
                 self.recorder.tick(loop)
-            loop.last_turn = monotonic()
+            loop.resume(monotonic())
 
     def model_called(self, frame: FrameType) -> None:
         self.awaits_model_call = False

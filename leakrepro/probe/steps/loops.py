@@ -28,6 +28,7 @@ class Loop(Clock):
         self.first_turn = 0.0
         self.last_turn = 0.0
         self.busy_seconds = 0.0
+        self.probe_seconds = 0.0
         self.review_at = 1
         self._parent_steps = 0
 
@@ -43,6 +44,14 @@ class Loop(Clock):
         self._parent_steps = parent_steps
         self.last_turn = now
         self.steps += 1
+
+    def resume(self, now: float) -> None:
+        """After the probe's own work at this turn, which is no part of any loop's."""
+        around: Loop | None = self
+        while around is not None:
+            around.probe_seconds += now - self.last_turn
+            around = around.parent
+        self.last_turn = now
 
     @property
     def is_hot(self) -> bool:
@@ -83,5 +92,5 @@ def _does_the_work(inner: Loop, outer: Loop) -> bool:
         return inner.calls_model
     if inner.is_hot and outer.steps >= SUBSTANTIAL_TURNS:
         return False
-    elapsed = max(inner.last_turn, outer.last_turn) - outer.first_turn
+    elapsed = max(inner.last_turn, outer.last_turn) - outer.first_turn - outer.probe_seconds
     return inner.busy_seconds >= elapsed / 3
