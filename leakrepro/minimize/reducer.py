@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -61,7 +61,7 @@ class Reducer:
         start = self.program
         while self._keep_going():
             before, known = self.program, self._failed | self._vetoed
-            keyed = {_key(before, edit): edit for edit in edits(before)}
+            keyed = _keyed(before, edits(before))
             fresh = [(key, edit) for key, edit in keyed.items() if key not in known]
             trusted = [pair for pair in fresh if pair[0] not in self._doubtful]
             groups = [trusted[at : at + together] for at in range(0, len(trusted), together)]
@@ -141,6 +141,16 @@ class Reducer:
         return Step(candidate, tuple(key for key, _ in group), effect)
 
 
+def _keyed(program: Program, edits: Iterable[Edit]) -> dict[Key, Edit]:
+    """Two blocks may begin alike, as with `if rank == 0:`, and each needs its own try."""
+    keyed, alike = {}, Counter[Key]()
+    for edit in edits:
+        key = _key(program, edit)
+        keyed[(*key, str(alike[key]))] = edit
+        alike[key] += 1
+    return keyed
+
+
 def _key(program: Program, edit: Edit) -> Key:
     words = []
     for node, new in edit.replacements.items():
@@ -154,6 +164,8 @@ def _key(program: Program, edit: Edit) -> Key:
 def _first_line(node: Node) -> str:
     if isinstance(node, cst.Annotation):  # libcst cannot write one apart from its owner
         return code_of(node.annotation)
+    if isinstance(node, cst.Match):  # it has cases in place of a body
+        return f"match {code_of(node.subject)}"
     is_block = isinstance(node, cst.BaseCompoundStatement)
     header = node.with_changes(body=cst.IndentedBlock([])) if is_block else node
     return code_of(header)

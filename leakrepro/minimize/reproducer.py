@@ -152,6 +152,7 @@ def _variants(plan: Plan, project: Project, original: Original, files: Files) ->
     }
     others = {name: entry for name, entry in files.items() if entry.source.resolve() not in own}
     joined = project.joined(plan.target.args, original.suspect, inline=True)
+    others = {**_emptied_folders(files, others), **others}
     yield Variant(joined, Setting(nproc), resource)
     if others:
         yield Variant(joined, Setting(nproc, others), resource)
@@ -162,6 +163,12 @@ def _variants(plan: Plan, project: Project, original: Original, files: Files) ->
         }
         alone = project.joined(plan.target.args, original.suspect, inline=False)
         yield Variant(alone, Setting(nproc, {**others, **modules}), resource)
+
+
+def _emptied_folders(files: Files, kept: Files) -> Files:
+    """A path such as `scripts/../settings.json` needs the folder that the code has left."""
+    folders = {os.path.dirname(name): entry for name, entry in files.items() if name not in kept}
+    return {name: Entry(entry.source.parent, True) for name, entry in folders.items() if name}
 
 
 def _users_file(project: Project, path: Path, files: Files) -> Path:

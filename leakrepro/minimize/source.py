@@ -11,24 +11,38 @@ from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
 
 from leakrepro.minimize.syntax import marks
 from leakrepro.minimize.syntax.program import Program, is_clock
-from leakrepro.minimize.syntax.tree import Node, Replacement, body_of, rewrite, small
+from leakrepro.minimize.syntax.scopes import bound_name
+from leakrepro.minimize.syntax.tree import Node, Replacement, body_of, code_of, rewrite, small
 from leakrepro.report.plain import one_line
 
 ORIGIN_COMMENT = "# What is retained is made here."
-_RUFF = (
-    ("check", "--select=I", "--fix-only"),
-    ("format", "--config=format.skip-magic-trailing-comma=true"),
-)
+_SORT_IMPORTS = ("check", "--select=I", "--fix-only")
+_FORMAT = ("format", "--config=format.skip-magic-trailing-comma=true")
 # What a library's import may depend on.
 _SETS_UP_IMPORTS = ("environ", "sys.path", "sys.modules", "putenv")
 
 
 def finished_source(program: Program, header: Sequence[str] = ()) -> str:
     body = list(rewrite(program.module, _without_marks).body)
-    if not any(word in program.code for word in _SETS_UP_IMPORTS):
+    may_sort = not _imports_compete(program)
+    if may_sort and not any(word in program.code for word in _SETS_UP_IMPORTS):
         body.sort(key=lambda one: not isinstance(small(one), (cst.Import, cst.ImportFrom)))
     comments = "".join(f"# {one_line(text)}".rstrip() + "\n" for text in header)
-    return comments + "\n" * bool(header) + _formatted(cst.Module(body).code)
+    steps = [_SORT_IMPORTS, _FORMAT] if may_sort else [_FORMAT]
+    return comments + "\n" * bool(header) + _through_ruff(cst.Module(body).code, steps)
+
+
+def _imports_compete(program: Program) -> bool:
+    """If two of them may bind one name, their order counts."""
+    sources: dict[str, set[str]] = {}
+    for said in map(small, program.module.body):
+        if isinstance(said, (cst.Import, cst.ImportFrom)):
+            if isinstance(said.names, cst.ImportStar):
+                return True
+            alias = said.names[0]
+            is_bare = isinstance(said, cst.Import) and not alias.asname
+            sources.setdefault(bound_name(alias).value, set()).add("" if is_bare else code_of(said))
+    return any(len(found) > 1 for found in sources.values())
 
 
 def _without_marks(original: Node, updated: Any) -> Replacement:
@@ -45,8 +59,8 @@ def _without_marks(original: Node, updated: Any) -> Replacement:
     return updated  # type: ignore[no-any-return]
 
 
-def _formatted(code: str) -> str:
-    for arguments in _RUFF:
+def _through_ruff(code: str, steps: Sequence[Sequence[str]]) -> str:
+    for arguments in steps:
         done = subprocess.run(
             [find_ruff_bin(), *arguments, "--isolated", "--no-cache", "--line-length=100", "-"],
             input=code.encode(),

@@ -166,14 +166,15 @@ def test_a_file_that_cannot_be_inlined_lies_beside_it_and_is_named():
     Path("data/blob.bin").write_bytes(bytes(30000))
     Path("data/other.bin").write_bytes(bytes(10))
     source = """
-        kept = []
+        import os
+        kept, path = [], os.path.join(os.path.dirname(__file__), "..", "data/blob.bin")
         for step in range(200):
-            kept.append(open("data/blob.bin", "rb").read())
+            kept.append(open(path, "rb").read())
     """
-    minimized(script(source))
-    assert summary_in("out")["companions"] == ["data/blob.bin"]
+    minimized(script(source, "scripts/train.py"))
+    assert summary_in("out")["companions"] == ["data/blob.bin", "scripts"]
     assert os.listdir("out/data") == ["blob.bin"]
-    assert "# It reads data/blob.bin." in Path("out/repro.py").read_text()
+    assert "# It reads data/blob.bin and scripts." in Path("out/repro.py").read_text()
 
 
 def test_no_candidate_deletes_or_writes_outside_its_scratch_folder(tmp_path):

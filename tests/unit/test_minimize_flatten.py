@@ -67,6 +67,45 @@ PROJECTS = {
         "a.py": "import b\nX = 1\ndef f():\n    return b.g()",
         "b.py": "import a\ndef g():\n    from a import X\n    return a.X + X",
     },
+    "a circle that an import in a function breaks": {
+        "train.py": "import a\nprint(a.f())",
+        "a.py": "def f():\n    from b import B\n    return B.n\nclass A:\n    n = 1",
+        "b.py": "from a import A\nclass B(A): pass",
+    },
+    "a circle that only a type checker sees": {
+        "train.py": "import a, b\nprint(b.B.n)",
+        "a.py": "import typing\nif typing.TYPE_CHECKING:\n    from b import B\nclass A:\n    n = 1",
+        "b.py": "from a import A\nclass B(A): pass",
+    },
+    "docstrings that are read": {
+        "train.py": '"""Title.\nMore."""\nimport a\nprint(__doc__.splitlines()[0], a.TEXT)',
+        "a.py": "'Its own.'\nfrom __future__ import annotations\nTEXT = __doc__",
+    },
+    "a plugin that registers itself": {
+        "train.py": "import p\nprint(p.KNOWN)",
+        "p/__init__.py": "import importlib\nKNOWN = []\nimportlib.import_module('.x', __package__)",
+        "p/x.py": "from p import KNOWN\nKNOWN.append(1)",
+    },
+    "a way up from a module's file": {
+        "train.py": "import a\nprint(a.ROOT.is_dir())",
+        "a.py": "from pathlib import Path\nROOT = Path(__file__).parents[1]",
+    },
+    "a library's name that the script uses for something else": {
+        "train.py": "import a\nlogging = sys = 3\nprint(a.NAME, logging, getattr(a, 'NAME'), sys)",
+        "a.py": "import logging.handlers\nNAME = logging.handlers.__name__",
+    },
+    "an import that one module deletes": {
+        "train.py": "import os\nimport a\nprint(a.SEP, os.sep)",
+        "a.py": "import os\nSEP = os.sep\ndel os",
+    },
+    "a private name in `__all__`": {
+        "train.py": "from a import *\nprint(_x)",
+        "a.py": "__all__ = ['_x']\n_x = 1",
+    },
+    "stars that compete": {"train.py": "from math import *\nfrom cmath import *\nprint(sqrt(4))"},
+    "a name that is imported twice": {
+        "train.py": "from math import e\nprint(type(e))\nfrom os import sep as e\nprint(e)"
+    },
     "a module's variable set from outside": {
         "train.py": "import a\ndef f():\n    a.level = 3\n    a.level += 1\nf()\nprint(a.get())",
         "a.py": "level = 1\ndef get():\n    return level",
@@ -106,11 +145,12 @@ def test_names_are_kept_and_arguments_become_literals():
         "net/model.py": "import os\nclass Net:\n    home = os.path.dirname(__file__)",
     }
     assert joined(files, ["--lr", "it's"]).code == textwrap.dedent("""\
+        import os
         import sys
         sys.argv[1:] = ['--lr', "it's"]
         import os
         import os
         class Net:
-            home = os.path.dirname('net/model.py')
+            home = os.path.dirname(os.path.abspath('net/model.py'))
         print(Net, os.sep)
     """)

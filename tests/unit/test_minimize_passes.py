@@ -20,6 +20,7 @@ from leakrepro.minimize.passes import (
 )
 from leakrepro.minimize.passes.values import Value
 from leakrepro.minimize.reducer import ALL, Reducer
+from leakrepro.minimize.syntax.probes import probed
 from leakrepro.minimize.syntax.program import Program
 from leakrepro.minimize.syntax.tree import code_of
 
@@ -298,6 +299,11 @@ def test_an_object_becomes_variables_with_its_attributes_names():
     """)
 
 
+def test_a_class_body_may_assign_to_more_than_names():
+    source = "class Saver:\n    seen = {}\n    seen[0] = 1\nsaver = Saver()\nprint(saver.seen)\n"
+    assert reduced(objects.constructors, source) == "seen = {}\nprint(seen)\n"
+
+
 def test_an_object_that_is_handed_on_stays_whole():
     source = "class Saver:\n    pass\nsaver = Saver()\nprint(saver)\n"
     assert reduced(objects.constructors, source) == source
@@ -520,3 +526,30 @@ def test_the_gpu_gives_way_to_the_cpu():
         x = torch.ones(1).to("cpu")
         print(x, "cpu")
     """)
+
+
+def test_a_match_statement_is_cut_like_any_other():
+    source = """
+        match input():
+            case "a":
+                print(1)
+                print(2)
+        match input():
+            case _:
+                print(3)
+    """
+    assert reduced(deletion.statements, source, lambda code: "(2)" in code) == text("""
+        match input():
+            case "a":
+                print(2)
+    """)
+
+
+def test_a_field_that_prints_its_own_text_is_not_watched():
+    code = probed(parse("x = 1\nprint(f'{x=} {x}')"), with_values=True).code
+    assert code.splitlines()[-1] == "print(f'{x=} {__seen__(0, x)}')"
+
+
+def test_a_match_statement_gives_way_to_the_case_that_matters():
+    source = "match input():\n    case 'a':\n        print(1)\n    case _:\n        print(2)\n"
+    assert reduced(unwrapping.blocks, source, lambda code: "(2)" in code) == "print(2)\n"

@@ -122,7 +122,7 @@ def _class_fields(
         annotated = find(statement, cst.AnnAssign) if not isinstance(statement, Function) else []
         sides = sole_target(statement) or next(((a.target, a.value) for a in annotated), None)
         value = sides and given.get(dotted(sides[0]), sides[1])
-        if sides and value:
+        if sides and value and isinstance(sides[0], cst.Name):
             yield assignment(cst.Attribute(cst.Name(instance), cst.Name(dotted(sides[0]))), value)
 
 

@@ -44,7 +44,9 @@ def blocks(program: Program) -> Iterator[Edit]:
                 yield Edit({node: list(body_of(node.orelse))})
         elif isinstance(node, cst.With):
             yield from _unwrapped_with(node)
-        elif isinstance(node, cst.Try):
+        elif isinstance(node, cst.Match):
+            yield from (Edit({node: list(body_of(case))}) for case in node.cases)
+        elif isinstance(node, (cst.Try, cst.TryStar)):
             clauses = filter(None, [node, node.orelse, node.finalbody])
             yield Edit({node: [one for clause in clauses for one in body_of(clause)]})
         elif isinstance(node, (cst.For, cst.While)) and not _is_around_clock(program, node):

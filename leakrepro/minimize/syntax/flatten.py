@@ -20,6 +20,7 @@ from leakrepro.minimize.syntax.tree import (
     code_of,
     dotted,
     find,
+    last_name,
     replaced,
     small,
     walk,
@@ -57,6 +58,10 @@ class _Joiner:
         self._changes: dict[Node, Replacement] = {}
         self._used_whole: set[str] = set()
         self._joined: set[str] = set()
+        # The modules that are being joined, outermost first, and those that must wait for them.
+        self._unfinished: list[str] = []
+        self._put_off: list[str] = []
+        self._libraries: set[str] = set()
 
     def join(self, arguments: Sequence[str]) -> Program:
         for name in self._units:
@@ -65,6 +70,8 @@ class _Joiner:
         named = {one for name in self._units for one in self._imported_by(name, None)}
         dynamic = [name for name in self._units if name not in named and name != MAIN]
         self._used_whole.update(dynamic)
+        if self._used_whole or arguments:
+            self._libraries.add("sys")
         self._choose_names()
 
         script = self._units[MAIN].program.module.body
@@ -73,33 +80,51 @@ class _Joiner:
         self._joined.add(MAIN)
         body = list(self._expanded(MAIN, script[:first_work]))
         for name in dynamic:
-            body.append(cst.parse_statement(f"sys.modules[{name!r}] = {_THIS_MODULE}"))
             body += self._body_of(name)
         body += self._expanded(MAIN, script[first_work:])
 
-        header = ["import sys"] if self._used_whole or arguments else []
+        header = [f"import {name}" for name in sorted(self._libraries)]
+        header += [f"sys.modules[{name!r}] = {_THIS_MODULE}" for name in dynamic]
         header += [f"sys.argv[1:] = {list(arguments)!r}"] if arguments else []
         return Program(with_header(cst.Module(body), header).deep_clone())
 
     def _body_of(self, name: str) -> Iterator[Statement]:
         if name not in self._joined:
             self._joined.add(name)
+            self._unfinished.append(name)
             body = self._units[name].program.module.body
             for statement in body:
                 is_guard = isinstance(statement, cst.If) and _tests_for_main(statement.test)
                 instead = statement.orelse if isinstance(statement, cst.If) else None
                 kept = [statement] if not is_guard else body_of(instead) if instead else []
                 yield from self._expanded(name, kept)
+            self._unfinished.pop()
+            while self._put_off and not self._unfinished:
+                yield from self._body_of(self._put_off.pop(0))
 
     def _expanded(self, name: str, statements: Sequence[Statement]) -> Iterator[Statement]:
         for statement in statements:
+            at_once = set(self._imported_by(name, statement, only_at_once=True))
             for module in self._imported_by(name, statement):
-                yield from self._body_of(module)
+                if module in at_once or not self._needs_an_unfinished(module):
+                    yield from self._body_of(module)
+                else:
+                    self._put_off.append(module)
             yield from replaced(cst.Module([statement]), self._changes).body
 
-    def _imported_by(self, name: str, within: Node | None) -> Iterator[str]:
-        for said in walk(within or self._units[name].program.module):
-            if isinstance(said, _IMPORTS):
+    def _needs_an_unfinished(self, name: str) -> bool:
+        """Which is why it is imported in a function, or only for a type checker."""
+        reached = [name]
+        for one in reached:
+            reached += {*self._imported_by(one, None, only_at_once=True)} - {*reached}
+        return not set(reached).isdisjoint(self._unfinished)
+
+    def _imported_by(
+        self, name: str, within: Node | None, only_at_once: bool = False
+    ) -> Iterator[str]:
+        program = self._units[name].program
+        for said in walk(within or program.module):
+            if isinstance(said, _IMPORTS) and not (only_at_once and _is_put_off(program, said)):
                 parts = self._full_name(name, said).split(".")
                 steps = accumulate(parts, lambda package, part: f"{package}.{part}")
                 yield from (one for one in steps if one in self._units)
@@ -135,7 +160,7 @@ class _Joiner:
     def _starred(self, module: str, member: str, trail: frozenset[Variable]) -> Target | None:
         scope = self._units[module].program.scopes.module
         here = next((one for one in trail if one.scope is scope and one.name == "*"), None)
-        if here or member.startswith("_"):
+        if here or member.startswith("__"):  # `__all__` may list a name with one underscore
             return None
         trail |= {Variable("*", scope)}
         for said in reversed(self._units[module].program.all(cst.ImportFrom)):
@@ -166,7 +191,12 @@ class _Joiner:
             elif variable.name == "__name__" and name != MAIN:
                 self._changes.update({one: _text(name) for one in variable.loads})
             elif variable.name == "__file__" and (name != MAIN or "/" in unit.path):
-                self._changes.update({one: _text(unit.path) for one in variable.loads})
+                # Absolute, since programs go up from it.
+                self._libraries.add("os")
+                path = f"os.path.abspath({unit.path!r})"
+                self._changes.update({one: cst.parse_expression(path) for one in variable.loads})
+            elif variable.name == "__package__" and unit.package:
+                self._changes.update({one: _text(unit.package) for one in variable.loads})
         for statement in program.statements:
             if isinstance(said := small(statement), _IMPORTS):
                 self._follow_import(name, statement, said)
@@ -215,7 +245,11 @@ class _Joiner:
             if not variable.stores and variable.loads[0] not in self._changes
             if not any(variable.loads[0] is node for _, node in self._starred_references(name))
         }
-        imported: dict[str, str] = {}
+        # `import a.b` cannot be given another name.
+        fixed = {*self._libraries, *(top for one in programs for top in _dotted_imports(one))}
+        fixed -= self._units.keys()
+        imported = {f"import {name}": name for name in fixed}
+        taken |= fixed
         # A module that is used whole is asked for its names as text, so it has first choice.
         for name in sorted(self._units, key=lambda n: (n not in self._used_whole, n != MAIN)):
             program = self._units[name].program
@@ -267,11 +301,27 @@ class _Joiner:
 
 def _library_import(program: Program, variable: Variable) -> str:
     """Two modules that import the same thing under one name can share it."""
-    if not program.is_imported(variable):
+    users = (small(program.statement_of(load)) for load in variable.loads)
+    if not program.is_imported(variable) or any(isinstance(one, cst.Del) for one in users):
         return ""
     said = small(program.statement_of(variable.stores[0]))
     is_bare = isinstance(said, cst.Import) and not said.names[0].asname
     return f"import {variable.name}" if is_bare or said is None else code_of(said)
+
+
+def _dotted_imports(program: Program) -> Iterator[str]:
+    for said in program.all(cst.Import):
+        alias = said.names[0]
+        if isinstance(alias.name, cst.Attribute) and not alias.asname:
+            yield bound_name(alias).value
+
+
+def _is_put_off(program: Program, said: Node) -> bool:
+    return any(
+        isinstance(one, cst.FunctionDef)
+        or (isinstance(one, cst.If) and last_name(one.test) == "TYPE_CHECKING")
+        for one in program.ancestors(said)
+    )
 
 
 def _tests_for_main(test: Node) -> bool:

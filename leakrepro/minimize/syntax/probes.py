@@ -111,7 +111,14 @@ def _is_worth_seeing(program: Program, node: Node) -> bool:
             return False
         if isinstance(node, cst.Name) and node in variable.stores:
             return False
-    return not any(isinstance(one, _NOT_EVALUATED) for one in program.ancestors(node))
+    return not any(
+        isinstance(one, _NOT_EVALUATED) or _prints_its_own_text(one)
+        for one in program.ancestors(node)
+    )
+
+
+def _prints_its_own_text(node: Node) -> bool:
+    return isinstance(node, cst.FormattedStringExpression) and node.equal is not None
 
 
 def _is_target(program: Program, node: Node) -> bool:

@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import libcst as cst
 
 from leakrepro.minimize.syntax import marks
+from leakrepro.minimize.syntax.tree import assignment, code_of
+
+# Docstrings are dropped, but a parser of arguments may be made from the module's.
+_OWN_DOCSTRING = re.compile(r"(?<![.\w])__doc__\b")
 
 
 def tidy(module: cst.Module) -> cst.Module:
     """One statement a line, every block indented, no `elif`, and no comments but marks."""
-    return cst.Module(module.visit(_Tidier()).body)
+    body = list(module.visit(_Tidier()).body)
+    text = module.get_docstring(clean=False)
+    if text is not None and _OWN_DOCSTRING.search(module.code):
+        futures = sum(code_of(one).startswith("from __future__") for one in body)
+        body.insert(futures, assignment("__doc__", cst.SimpleString(repr(text))))
+    return cst.Module(body)
 
 
 class _Tidier(cst.CSTTransformer):
