@@ -553,3 +553,41 @@ def test_a_field_that_prints_its_own_text_is_not_watched():
 def test_a_match_statement_gives_way_to_the_case_that_matters():
     source = "match input():\n    case 'a':\n        print(1)\n    case _:\n        print(2)\n"
     assert reduced(unwrapping.blocks, source, lambda code: "(2)" in code) == "print(2)\n"
+
+
+def test_an_empty_class_gives_way_to_its_base_and_a_needless_base_goes():
+    source = """
+        class Base(dict):
+            size = 1
+        class Decoder(Base):
+            pass
+        print(Decoder().size)
+    """
+    assert reduced(arguments.arguments, source, lambda code: "size)" in code) == text("""
+        class Base():
+            size = 1
+        print(Base().size)
+    """)
+
+
+def test_a_class_method_is_inlined():
+    source = """
+        class Tracker:
+            seen = []
+            @classmethod
+            def note(cls, error):
+                cls.seen.append(error)
+        Tracker.note(1)
+    """
+    assert reduced(inlining.calls, source) == text("""
+        class Tracker:
+            seen = []
+        Tracker.seen.append(1)
+    """)
+
+
+def test_what_was_imported_by_a_string_is_watched_and_a_plain_method_is_not():
+    program = parse("import importlib\nimportlib.import_module('a').Net().eval()\n'a'.upper()")
+    watched = [code_of(one) for one in probed(program, with_values=True).expressions]
+    assert "importlib.import_module('a').Net" in watched
+    assert "'a'.upper" not in watched

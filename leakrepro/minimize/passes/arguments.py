@@ -13,6 +13,7 @@ from leakrepro.minimize.syntax.scopes import parameters
 from leakrepro.minimize.syntax.tree import (
     Function,
     Node,
+    body_of,
     dotted,
     find,
     has_call,
@@ -59,6 +60,17 @@ def arguments(program: Program) -> Iterator[Edit]:
         elif isinstance(node, (cst.Return, cst.CompIf)):
             part = node.value if isinstance(node, cst.Return) else node
             yield from [Edit({part: None})] if part else []
+    yield from _bases(program)
+
+
+def _bases(program: Program) -> Iterator[Edit]:
+    """An empty class gives way to its base, and any other may do without one."""
+    for kind in program.all(cst.ClassDef):
+        uses = [use.node for use in uses_of(program, kind)]
+        for base in kind.bases:
+            if not body_of(kind) and dotted(base.value):
+                yield Edit({kind: None, **{one: base.value.deep_clone() for one in uses}})
+            yield Edit({base: None})
 
 
 def parts(program: Program) -> Iterator[Edit]:

@@ -31,6 +31,7 @@ from leakrepro.minimize.syntax.tree import (
 )
 
 _INNER_SCOPES = (cst.FunctionDef, cst.Lambda, cst.ClassDef)
+_ONLY_BIND = ("staticmethod", "classmethod")
 _DEFERRED = (cst.Lambda, cst.BaseComp, cst.While)
 
 
@@ -62,7 +63,7 @@ def is_inlinable(function: Function) -> bool:
 
 
 def _decorators(function: Function) -> list[cst.Decorator]:
-    return [one for one in function.decorators if dotted(one.decorator) != "staticmethod"]
+    return [one for one in function.decorators if dotted(one.decorator) not in _ONLY_BIND]
 
 
 def _fits(program: Program, function: Function, use: Use) -> bool:

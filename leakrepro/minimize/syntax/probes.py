@@ -44,6 +44,7 @@ _NOT_EVALUATED = (
     cst.MatchPattern,
     cst.AsName,
 )
+_FINDS_A_MODULE = ("import_module(", "sys.modules[")
 _UNPACKS = (cst.Tuple, cst.List, cst.Element, cst.StarredElement)
 
 
@@ -103,6 +104,8 @@ def _is_worth_seeing(program: Program, node: Node) -> bool:
         return False
     parent = program.parents[node]
     is_method = isinstance(node, cst.Attribute) and getattr(parent, "func", None) is node
+    # What was imported by a string can be called by its own name.
+    is_method = is_method and not any(word in code_of(node) for word in _FINDS_A_MODULE)
     if isinstance(parent, cst.Expr) or is_method or _is_target(program, node):
         return False
     if dotted(node):
