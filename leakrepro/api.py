@@ -12,6 +12,7 @@ from leakrepro.analysis.analyse import analyse
 from leakrepro.analysis.ranks import read_ranks
 from leakrepro.analysis.results import Report
 from leakrepro.launch.interrupts import catching_interrupts
+from leakrepro.launch.monitor import refusing_a_full_disk
 from leakrepro.launch.nodes import Nodes
 from leakrepro.launch.options import Options, Target
 from leakrepro.launch.plan import make_plan
@@ -88,7 +89,7 @@ def execute(
 ) -> Report:
     plan = make_plan(target, options)
     folder = claim(out, target.module or Path(target.name).stem, options.nodes.are_several)
-    with catching_interrupts() as interrupted:
+    with catching_interrupts() as interrupted, refusing_a_full_disk(folder):
         supervise(plan, folder, interrupted, observer)
         return report_on(folder)
 

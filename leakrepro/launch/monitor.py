@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
+from leakrepro.errors import UsageError
 from leakrepro.launch.hangs import HangWatch, collect_stacks
 from leakrepro.launch.memory import MemoryGuard
 from leakrepro.launch.options import Options
@@ -22,6 +25,19 @@ from leakrepro.sampler.sampler import Sampler
 POLL_SECONDS = 0.025
 
 Observer = Callable[[Path, LiveRanks], None]
+
+
+@contextmanager
+def refusing_a_full_disk(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise UsageError(
+            f"cannot write to {folder} ({error.strerror}); free some space, or give --out another "
+            "place. `leakrepro report` reads whatever was recorded"
+        ) from None
 
 
 class Monitor:

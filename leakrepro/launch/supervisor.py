@@ -10,7 +10,7 @@ from pathlib import Path
 
 from leakrepro.launch.description import describe
 from leakrepro.launch.job import Job
-from leakrepro.launch.monitor import POLL_SECONDS, Monitor, Observer
+from leakrepro.launch.monitor import POLL_SECONDS, Monitor, Observer, refusing_a_full_disk
 from leakrepro.launch.plan import Plan
 from leakrepro.record.folder import launcher_log
 from leakrepro.record.live import LiveRanks
@@ -29,7 +29,7 @@ def supervise(
     plan: Plan, folder: Path, interrupted: threading.Event, observer: Observer | None
 ) -> None:
     nodes = plan.options.nodes
-    with ExitStack() as cleanup:
+    with refusing_a_full_disk(folder), ExitStack() as cleanup:
         monitor = Monitor(folder, plan.options, _header(plan))
         cleanup.callback(monitor.close)
         settings = monitor.settings(plan.step_at)._replace(has_launcher=plan.uses_launcher)

@@ -15,7 +15,7 @@ import psutil
 from leakrepro.errors import UsageError
 from leakrepro.launch.description import describe_environment
 from leakrepro.launch.keeper import GRACE_SECONDS
-from leakrepro.launch.monitor import POLL_SECONDS, Monitor
+from leakrepro.launch.monitor import POLL_SECONDS, Monitor, refusing_a_full_disk
 from leakrepro.launch.options import Options
 from leakrepro.launch.relay import Relay
 from leakrepro.launch.secrets import mask_arguments
@@ -41,7 +41,12 @@ def watch_command(
     say: Callable[[str], None],
 ) -> int:
     """The command's exit status; negative for a signal."""
-    monitor = Monitor(folder, options, _header("watch", command, describe_environment(None)))
+    try:
+        monitor = Monitor(folder, options, _header("watch", command, describe_environment(None)))
+    except OSError as error:
+        say(f"cannot write to {folder} ({error.strerror}); the job runs unrecorded")
+        relay.start(command, os.environ)
+        return _wait_for(relay)
     try:
         settings = monitor.settings(step_at)._replace(only_watches=True)
         relay.start(command, settings.environment(os.environ))
@@ -49,12 +54,16 @@ def watch_command(
             _follow_command(monitor, relay, observer)
         except Exception as error:  # such as a full disk
             say(f"recording failed ({type(error).__name__}: {error}); the job goes on")
-        while (code := relay.poll()) is None:
-            time.sleep(POLL_SECONDS)
-        return code
+        return _wait_for(relay)
     finally:
         with contextlib.suppress(OSError):
             monitor.close()
+
+
+def _wait_for(relay: Relay) -> int:
+    while (code := relay.poll()) is None:
+        time.sleep(POLL_SECONDS)
+    return code
 
 
 def _follow_command(monitor: Monitor, relay: Relay, observer: Callable[[Monitor], None]) -> None:
@@ -91,7 +100,10 @@ def watch_process(
     observer: Callable[[Monitor], None],
 ) -> None:
     header = _header("attach", describe_process(pid), {})
-    with contextlib.closing(Monitor(folder, options, header, Machine(pid=pid))) as monitor:
+    with (
+        refusing_a_full_disk(folder),
+        contextlib.closing(Monitor(folder, options, header, Machine(pid=pid))) as monitor,
+    ):
         monitor.begin()
         while True:
             is_running = procfs.is_running(pid)

@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import pty
+import resource
 import shlex
 import signal
 import subprocess
@@ -196,6 +197,31 @@ def test_as_a_containers_first_process_it_reaps_the_jobs_orphans():
     job = "pid=$(sh -c 'sleep 0.1 >&- & echo $!'); while test -e /proc/$pid; do sleep 0.05; done"
     become_subreaper = functools.partial(ctypes.CDLL(None).prctl, 36, 1, 0, 0, 0)
     assert watch("--", "sh", "-c", job, preexec_fn=become_subreaper).returncode == 0
+
+
+def no_room_for_files():
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+
+
+def test_a_disk_that_is_full_from_the_start_does_not_keep_the_job_from_running():
+    done = watch("--", "sh", "-c", "echo finished; exit 7", preexec_fn=no_room_for_files)
+    assert (done.returncode, done.stdout) == (7, "finished\n")
+    assert "the job runs unrecorded" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "words", [["run", "train.py"], ["watch", "--pid", str(os.getpid())]], ids=["run", "pid"]
+)
+def test_without_a_job_of_the_users_to_start_a_full_disk_is_one_line(words):
+    script("pass")
+    done = command(*words, preexec_fn=no_room_for_files)
+    assert (done.returncode, "Traceback" in done.stderr) == (2, False)
+    assert "free some space" in done.stderr
+
+
+def test_a_report_that_cannot_be_saved_is_still_printed():
+    done = watch("--", "mkdir", "run/report.json")
+    assert (done.returncode, "INCONCLUSIVE" in done.stderr) == (0, True)
 
 
 def test_after_sigkill_of_watch_the_job_goes_on_and_the_folder_gives_a_report(start):
