@@ -10,7 +10,7 @@ from leakrepro.analysis import notes, peaks
 from leakrepro.analysis.coverage import find_gaps
 from leakrepro.analysis.failure import find_failure
 from leakrepro.analysis.findings import make_findings
-from leakrepro.analysis.gpu import gpu_coverage, read_whole_devices
+from leakrepro.analysis.gpu import attributed_devices, gpu_coverage, read_whole_devices
 from leakrepro.analysis.limitations import recording_notes, why_no_samples
 from leakrepro.analysis.ranks import RankResult, read_ranks
 from leakrepro.analysis.reading import Reading
@@ -27,10 +27,13 @@ def analyse(run: Run, results: list[RankResult] | None = None, *, whole_job: boo
     failure, all_notes = find_failure(run)
     all_notes += [note for one in results for note in one.notes]
     findings: list[Finding] = []
-    for node in run.nodes:
-        own = [one for one in results if one.rank.node is node]
+    by_node: dict[Node, list[RankResult]] = {node: [] for node in run.nodes}
+    for one in results:
+        by_node[one.rank.node].append(one)
+    attributed = attributed_devices(run)
+    for node, own in by_node.items():
         findings += make_findings(node.machine, [leak for one in own for leak in one.leaks])
-        all_notes += _machine_notes(run, node, own)
+        all_notes += _machine_notes(node, own, attributed)
         all_notes += recording_notes(node, [one.rank for one in own])
     findings.sort(key=lambda f: (-(f.per_step or f.per_second), f.rank))
 
@@ -76,13 +79,13 @@ def _framework_seen(run: Run) -> str:
     return min(names, default="none")
 
 
-def _machine_notes(run: Run, node: Node, results: list[RankResult]) -> Iterator[Note]:
+def _machine_notes(node: Node, results: list[RankResult], attributed: set[str]) -> Iterator[Note]:
     first = next((one for one in results if one.readings), None)
     if first is None or node.machine is None:
         return
     yield from notes.page_cache_note(node.machine, first.timeline)
     if not any(leak.reading.resource == "gpu" for one in results for leak in one.leaks):
-        yield from read_whole_devices(run, node.machine, first.timeline, first.bar)
+        yield from read_whole_devices(node.machine, attributed, first.timeline, first.bar)
 
 
 def _doubts_by_rank(results: list[RankResult]) -> list[str]:
@@ -96,7 +99,7 @@ def _doubts_by_rank(results: list[RankResult]) -> list[str]:
 def _summary(result: RankResult) -> RankSummary:
     timeline, rank = result.timeline, result.rank
     timed = timeline.has_steps and len(timeline.times) > 1
-    host, gpu = peaks.host_levels(rank, timeline), peaks.gpu_levels(rank, timeline)
+    host, gpu = result.host_levels, result.gpu_levels
     # A flat count of descriptors or threads is not worth a row.
     shown = [r for r in result.readings if r.resource in ("host", "gpu") or r.trend.leaks]
     return RankSummary(

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from leakrepro import units
-from leakrepro.analysis.reading import MIB, Reading, read
+from leakrepro.analysis.reading import MIB, Reading, read, read_growth
 from leakrepro.analysis.results import GpuCoverage, Note
 from leakrepro.analysis.sources import Source
 from leakrepro.analysis.timeline import Timeline
-from leakrepro.analysis.trend import Bar, find_trend
+from leakrepro.analysis.trend import Bar, find_growth
 from leakrepro.record.run import Run
 from leakrepro.record.track import Track
 
@@ -35,7 +35,9 @@ def read_gpu(source: Source, bar: Bar) -> Iterator[Reading]:
     reserved = source.series(*(f"{name}.reserved" for name in allocators)) if allocators else None
     for uuid in _prefixes(source.columns, ".driver"):
         driver_bar = Bar(bar.slope, LEAST_DRIVER_GROWTH)
-        reading = read(source, "gpu", "GPU driver", source.series(f"{uuid}.driver"), driver_bar)
+        read_driver = read if reserved is None else read_growth
+        driver = source.series(f"{uuid}.driver")
+        reading = read_driver(source, "gpu", "GPU driver", driver, driver_bar)
         if reading is None:
             continue
         if reserved is None:
@@ -49,7 +51,8 @@ def _read_allocator(source: Source, name: str, bar: Bar) -> Reading | None:
     if allocated is None or allocated.trend.leaks:
         return allocated
     reserved_bar = Bar(bar.slope, LEAST_RESERVED_GROWTH)
-    reserved = read(source, "gpu", "GPU reserved", source.series(f"{name}.reserved"), reserved_bar)
+    series = source.series(f"{name}.reserved")
+    reserved = read_growth(source, "gpu", "GPU reserved", series, reserved_bar)
     if reserved and reserved.trend.leaks and reserved.rise > 3 * reserved.rise_of(allocated.series):
         return replace(reserved, cause="fragmentation")
     return allocated
@@ -72,12 +75,20 @@ def gpu_coverage(run: Run) -> GpuCoverage:
     return GpuCoverage(False, gap or f"{unmatched} or when no GPU is used")
 
 
-def read_whole_devices(run: Run, machine: Track, timeline: Timeline, bar: Bar) -> Iterator[Note]:
+def attributed_devices(run: Run) -> set[str]:
+    """Those on which the driver names one of our processes."""
+    return set(_prefixes({name for track in run.tracks for name in track.columns}, ".driver"))
+
+
+def read_whole_devices(
+    machine: Track, attributed: set[str], timeline: Timeline, bar: Bar
+) -> Iterator[Note]:
     """Growth on a device where the driver names none of our processes. It blames no rank."""
-    matched = _prefixes({name for track in run.tracks for name in track.columns}, ".driver")
     for uuid in _prefixes(set(machine.columns), ".used"):
+        if uuid in attributed:
+            continue
         series = timeline.series(machine, machine.column(f"{uuid}.used"))
-        trend = None if uuid in matched else find_trend(series, Bar(bar.slope, LEAST_DRIVER_GROWTH))
+        trend = find_growth(series, Bar(bar.slope, LEAST_DRIVER_GROWTH))
         if trend and trend.leaks:
             yield Note(
                 "gpu-unattributed",

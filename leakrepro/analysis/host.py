@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from leakrepro import units
 from leakrepro.analysis.flight_recorder import after_the_fill
-from leakrepro.analysis.reading import MIB, Reading, read
+from leakrepro.analysis.reading import MIB, Reading, read, read_growth
 from leakrepro.analysis.residue import without_tracing_residue
 from leakrepro.analysis.results import Note
 from leakrepro.analysis.series import Series
 from leakrepro.analysis.sources import Source
-from leakrepro.analysis.trend import Bar, Shape, find_trend
+from leakrepro.analysis.trend import Bar, Shape, find_growth
 
 # Page counts move in large, uneven strides in a healthy process, so they must rise this far.
 LEAST_PAGE_GROWTH = 4 * MIB
@@ -38,7 +38,8 @@ def _private_memory(source: Source, bar: Bar, page_bar: Bar) -> Iterator[Reading
     in_use = without_tracing_residue(in_use, source)
     heap = read(source, "host", "heap in use" if sees_malloc else "Python's heap", in_use, bar)
     heap = heap and after_the_fill(heap)
-    resident = read(source, "host", "anonymous RSS", source.series("anon", "swap"), page_bar)
+    read_pages = read_growth if sees_malloc else read
+    resident = read_pages(source, "host", "anonymous RSS", source.series("anon", "swap"), page_bar)
 
     candidates = [heap]
     if resident and resident.rise > 3 * resident.rise_of(in_use):
@@ -89,10 +90,7 @@ def _beyond_the_heap(resident: Reading, sees_malloc: bool) -> Reading | Note | N
 
 
 def _rises_with(reading: Reading, other: Series) -> bool:
-    trend = find_trend(other, Bar())
-    if trend is None or not (trend.leaks or trend.is_open):
-        return False
-    return reading.rise_of(other) >= reading.rise / 2
+    return bool(find_growth(other, Bar())) and reading.rise_of(other) >= reading.rise / 2
 
 
 def _copy_on_access(source: Source, bar: Bar) -> Reading | None:
@@ -112,8 +110,8 @@ def _copy_on_access(source: Source, bar: Bar) -> Reading | None:
 
 
 def _shared_memory(source: Source, bar: Bar) -> Iterator[Reading | Note]:
-    reading = read(source, "shm", "shared memory", source.series("shm"), bar)
-    if reading is None or not (reading.trend.leaks or reading.trend.is_open):
+    reading = read_growth(source, "shm", "shared memory", source.series("shm"), bar)
+    if reading is None:
         return
     if not _rises_with(reading, source.series("mapped")):
         yield reading.note(
@@ -126,8 +124,8 @@ def _shared_memory(source: Source, bar: Bar) -> Iterator[Reading | Note]:
 
 
 def _mapped_files(source: Source, bar: Bar) -> Iterator[Note]:
-    reading = read(source, "host", "mapped files", source.series("file"), bar)
-    if reading and (reading.trend.leaks or reading.trend.is_open):
+    reading = read_growth(source, "host", "mapped files", source.series("file"), bar)
+    if reading:
         yield reading.note(
             "mapped-files",
             f"pages of mapped files rose {units.size(reading.rise)}: "

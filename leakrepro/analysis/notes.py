@@ -12,7 +12,7 @@ from leakrepro.analysis.results import Note
 from leakrepro.analysis.series import Series
 from leakrepro.analysis.suspects.explain import Explanation
 from leakrepro.analysis.timeline import Timeline
-from leakrepro.analysis.trend import Bar, Shape, find_trend
+from leakrepro.analysis.trend import Bar, Shape, find_growth
 from leakrepro.probe.heap.walk import MAX_OBJECTS, MAX_WALK_SECONDS
 from leakrepro.probe.journal import TIMER
 from leakrepro.record.run import Rank, Run
@@ -77,7 +77,7 @@ def other_loop_notes(rank: Rank, timeline: Timeline, bar: Bar) -> Iterator[Note]
             (track.column("time")[rows] > timeline.times[0])
             & (track.column("time")[rows] < timeline.times[-1])
         )
-        trend = find_trend(series, Bar(bar.slope, 8 * MIB)) if is_apart else None
+        trend = find_growth(series, Bar(bar.slope, 8 * MIB)) if is_apart else None
         if trend and trend.leaks:
             yield Note(
                 "other-loop",

@@ -10,6 +10,7 @@ import numpy as np
 from leakrepro import units
 from leakrepro.analysis.reading import MIB
 from leakrepro.analysis.results import Note
+from leakrepro.analysis.robust import median
 from leakrepro.analysis.timeline import Timeline
 from leakrepro.record.run import Process, Rank
 from leakrepro.record.track import Array, Track
@@ -42,14 +43,11 @@ def highest_rss(process: Process) -> float | None:
 
 def host_levels(rank: Rank, timeline: Timeline) -> Levels:
     peak, tracks = highest_rss(rank.main), rank.main.tracks
-    marks = [mark for t in tracks for mark in zip(t.column("time"), t.column("peak_rss"))]
+    marks = [(track, "peak_rss") for track in tracks]
     steady = _steady(timeline, rank.track, resident(rank.track))
     # Where steps are sampled sparsely, the probe also notes each new mark at its very step.
-    noted = [
-        event
-        for event in rank.track.events("peak")
-        if event["time"] > min(timeline.times, default=0)
-    ]
+    began = timeline.times.min() if len(timeline.times) else 0
+    noted = [event for event in rank.track.events("peak") if event["time"] > began]
     steps = [event["step"] for event in noted if peak and event["rss"] >= _SAME_PEAK * peak]
     step = _step_of(peak, marks, timeline)
     return Levels(peak, None if step is None else min([step, *steps]), steady)
@@ -62,15 +60,13 @@ def gpu_levels(rank: Rank, timeline: Timeline) -> Levels:
         if columns:
             track, name = max(columns, key=lambda column: column[0].highest(column[1]) or 0)
             peak = track.highest(name)
-            marks = list(zip(track.column("time"), track.column(name)))
             steady = _steady(timeline, track, track.column(name.replace(mark, level)))
-            return Levels(peak, _step_of(peak, marks, timeline), steady)
+            return Levels(peak, _step_of(peak, [(track, name)], timeline), steady)
     return Levels()
 
 
-def peak_notes(rank: Rank, timeline: Timeline) -> Iterator[Note]:
+def peak_notes(rank: Rank, timeline: Timeline, levels: Levels) -> Iterator[Note]:
     """A peak far above the usual level decides whether the job fits, though it is no leak."""
-    levels = host_levels(rank, timeline)
     if levels.peak is None or levels.steady is None:
         return
     # A rank that grows ends at its peak.
@@ -89,11 +85,12 @@ def at_step(step: int | None) -> str:
     return f" at step {step:,}" if step else " before the first step"
 
 
-def _step_of(
-    peak: float | None, marks: list[tuple[float, float]], timeline: Timeline
-) -> int | None:
-    times = [time for time, value in marks if peak and value >= _SAME_PEAK * peak]
-    return timeline.step_at(min(times)) if times else None
+def _step_of(peak: float | None, marks: list[tuple[Track, str]], timeline: Timeline) -> int | None:
+    if not peak:
+        return None
+    near = [track.column("time")[track.column(name) >= _SAME_PEAK * peak] for track, name in marks]
+    times = np.concatenate(near)
+    return timeline.step_at(times.min()) if len(times) else None
 
 
 def _steady(timeline: Timeline, track: Track, values: Array) -> float | None:
@@ -101,4 +98,4 @@ def _steady(timeline: Timeline, track: Track, values: Array) -> float | None:
     if not len(timeline.times):
         return None
     series = timeline.series(track, values)
-    return float(np.median(series.since(series.at_share(0.5)).y)) if len(series) else None
+    return median(series.since(series.at_share(0.5)).y) if len(series) else None

@@ -27,6 +27,8 @@ from leakrepro.record.run import Rank, Run
 class RankResult:
     rank: Rank
     timeline: Timeline
+    host_levels: peaks.Levels
+    gpu_levels: peaks.Levels
     readings: list[Reading] = field(default_factory=list)
     leaks: list[Explanation] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
@@ -55,8 +57,9 @@ def _most_telling(lives: list[Rank]) -> RankResult:
 
 def _read_rank(rank: Rank) -> RankResult:
     step_at = rank.node.journal.header["step_at"]
-    result = RankResult(rank, rank_timeline(rank))
-    timeline = result.timeline
+    timeline = rank_timeline(rank)
+    levels = peaks.host_levels(rank, timeline), peaks.gpu_levels(rank, timeline)
+    result = RankResult(rank, timeline, *levels)
     line_never_ran = step_at and not timeline.has_steps
     if timeline.is_long_enough and not line_never_ran:
         for item in _observations(rank, timeline, result.bar):
@@ -64,7 +67,7 @@ def _read_rank(rank: Rank) -> RankResult:
                 result.notes.append(item)
             else:
                 _weigh(item, result)
-    result.notes += peaks.peak_notes(rank, timeline)
+    result.notes += peaks.peak_notes(rank, timeline, result.host_levels)
     result.notes += slowdown_notes(rank, timeline)
     if not any((r.source.kind, r.resource) == ("main", "host") for r in result.readings):
         result.doubts.append(advice.for_short_run(timeline, step_at))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from leakrepro.analysis.results import Note, Resource
 from leakrepro.analysis.series import Series
 from leakrepro.analysis.sources import Source
-from leakrepro.analysis.trend import Bar, Trend, find_trend
+from leakrepro.analysis.trend import Bar, Trend, find_growth, find_trend
 
 MIB = 1024**2
 
@@ -41,4 +41,12 @@ def read(
     source: Source, resource: Resource, signal: str, series: Series, bar: Bar
 ) -> Reading | None:
     trend = find_trend(series, bar)
+    return Reading(source, resource, signal, series, bar, trend) if trend else None
+
+
+def read_growth(
+    source: Source, resource: Resource, signal: str, series: Series, bar: Bar
+) -> Reading | None:
+    """For a signal of which nothing is said unless it leaks or is open."""
+    trend = find_growth(series, bar)
     return Reading(source, resource, signal, series, bar, trend) if trend else None

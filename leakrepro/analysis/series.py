@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
+from leakrepro.analysis.robust import median, running
 from leakrepro.record.track import Array
 
 _MAD_TO_SIGMA = 1.4826
@@ -24,20 +24,21 @@ class Series:
     def of(cls, x: Array, y: Array) -> Series:
         """Leaves out what was not measured, and all but the last value at one position."""
         known = np.isfinite(x) & np.isfinite(y)
-        x, y = x[known], y[known]
-        last = np.diff(x, append=np.inf) > 0
-        return cls(x[last], y[last])
+        if not known.all():
+            x, y = x[known], y[known]
+        last = np.append(x[1:] > x[:-1], True)
+        return cls(x, y) if last.all() else cls(x[last], y[last])
 
     def __len__(self) -> int:
         return len(self.x)
 
     @property
     def start(self) -> float:
-        return float(self.x[0])
+        return float(self.x.item(0))
 
     @property
     def end(self) -> float:
-        return float(self.x[-1])
+        return float(self.x.item(-1))
 
     @property
     def span(self) -> float:
@@ -47,32 +48,32 @@ class Series:
         return self.start + share * self.span
 
     def since(self, start: float) -> Series:
-        first = int(np.searchsorted(self.x, start))
+        first = int(self.x.searchsorted(start))
         return Series(self.x[first:], self.y[first:])
 
     @cached_property
     def drift(self) -> float:
         """The typical slope from one sample to the next."""
-        return float(np.median(np.diff(self.y) / np.diff(self.x)))
+        return median(np.diff(self.y) / np.diff(self.x))
 
     @cached_property
     def noise(self) -> float:
         """The scatter of single samples, blind to rare jumps."""
         change = np.diff(self.y) - self.drift * np.diff(self.x)
-        return float(_MAD_TO_SIGMA * np.median(np.abs(change)) / np.sqrt(2))
+        return float(_MAD_TO_SIGMA * median(np.abs(change)) / np.sqrt(2))
 
     @property
     def spike_width(self) -> int:
         """In samples. Counted at the end of the run, where they are sparsest."""
-        return max(3, int(np.sum(self.x > self.at_share(0.98))))
+        return max(3, len(self) - int(self.x.searchsorted(self.at_share(0.98), "right")))
 
     @cached_property
     def without_spikes(self) -> Array:
         """Cuts off what is gone again within a few samples; leaves ramps and stairs alone."""
         width = self.spike_width
-        lows = sliding_window_view(self.y, width).min(axis=1)
-        padded = np.pad(lows, width - 1, mode="edge")
-        return np.asarray(sliding_window_view(padded, width).max(axis=1))
+        lows = running(np.minimum, self.y, width)
+        padded = np.concatenate([np.full(width - 1, lows[0]), lows, np.full(width - 1, lows[-1])])
+        return running(np.maximum, padded, width)
 
     @cached_property
     def floor(self) -> Array:
@@ -81,7 +82,7 @@ class Series:
 
     def rise_since(self, start: float) -> float:
         """How far the highest lasting level after `start` lies above the level there."""
-        level = self.without_spikes[min(int(np.searchsorted(self.x, start)), len(self) - 1) :]
+        level = self.without_spikes[min(int(self.x.searchsorted(start)), len(self) - 1) :]
         return float(level.max() - level[0])
 
 

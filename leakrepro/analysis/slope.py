@@ -7,11 +7,14 @@ side for anything that returns to its trend.
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
+from leakrepro.analysis.robust import Numbers, least, median
 from leakrepro.analysis.series import Series
 from leakrepro.record.track import Array
 
@@ -37,16 +40,16 @@ class Line:
     block_slopes: tuple[float, ...] = ()
 
     @classmethod
-    def through(cls, x: Array, levels: Array, start: float, end: float) -> Line:
+    def through(cls, x: Numbers, levels: Numbers, start: float, end: float) -> Line:
         """The line through three or more levels."""
-        widths, rises = np.diff(x), np.diff(levels)
-        slope = rises.sum() / widths.sum()
+        widths, rises = _differences(x), _differences(levels)
+        slope = sum(rises) / sum(widths)
         freedom = len(widths) - 1
-        variance = np.sum((rises - slope * widths) ** 2 / widths) / freedom
-        error = float(np.sqrt(variance / widths.sum())) * _HIDDEN_SCATTER
+        scatter = sum((rise - slope * width) ** 2 / width for rise, width in zip(rises, widths))
+        error = math.sqrt(scatter / freedom / sum(widths)) * _HIDDEN_SCATTER
         row = min(freedom, len(_T_95)) - 1
-        slopes = tuple((rises / widths).tolist())
-        return cls(float(slope), _T_95[row] * error, _T_999[row] * error, start, end, slopes)
+        slopes = tuple(map(operator.truediv, rises, widths))
+        return cls(slope, _T_95[row] * error, _T_999[row] * error, start, end, slopes)
 
     @property
     def growth(self) -> float:
@@ -69,6 +72,11 @@ class Line:
         return float(late.mean() / early.mean())
 
 
+def _differences(values: Numbers) -> list[float]:
+    plain = values.tolist() if isinstance(values, np.ndarray) else values
+    return list(map(operator.sub, plain[1:], plain))
+
+
 def calmest_line(series: Series, starts: Iterable[float]) -> Line | None:
     """The fit from the earliest start that leaves the warm-up out.
 
@@ -86,23 +94,36 @@ def fit_line(window: Series) -> Line | None:
     """None if the window has too few samples."""
     if len(window) < MIN_BLOCKS:
         return None
-    count = int(np.clip(len(window) // 2, MIN_BLOCKS, MAX_BLOCKS))
-    edges = np.linspace(window.start, window.end, count + 1)[1:-1]
-    cuts = sorted(set(np.searchsorted(window.x, edges).tolist()))
+    count = min(max(len(window) // 2, MIN_BLOCKS), MAX_BLOCKS)
+    edges = np.arange(1, count) * (window.span / count) + window.start
+    cuts = sorted(set(window.x.searchsorted(edges).tolist()))
     if len(cuts) + 1 < MIN_BLOCKS:
         return None
+    if window.y.min() == window.y.max():
+        return Line(0.0, 0.0, 0.0, window.start, window.end, (0.0,) * len(cuts))
+    firsts, ends = [0, *cuts], [*cuts, len(window)]
+    blocks = list(map(slice, firsts, ends))
+    centres = ((window.x[firsts] + window.x[[end - 1 for end in ends]]) / 2).tolist()
     # The median suits noise; the minimum suits a sawtooth and frequent spikes.
-    median, minimum = (_fit_blocks(window, cuts, level) for level in (np.median, np.min))
-    return minimum if _WORTH_CUTTING * minimum.margin < median.margin else median
+    middle, lowest = (_fit_blocks(window, blocks, centres, level) for level in (median, least))
+    return lowest if _WORTH_CUTTING * lowest.margin < middle.margin else middle
 
 
-def _fit_blocks(window: Series, cuts: list[int], level: Callable[[Array], float]) -> Line:
-    bounds = list(zip([0, *cuts], [*cuts, len(window)]))
-    centres = np.array([(window.x[first] + window.x[last - 1]) / 2 for first, last in bounds])
-    slope = 0.0
-    for _ in range(3):  # a block's level is read against the trend, which is only known roughly
+def steepest_fit(window: Series) -> float:
+    """A slope that `fit_line` cannot exceed there."""
+    # The outer blocks' centres lie at least 0.8 spans apart, and refitting adds under a third.
+    return 2 * float(window.y.max() - window.y.min()) / window.span
+
+
+def _fit_blocks(
+    window: Series, blocks: list[slice], centres: list[float], level: Callable[[Array], float]
+) -> Line:
+    # A block's level is read against the trend, which is only known roughly. The outer blocks
+    # alone decide the slope, so the others wait for the last round.
+    slope, flattened = 0.0, window.y
+    for _ in range(2):
+        rise = level(flattened[blocks[-1]]) - level(flattened[blocks[0]])
+        slope += rise / (centres[-1] - centres[0])
         flattened = window.y - slope * window.x
-        levels = np.array([level(flattened[first:last]) for first, last in bounds])
-        line = Line.through(centres, levels + slope * centres, window.start, window.end)
-        slope = line.slope
-    return line
+    levels = [level(flattened[block]) + slope * at for block, at in zip(blocks, centres)]
+    return Line.through(centres, levels, window.start, window.end)

@@ -10,6 +10,7 @@ from leakrepro import units
 from leakrepro.analysis.peaks import resident
 from leakrepro.analysis.reading import MIB
 from leakrepro.analysis.results import Note
+from leakrepro.analysis.robust import median
 from leakrepro.analysis.timeline import Timeline
 from leakrepro.record.run import Rank
 from leakrepro.record.track import Array, Track
@@ -32,7 +33,7 @@ def slowdown_notes(rank: Rank, timeline: Timeline) -> Iterator[Note]:
     parts = [seconds[part == number] for number in range(2, _PARTS + 1)]
     if min(map(len, parts)) < _LEAST_SAMPLES_A_PART:
         return
-    first, *middle, last = (float(np.median(one)) for one in parts)
+    first, *middle, last = (median(one) for one in parts)
     has_slowed = last >= max(_LEAST_FACTOR * first, first + _LEAST_LENGTHENING_SECONDS)
     if not has_slowed or not all(0.8 * first <= one <= 1.2 * last for one in middle):
         return

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from leakrepro.analysis.robust import median
 from leakrepro.analysis.series import Series
 from leakrepro.analysis.slope import Line
 
@@ -33,7 +34,7 @@ class Staircase:
 
     @property
     def size(self) -> float:
-        return float(np.median([stair.size for stair in self.stairs]))
+        return median([stair.size for stair in self.stairs])
 
     @property
     def period(self) -> float:
@@ -46,7 +47,7 @@ class Staircase:
         sizes = np.array([stair.size for stair in self.stairs])
         # Few stairs fall into step by chance, so they must match more closely.
         slack = 0.1 if len(self.stairs) < 5 else 0.25
-        on_time = np.abs(gaps - np.median(gaps)) <= slack * np.median(gaps) + blur
+        on_time = np.abs(gaps - median(gaps)) <= slack * median(gaps) + blur
         alike = len(self.stairs) >= 5 or np.ptp(sizes) <= 0.25 * self.size
         return bool(on_time.mean() >= 0.75 and alike)
 
@@ -54,7 +55,7 @@ class Staircase:
     def goes_on(self) -> bool:
         """The run ended before another stair was overdue."""
         gaps = np.diff([stair.at for stair in self.stairs])
-        patience = 1.2 * np.median(gaps) if self.is_regular else 1.5 * gaps.max()
+        patience = 1.2 * median(gaps) if self.is_regular else 1.5 * gaps.max()
         return bool(self.series.end - self.stairs[-1].at <= patience + self.stairs[-1].blur)
 
     @property
@@ -83,7 +84,7 @@ class Staircase:
 
 def find_jumps(series: Series, tolerance: float) -> list[Jump]:
     widths = np.diff(series.x)
-    drift = max(float(np.median(np.diff(series.floor) / widths)), 0.0)
+    drift = max(median(np.diff(series.floor) / widths), 0.0)
     excess = np.diff(series.floor) - drift * widths
     risers = np.flatnonzero(excess > tolerance)
     jumps = []
@@ -109,7 +110,7 @@ def find_staircase(series: Series, jumps: list[Jump]) -> Staircase | None:
         growth = series.floor[-1] - series.floor[first]
         growth -= sum(jump.size for jump in larger if jump.first > first)
         # A wandering series has jumps in its floor too, but does not rest on them.
-        rests = np.median((series.y - series.floor)[first:]) <= 0.25 * usual
+        rests = median((series.y - series.floor)[first:]) <= 0.25 * usual
         underlying = max(series.since(series.x[first]).drift, 0.0) * (series.end - series.x[first])
         climbed = sum(stair.size for stair in stairs)
         if rests and climbed >= max(0.5 * growth, 0.7 * (growth - underlying)):

@@ -26,11 +26,12 @@ class Tooth:
 def find_teeth(series: Series, tolerance: float) -> list[Tooth]:
     """Each fall that is at least half as deep as the deepest, with the rise before it."""
     x, y = series.x, series.y
-    lasting = series.without_spikes
-    deepest = float(np.max(np.maximum.accumulate(lasting) - lasting))
+    levels = series.without_spikes
+    deepest = float(np.max(np.maximum.accumulate(levels) - levels))
     if deepest <= tolerance:
         return []
     depth = max(deepest / 2, tolerance)
+    lasting = levels.tolist()
     teeth = []
     began, peak, trough = 0, 0, None
     for index in range(1, len(x) + 1):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -76,7 +77,15 @@ class Timeline:
         clock = self.clock if track is self.track else clock
         if clock is not None:
             keep &= track.column("clock") == clock
-        return Series.of(np.interp(times[keep], self.times, self.positions), values[keep])
+        times = times[keep]
+        is_own = np.array_equal(times, self.times)
+        x = self._own_axis if is_own else np.interp(times, self.times, self.positions)
+        return Series.of(x, values[keep])
+
+    @cached_property
+    def _own_axis(self) -> Array:
+        """Most of a rank's series share it."""
+        return np.asarray(np.interp(self.times, self.times, self.positions))
 
 
 def rank_timeline(rank: Rank) -> Timeline:

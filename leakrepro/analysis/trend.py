@@ -7,8 +7,9 @@ from enum import Enum
 
 import numpy as np
 
+from leakrepro.analysis.robust import median
 from leakrepro.analysis.series import Series, lowest_ahead
-from leakrepro.analysis.slope import Line, calmest_line, fit_line
+from leakrepro.analysis.slope import MIN_BLOCKS, Line, calmest_line, fit_line, steepest_fit
 from leakrepro.analysis.stairs import (
     Jump,
     Staircase,
@@ -74,6 +75,15 @@ class Trend:
 
 def find_trend(series: Series, bar: Bar) -> Trend | None:
     """None if the series is too short to have one."""
+    return _find_trend(series, bar, wants_quiet=True)
+
+
+def find_growth(series: Series, bar: Bar) -> Trend | None:
+    """The trend if it leaks or is open. That is much quicker to rule out than to describe."""
+    return _find_trend(series, bar, wants_quiet=False)
+
+
+def _find_trend(series: Series, bar: Bar, wants_quiet: bool) -> Trend | None:
     if len(series) < MIN_SAMPLES:
         return None
     tolerance = max(6 * series.noise, bar.slope * series.span / 20, bar.growth / 8, 0.5)
@@ -88,16 +98,30 @@ def find_trend(series: Series, bar: Bar) -> Trend | None:
     level = without(series, steps)
     settled = _end_of_growth(level, tolerance)
     rest = level.since(settled)
-    line = calmest_line(rest, map(rest.at_share, _EARLY_STARTS)) or fit_line(level)
+    early_starts = list(map(rest.at_share, _EARLY_STARTS))
+    by_peaks, troughs = _peak_trend(series, teeth, tolerance, bar), trough_line(series, teeth)
+    if not (wants_quiet or by_stairs or by_peaks or troughs):
+        starts = {level.start, *early_starts, *map(level.at_share, _LATE_STARTS)}
+        if not any(_clearing_line(level.since(start), bar) for start in starts):
+            return None
+    line = calmest_line(rest, early_starts) or fit_line(level)
     if line is None:
         return None
     by_line = _growth_trend(level, line, settled, teeth, bar)
-    growing = list(filter(None, [by_line, by_stairs, _peak_trend(series, teeth, tolerance, bar)]))
+    growing = list(filter(None, [by_line, by_stairs, by_peaks]))
     if growing:
         return next((trend for trend in growing if trend.leaks), growing[0])
-    return _quiet_trend(
-        series, trough_line(series, teeth) or line, settled, steps, teeth, tolerance
-    )
+    if not wants_quiet:
+        return None
+    return _quiet_trend(series, troughs or line, settled, steps, teeth, tolerance)
+
+
+def _clearing_line(window: Series, bar: Bar) -> Line | None:
+    """The window's line, if it clears the bar. Most windows are too level to need the fit."""
+    if len(window) < MIN_BLOCKS or steepest_fit(window) < max(bar.slope, bar.growth / window.span):
+        return None
+    line = fit_line(window)
+    return line if line and bar.is_cleared_by(line) else None
 
 
 def _staircase_trend(staircase: Staircase, teeth: list[Tooth], bar: Bar) -> Trend | None:
@@ -168,7 +192,7 @@ def _growth_trend(
             return Trend(Shape.SLOWING, line)
         return _lasting(series, line)
     for start in map(series.at_share, _LATE_STARTS):
-        late = fit_line(series.since(start)) if start >= settled else None
+        late = _clearing_line(series.since(start), bar) if start >= settled else None
         if late and convincing(late):
             return Trend(Shape.SLOWING, late) if late.slowdown < 0.75 else _lasting(series, late)
     if bar.is_cleared_by(line) and line.slope - line.margin > bar.slope and not troughs:
@@ -202,16 +226,16 @@ def _quiet_trend(
         seen.append(Trend(shape, line, rise, at=until))
     falls = [tooth for tooth in teeth if tooth.peak_at > series.at_share(0.1)]
     if falls:
-        period = float(np.median([tooth.trough_at - tooth.began for tooth in falls]))
-        size = float(np.median([tooth.fall for tooth in falls]))
+        period = median([tooth.trough_at - tooth.began for tooth in falls])
+        size = median([tooth.fall for tooth in falls])
         seen.append(Trend(Shape.SAWTOOTH, line, size, period))
     above = np.where(series.x > series.at_share(0.03), series.y - lasting, 0.0)
     tallest = int(np.argmax(above))
     # Cutting spikes also blunts the tip of every tooth.
     if above[tallest] > 2 * tolerance:
         recurring = np.flatnonzero(np.diff((above > above[tallest] / 2).astype(int)) > 0)
-        if len(recurring) >= 3 and series.drift * np.median(np.diff(series.x)) > series.noise:
-            period = float(np.median(np.diff(series.x[recurring])))
+        if len(recurring) >= 3 and series.drift * median(np.diff(series.x)) > series.noise:
+            period = median(np.diff(series.x[recurring]))
             seen.append(Trend(Shape.SAWTOOTH, line, float(above[tallest]), period))
         else:
             seen.append(Trend(Shape.SPIKE, line, float(above[tallest]), at=series.x[tallest]))

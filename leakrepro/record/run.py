@@ -12,7 +12,7 @@ from leakrepro.probe.settings import PROBE_FOLDER, SNAPSHOT_FOLDER
 from leakrepro.record.folder import NODE_FOLDER, SAMPLER_FOLDER
 from leakrepro.record.process import Process, counted_clock, is_training, pair
 from leakrepro.record.roles import settle_roles
-from leakrepro.record.track import Event, Track, read_header
+from leakrepro.record.track import Desk, Event, Track, read_header
 from leakrepro.units import name_ranks
 
 __all__ = ["Node", "Process", "Rank", "Run", "counted_clock", "is_training", "read_run"]
@@ -78,19 +78,21 @@ class Run:
 def read_run(folder: Path, *more: Path, only_node: str | None = None) -> Run:
     """Several folders are the nodes of one job. The run's own `folder` is the first."""
     folders = (folder, *more)
-    for one in folders:
-        if not _read_tracks([one], NODE_FOLDER):
-            raise UsageError(f"{one} holds no run; give the folder that `leakrepro run` named")
+    desk = Desk()
+    for path in folders:
+        if not _read_tracks([path], NODE_FOLDER, None):
+            raise UsageError(f"{path} holds no run; give the folder that `leakrepro run` named")
     journals, inside, outside, snapshots = (
-        _read_tracks(folders, name, only_node)
+        _read_tracks(folders, name, desk, only_node)
         for name in (NODE_FOLDER, PROBE_FOLDER, SAMPLER_FOLDER, SNAPSHOT_FOLDER)
     )
+    sides = _by_node(inside), _by_node(outside)
     nodes, lives = [], []
     for journal in journals:
         name = journal.header["node"]
-        guests = {t.header["node"] for t in inside if t.header["node"].startswith(f"{name}@")}
+        guests = [guest for guest in sides[0] if guest.startswith(f"{name}@")]
         for one in (name, *sorted(guests)):
-            own = ([t for t in side if t.header["node"] == one] for side in (inside, outside))
+            own = (side.get(one, []) for side in sides)
             node, ranks = _read_node(journal, one == name, *own)
             nodes.append(node)
             lives += ranks
@@ -100,15 +102,24 @@ def read_run(folder: Path, *more: Path, only_node: str | None = None) -> Run:
     return Run(folder, nodes, _latest_lives(lives), journals + inside + outside + snapshots)
 
 
-def _read_tracks(folders: Iterable[Path], subfolder: str, node: str | None = None) -> list[Track]:
+def _read_tracks(
+    folders: Iterable[Path], subfolder: str, desk: Desk | None, node: str | None = None
+) -> list[Track]:
     # By name, so that a node which was also copied into another's folder counts once.
     paths = {path.name: path for one in folders for path in (one / subfolder).glob("*.jsonl")}
     tracks = []
     for path in paths.values():
         with contextlib.suppress(FileNotFoundError):  # pruned, if the job is still running
             if node is None or read_header(path).get("node", "").partition("@")[0] == node:
-                tracks.append(Track(path))
+                tracks.append(Track(path, desk=desk))
     return sorted((track for track in tracks if track.header), key=lambda t: t.header["time"])
+
+
+def _by_node(tracks: list[Track]) -> dict[str, list[Track]]:
+    groups: dict[str, list[Track]] = {}
+    for track in tracks:
+        groups.setdefault(track.header["node"], []).append(track)
+    return groups
 
 
 def _read_node(

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from leakrepro.errors import UsageError
 from leakrepro.probe.journal import AXES, FORMAT
+from leakrepro.record.samples import NO_SAMPLES, SAMPLE_STARTS, Array, Samples
 
-Array = NDArray[np.float64]
+__all__ = ["Array", "Desk", "Event", "Track", "read_header"]
+
 Event = dict[str, Any]
+
+DESK_BYTES = 192 * 1024**2
+_EVENT_LINE = re.compile(rb"\n(?!%b)(.*)(?=\n)" % b"|".join(map(re.escape, SAMPLE_STARTS)))
 
 
 def read_header(path: Path) -> Event:
@@ -26,14 +30,43 @@ def read_header(path: Path) -> Event:
             return {}
 
 
+class Desk:
+    """Keeps the samples of the tracks that were used last. A large job's would not all fit."""
+
+    def __init__(self, room: int = DESK_BYTES) -> None:
+        self._room = room
+        self._sizes: dict[Track, int] = {}
+
+    def use(self, track: Track, size: int) -> None:
+        self._room += self._sizes.pop(track, 0) - size
+        while self._room < 0 and self._sizes:
+            oldest = next(iter(self._sizes))
+            self._room += self._sizes.pop(oldest)
+            oldest.put_away()
+        self._sizes[track] = size
+
+
 class Track:
-    def __init__(self, path: Path, with_samples: bool = True) -> None:
+    """Events are read at once, and samples when they are first asked for."""
+
+    def __init__(self, path: Path, with_samples: bool = True, desk: Desk | None = None) -> None:
         self.path = path
-        self._skipped = () if with_samples else (b"[", b'{"kind":"span"')
+        self._with_samples = with_samples
+        self._desk = desk
         self._inode = -1
-        self._table: Array | None = None
         self._forget()
         self.refresh()
+
+    def _forget(self) -> None:
+        self.header: Event = {}
+        self.columns = list(AXES)
+        self._damaged_events = 0
+        self._offset = 0
+        self._events: dict[str, list[Event]] = {}
+        # None while they are put away.
+        self._parsed: Samples | None = NO_SAMPLES
+        self._unparsed: list[bytes] = []
+        self._digest: Samples | None = None
 
     def refresh(self) -> None:
         """Read what has been appended since the last call."""
@@ -43,16 +76,32 @@ class Track:
                 self._inode = status.st_ino
                 self._forget()
             source.seek(self._offset)
-            complete, newline, rest = source.read().rpartition(b"\n")
-        self.is_torn = bool(rest)
-        self._offset += len(complete) + len(newline)
-        for line in complete.splitlines():
-            if line.startswith(self._skipped):
-                continue
+            text = source.read()
+        complete = _whole_lines(text)
+        self.is_torn = len(complete) < len(text)
+        if not complete:
+            return
+        self._offset += len(complete)
+        for line in _event_lines(complete):
             try:
                 self._take(json.loads(line))
             except (ValueError, KeyError, TypeError):
-                self.damaged_lines += 1
+                self._damaged_events += 1
+        self._digest = None
+        if self._with_samples and self._parsed is not None:
+            self._unparsed.append(complete)
+            if self._desk:
+                self._desk.use(self, self._offset)
+
+    def put_away(self) -> None:
+        """Let go of the samples. They are read again if more is needed than their digest."""
+        if self._parsed is not None and not self._unparsed:
+            self._digest = self._parsed.digest()
+        self._parsed, self._unparsed = None, []
+
+    @property
+    def damaged_lines(self) -> int:
+        return self._damaged_events + (self._digest or self._samples()).damaged_lines
 
     def events(self, kind: str) -> list[Event]:
         return self._events.get(kind, [])
@@ -63,48 +112,40 @@ class Track:
 
     def column(self, name: str) -> Array:
         """One value a sample; NaN where it was not measured."""
-        if self._table is None:
-            width = len(self.columns)
-            rows = [(row + [None] * (width - len(row)))[:width] for row in self._rows]
-            self._table = np.array(rows, dtype=np.float64).reshape(len(rows), width)
-        if name not in self.columns:
-            return np.full(len(self._rows), np.nan)
-        return self._table[:, self.columns.index(name)]
+        return self._samples().column(self.columns.index(name) if name in self.columns else None)
 
     def highest(self, name: str) -> float | None:
         """The largest value ever sampled, thinned samples included."""
         if name not in self.columns:
             return None
-        index = self.columns.index(name)
-        values = (row[index] for row in self._rows + self._maxima if len(row) > index)
-        return max((value for value in values if value is not None), default=None)
+        return (self._digest or self._samples()).highest(self.columns.index(name))
 
     def latest(self, name: str, clock: int | None = None) -> float | None:
-        if name in self.columns:
-            index = self.columns.index(name)
-            for row in reversed(self._rows):
-                if len(row) > index and row[index] is not None and clock in (None, row[0]):
-                    return row[index]
-        return None
+        if name not in self.columns:
+            return None
+        samples = self._digest if self._digest and clock is None else self._samples()
+        return samples.latest(self.columns.index(name), clock)
 
-    def _forget(self) -> None:
-        self.header: Event = {}
-        self.columns = list(AXES)
-        self.damaged_lines = 0
-        self._offset = 0
-        self._events: dict[str, list[Event]] = {}
-        self._rows: list[list[float | None]] = []
-        self._maxima: list[list[float | None]] = []
-        self._table = None
+    def _samples(self) -> Samples:
+        if self._parsed is None:
+            with contextlib.suppress(FileNotFoundError):  # pruned, if the job is still running
+                self._unparsed = [_whole_lines(self._read_again())]
+            self._parsed = NO_SAMPLES
+        if self._unparsed:
+            new = Samples.parse(b"".join(self._unparsed))
+            self._parsed = new if self._parsed is NO_SAMPLES else self._parsed + new
+            self._unparsed = []
+        if self._desk:
+            self._desk.use(self, self._offset)
+        return self._parsed
+
+    def _read_again(self) -> bytes:
+        with self.path.open("rb") as source:
+            was_thinned = os.fstat(source.fileno()).st_ino != self._inode
+            return source.read(-1 if was_thinned else self._offset)
 
     def _take(self, record: Any) -> None:
-        self._table = None
-        if isinstance(record, list):
-            self._rows.append(record)
-        elif record["kind"] == "span":
-            self._rows.append(record["row"])
-            self._maxima.append(record["max"])
-        elif record["kind"] == "columns":
+        if record["kind"] == "columns":
             self.columns = record["names"]
         elif record["kind"] == "header":
             if record["format"] > FORMAT:
@@ -115,3 +156,12 @@ class Track:
             self.header = record
         else:
             self._events.setdefault(record["kind"], []).append(record)
+
+
+def _event_lines(text: bytes) -> list[bytes]:
+    first = [] if text.startswith(SAMPLE_STARTS) else [text[: text.index(b"\n")]]
+    return first + _EVENT_LINE.findall(text)
+
+
+def _whole_lines(text: bytes) -> bytes:
+    return text[: text.rfind(b"\n") + 1]

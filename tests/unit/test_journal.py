@@ -6,7 +6,7 @@ import pytest
 
 from leakrepro import UsageError
 from leakrepro.probe.journal import MAX_ROWS, Journal
-from leakrepro.record.track import Track
+from leakrepro.record.track import Desk, Track
 
 PATH = Path("journal.jsonl")
 
@@ -75,3 +75,58 @@ def test_events_that_recur_without_end_do_not_fill_the_file(journal):
     track = Track(PATH)
     assert len(track.events("beat")) < MAX_ROWS
     assert (track.last("beat")["progress"], len(track.events("clock"))) == ([3 * MAX_ROWS - 1], 1)
+
+
+def span(row, highest):
+    return f'{{"kind":"span","row":{row},"min":{row},"max":{highest}}}'
+
+
+@pytest.mark.parametrize(
+    ("line", "heap", "damaged"),
+    [
+        ("[1,2,0.6,11,null]", [10, 11, 12], 0),
+        ("[1,2,0.6,null,3]", [10, np.nan, 12], 0),
+        ("[1,2,0.6,-1,null]", [10, -1, 12], 0),
+        ("[1,2,0.6,11,3,4,5]", [10, 11, 12], 0),
+        ("[1,2,0.6]", [10, np.nan, 12], 0),
+        (span("[1,2,0.6,11]", "[1,2,0.6,11]"), [10, 11, 12], 0),
+        (span("[1,2,0.6,11]", "[1,2,0.6,11]").replace(":", ": "), [10, 11, 12], 0),
+        ("[1,2,0.6,1", [10, 12], 1),
+        ("[1,2,0.6,1[1,2,0.6,11]", [10, 12], 1),
+        ('[1,2,0.6,1{"kind":"end"}', [10, 12], 1),
+        ("[1,2,0.6,1\0\0]", [10, 12], 1),
+        (span("[1,2,0.6,11]", "[1,2,0.6,11]")[:-9], [10, 12], 1),
+        ("", [10, 12], 1),
+        ("\0\0\0", [10, 12], 1),
+    ],
+)
+def test_an_odd_or_damaged_line_costs_no_other_sample(line, heap, damaged):
+    columns = '{"kind":"columns","names":["clock","step","time","heap","gpu"]}'
+    PATH.write_text("\n".join([columns, "[1,1,0.5,10]", line, "[1,3,0.7,12,5]", ""]))
+    track = Track(PATH)
+    np.testing.assert_equal(track.column("heap"), heap)
+    assert (track.damaged_lines, track.latest("gpu")) == (damaged, 5)
+
+
+def test_samples_that_were_put_away_come_back_as_they_were(journal):
+    journal.sample(1, 1, 0.5, {"heap": 10, "gpu": 7})
+    journal.sample(2, 2, 0.6, {"heap": 9})
+    desk = Desk(room=0)
+    track, _ = Track(PATH, desk=desk), Track(PATH, desk=desk)
+    journal.sample(1, 3, 0.7, {"heap": 8})
+    np.testing.assert_equal(track.column("heap"), [10, 9])
+    assert track.latest("heap", clock=1) == 10
+
+
+def test_a_full_desk_keeps_only_the_latest_and_highest_values(journal):
+    for step in range(1, MAX_ROWS + 1):
+        journal.sample(1, step, step, {"heap": {5: 10**9}.get(step, step), "gpu": step})
+    journal.sample(1, MAX_ROWS + 1, MAX_ROWS + 1, {"heap": 3})
+    desk = Desk(room=PATH.stat().st_size)
+    track = Track(PATH, desk=desk)
+    assert len(track.column("heap")) > 1000
+    Track(PATH, desk=desk)
+    PATH.unlink()
+    assert (track.highest("heap"), track.latest("heap")) == (10**9, 3)
+    assert track.latest("gpu") == MAX_ROWS
+    assert len(track.column("heap")) == 0

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from shapes import CLEAN, KIB, LEAKING, MIB, draw
 
+from leakrepro.analysis.robust import median, running
 from leakrepro.analysis.series import Series
-from leakrepro.analysis.trend import Bar, Shape, find_trend
+from leakrepro.analysis.slope import fit_line, steepest_fit
+from leakrepro.analysis.trend import Bar, Shape, find_growth, find_trend
 
 STEPS = np.arange(1.0, 401.0)
 SEEDS = range(150)
@@ -96,3 +98,29 @@ def test_the_interval_covers_the_true_slope_nine_times_in_ten(trials, name):
 @pytest.mark.parametrize("name", LEAKING)
 def test_the_interval_is_narrow_enough_to_mean_something(trials, name):
     assert np.median([trend.line.margin / rate for trend, rate in trials[name]]) <= 0.1
+
+
+@pytest.mark.parametrize("name", [*CLEAN, *LEAKING])
+def test_the_quick_search_for_growth_finds_what_the_full_one_does(name):
+    for seed in range(12):
+        series = draw(name, seed)[0]
+        for bar in (Bar(), Bar(KIB, 4 * MIB), Bar(100 * KIB)):
+            trend = find_trend(series, bar)
+            assert find_growth(series, bar) == (trend if trend.leaks or trend.is_open else None)
+
+
+def test_no_fit_is_steeper_than_its_bound():
+    rng = np.random.default_rng(0)
+    for count in rng.integers(5, 60, 300):
+        x = np.cumsum(rng.exponential(1, count))
+        window = Series(x, 1.0 * (x > rng.uniform(x[0], x[-1])))
+        line = fit_line(window)
+        assert line is None or line.slope <= steepest_fit(window)
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 7, 8, 33, 50])
+def test_the_order_statistics_are_numpys(width):
+    values = np.random.default_rng(width).normal(size=50)
+    windows = np.lib.stride_tricks.sliding_window_view(values, width)
+    np.testing.assert_equal(running(np.minimum, values, width), windows.min(axis=1))
+    assert median(values[:width]) == np.median(values[:width])

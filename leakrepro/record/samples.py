@@ -1,0 +1,165 @@
+"""The samples of a journal, as a table."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leakrepro.probe.journal import AXES
+
+Array = NDArray[np.float64]
+
+SAMPLE_STARTS = (b"[", b'{"kind":"span"', b'{"kind": "span"')
+_SPAN = re.compile(rb'\{"kind":"span","row":\[([^]]*)],"min":\[[^]]*],"max":\[([^]]*)]}\n')
+
+
+@dataclass(frozen=True)
+class Samples:
+    # One row for each column of the journal; NaN where it was not measured.
+    table: Array
+    # The same for the maxima of its spans.
+    maxima: Array
+    damaged_lines: int = 0
+
+    @classmethod
+    def parse(cls, text: bytes) -> Samples:
+        """Of whole lines. Those that are no samples are passed over."""
+        try:
+            return _parse_as_written(text)
+        except ValueError:
+            return _parse_each_line(text)
+
+    def __add__(self, later: Samples) -> Samples:
+        return Samples(
+            _side_by_side([self.table, later.table]),
+            _side_by_side([self.maxima, later.maxima]),
+            self.damaged_lines + later.damaged_lines,
+        )
+
+    def column(self, index: int | None) -> Array:
+        if index is None or index >= len(self.table):
+            return np.full(self.table.shape[1], np.nan)
+        return np.asarray(self.table[index])
+
+    def highest(self, index: int) -> float | None:
+        parts = [part[index] for part in (self.table, self.maxima) if index < len(part)]
+        return _number(np.fmax.reduce(np.concatenate([[np.nan], *parts])))
+
+    def latest(self, index: int, clock: int | None = None) -> float | None:
+        values = self.column(index)
+        known = ~np.isnan(values)
+        if clock is not None:
+            known &= self.column(AXES.index("clock")) == clock
+        return _number(values[known][-1]) if known.any() else None
+
+    def digest(self) -> Samples:
+        """One sample, with each column's latest and highest value."""
+        table = self.table
+        if not table.size:
+            return self
+        last_known = table.shape[1] - 1 - np.isnan(table)[:, ::-1].argmin(axis=1)
+        highest = [
+            np.fmax.reduce(part, axis=1, keepdims=True, initial=np.nan)
+            for part in (table, self.maxima)
+        ]
+        latest = np.take_along_axis(table, last_known[:, None], axis=1)
+        return Samples(latest, _side_by_side(highest), self.damaged_lines)
+
+
+NO_SAMPLES = Samples(np.empty((0, 0)), np.empty((0, 0)))
+
+
+def _number(value: float) -> float | None:
+    return None if np.isnan(value) else int(value) if value % 1 == 0 else float(value)
+
+
+def _parse_as_written(text: bytes) -> Samples:
+    """Quick, but raises ValueError at anything that a journal does not usually write."""
+    rows, maxima, at = [], [], 0
+    while at < len(text):
+        if text.startswith(b"[", at):
+            brace = text.find(b"{", at)
+            end = len(text) if brace < 0 else brace
+            if not text.endswith(b"]\n", at, end):
+                raise ValueError("a sample is torn")
+            rows += text[at + 1 : end - 2].split(b"]\n[")
+        elif span := _SPAN.match(text, at):
+            rows.append(span[1])
+            maxima.append(span[2])
+            end = span.end()
+        elif text.startswith(SAMPLE_STARTS, at):
+            raise ValueError("a span is damaged")
+        else:
+            end = text.index(b"\n", at) + 1
+        at = end
+    return Samples(_read_numbers(rows), _read_numbers(maxima))
+
+
+def _read_numbers(rows: list[bytes]) -> Array:
+    blocks, first = [], 0
+    while first < len(rows):
+        # Rows only ever get wider. If they do not, numpy finds one of the wrong width.
+        width = _width(rows[first])
+        end = bisect.bisect_right(rows, width, first + 1, key=_width)
+        blocks.append(_read_block(rows[first:end], width))
+        first = end
+    return _side_by_side(blocks)
+
+
+def _width(row: bytes) -> int:
+    return row.count(b",") + 1
+
+
+def _read_block(rows: list[bytes], width: int) -> Array:
+    text = b";".join(rows)
+    if width <= len(AXES) or b"-" in text or b"\n" in text:
+        raise ValueError("a sample is unusual")
+    # Whole numbers are read several times faster than floats, but have no NaN.
+    has_gaps = b"n" in text
+    lines = (text.replace(b"null", b"-1") if has_gaps else text).decode("ascii").split(";")
+    fields = [("steps", "i8", (2,)), ("time", "f8"), ("values", "i8", (width - len(AXES),))]
+    read = np.loadtxt(lines, np.dtype(fields), comments=None, delimiter=",", ndmin=1)
+    block = np.empty((width, len(rows)))
+    block[:2], block[2], block[3:] = read["steps"].T, read["time"], read["values"].T
+    if has_gaps:
+        block[block < 0] = np.nan
+    return block
+
+
+def _parse_each_line(text: bytes) -> Samples:
+    rows, maxima, damaged = [], [], 0
+    for line in text.split(b"\n"):
+        if not line.startswith(SAMPLE_STARTS):
+            continue
+        try:
+            record = json.loads(line)
+            if isinstance(record, dict):
+                record, highest = record["row"], record["max"]
+                maxima.append(highest)
+            rows.append(record)
+        except (ValueError, KeyError):
+            damaged += 1
+    return Samples(_padded(rows), _padded(maxima), damaged)
+
+
+def _padded(rows: list[list[float | None]]) -> Array:
+    width = max(map(len, rows), default=0)
+    table = np.array([row + [None] * (width - len(row)) for row in rows], dtype=np.float64)
+    return np.ascontiguousarray(table.reshape(len(rows), width).T)
+
+
+def _side_by_side(tables: Sequence[Array]) -> Array:
+    if len(tables) == 1:
+        return tables[0]
+    edges = [0, *itertools.accumulate(table.shape[1] for table in tables)]
+    joined = np.full((max(map(len, tables), default=0), edges[-1]), np.nan)
+    for table, first, last in zip(tables, edges, edges[1:]):
+        joined[: len(table), first:last] = table
+    return joined
