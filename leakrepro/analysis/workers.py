@@ -11,6 +11,7 @@ from leakrepro import units
 from leakrepro.analysis.host import LEAST_COUNT_GROWTH, LEAST_PAGE_GROWTH
 from leakrepro.analysis.reading import MIB, Reading, read
 from leakrepro.analysis.results import Note
+from leakrepro.analysis.robust import median
 from leakrepro.analysis.series import Series
 from leakrepro.analysis.sources import Source
 from leakrepro.analysis.timeline import Timeline
@@ -38,11 +39,11 @@ def _lived_to_the_end(worker: Process, timeline: Timeline) -> bool:
 
 def read_replaced_workers(workers: list[Process], timeline: Timeline) -> Iterator[Note]:
     rises = [rise for one in workers if (rise := _rise_while_fetching(one)) is not None]
-    if rises and np.median(rises) >= MIB:
+    if rises and median(rises) >= MIB:
         yield Note(
             "sawtooth",
             f"{len(rises)} short-lived workers each rose about "
-            f"{units.size(float(np.median(rises)))}, and gave it back when they were replaced; "
+            f"{units.size(median(rises))}, and gave it back when they were replaced; "
             "with longer epochs or persistent workers it would go on rising",
             workers[0].rank,
             "worker",

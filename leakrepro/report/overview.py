@@ -9,6 +9,7 @@ import numpy as np
 
 from leakrepro import units
 from leakrepro.analysis.reading import MIB, Reading
+from leakrepro.analysis.robust import median
 from leakrepro.analysis.series import Series
 from leakrepro.analysis.trend import Shape
 from leakrepro.report.drawing import COLOURS, GREY, RED
@@ -52,7 +53,7 @@ def fit(reading: Reading) -> Series:
     line = reading.trend.line
     window = reading.series.since(line.start)
     x = np.array([line.start, line.end])
-    return Series(x, line.slope * x + np.median(window.y - line.slope * window.x))
+    return Series(x, line.slope * x + median(window.y - line.slope * window.x))
 
 
 def least_height(reading: Reading) -> float:
@@ -81,9 +82,9 @@ def split(readings: list[Reading], leaks: bool) -> tuple[list[Reading], list[Rea
         return alike, []
     settled = _warm_up(readings)
     heights = np.array([np.ptp(_growth(one, settled).since(settled).y) for one in alike])
-    usual = np.median(heights)
+    usual = median(heights)
     distance = np.abs(heights - usual)
-    tolerance = max(8 * np.median(distance), usual / 4, least_height(alike[0]))
+    tolerance = max(8 * median(distance), usual / 4, least_height(alike[0]))
     odd = [index for index in np.argsort(-distance)[:MAX_LINES] if distance[index] > tolerance]
     return [alike[i] for i in odd], [one for i, one in enumerate(alike) if i not in odd]
 
@@ -123,7 +124,7 @@ def _warm_up(readings: list[Reading]) -> float:
     judged = [reading for reading in readings if reading.trend.leaks] or readings
     warming = [reading for reading in readings if reading.trend.shape is Shape.WARM_UP]
     starts = ([one.trend.line.start for one in group] for group in (judged, warming) if group)
-    settled = max(float(np.median(group)) for group in starts)
+    settled = max(median(group) for group in starts)
     return min(settled, *(reading.series.end for reading in readings))
 
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from leakrepro.analysis.analyse import analyse
+from leakrepro.analysis.ranks import RankResult, read_ranks
 from leakrepro.analysis.results import Report
 from leakrepro.errors import UsageError
 from leakrepro.record.minimization import is_minimization, read_minimization
@@ -15,10 +16,16 @@ from leakrepro.record.run import Run, read_run
 
 
 def reopen(*folders: Path) -> tuple[Run, Report]:
+    run, _, report = reopen_with_ranks(*folders)
+    return run, report
+
+
+def reopen_with_ranks(*folders: Path) -> tuple[Run, list[RankResult], Report]:
     """A minimization stands for the run that verified it."""
     with refusing_damage(*folders):
         run = read_run(*map(_run_folder, folders))
-        return run, analyse(run)
+        results = read_ranks(run)
+        return run, results, analyse(run, results)
 
 
 @contextmanager

@@ -35,7 +35,7 @@ def report(folders: tuple[Path, ...], form: str | None, output: Path | None) -> 
     from leakrepro.report.drawing import DrawingError
     from leakrepro.report.markdown import markdown_report
     from leakrepro.report.page import html_report
-    from leakrepro.report.saved import check_output, refusing_damage, reopen
+    from leakrepro.report.saved import check_output, refusing_damage, reopen_with_ranks
     from leakrepro.report.text import print_report
 
     if output == Path("-"):
@@ -49,7 +49,7 @@ def report(folders: tuple[Path, ...], form: str | None, output: Path | None) -> 
             "`leakrepro bundle` makes a zip, with a PNG in it"
         )
     form = form or _BY_SUFFIX.get(suffix, "text")
-    run, result = reopen(*folders)
+    run, ranks, result = reopen_with_ranks(*folders)
     text = io.StringIO()
     stdout = Forgiving.around(sys.stdout)
     with refusing_damage(*folders):
@@ -64,7 +64,7 @@ def report(folders: tuple[Path, ...], form: str | None, output: Path | None) -> 
             text.write(markdown_report(run, result))
         else:
             try:
-                text.write(html_report(run, result))
+                text.write(html_report(run, result, ranks))
             except DrawingError as error:
                 raise UsageError(f"{error}; reinstall it, or give another --format") from None
     if output is None:
