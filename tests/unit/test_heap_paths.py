@@ -216,3 +216,17 @@ def test_past_its_budget_the_walk_stops_and_says_so():
     _, heap = table_of(max_objects=100, x=[[[number]] for number in range(1000)])
     assert heap.is_partial
     assert len(heap.objects) < 1100
+
+
+def test_the_generators_of_a_loop_are_roots_in_one_order_the_outer_first():
+    def a_part():
+        yield
+
+    def whole():
+        yield from a_part()
+
+    outer = whole()
+    next(outer)
+    for unreached in ([outer, outer.gi_yieldfrom], [outer.gi_yieldfrom, outer]):
+        prefixes = [root.prefix for root in Roots().of_generators(unreached)]
+        assert [prefix.rpartition(".")[2] for prefix in prefixes] == ["whole() -> ", "a_part() -> "]

@@ -55,6 +55,9 @@ class Roots:
         """A `for` loop keeps its generator where it cannot be seen. Many of one kind are a leak."""
         users = [one for one in unreached if self._user_code.includes(one.gi_code.co_filename)]
         counts = Counter(id(one.gi_code) for one in users)
+        # gc's order changes, and a path must be the same in every snapshot.
+        delegates = {id(one.gi_yieldfrom) for one in users}
+        users.sort(key=lambda g: (id(g) in delegates, g.gi_code.co_name, g.gi_code.co_filename))
         for one in users:
             if counts[id(one.gi_code)] <= _MOST_LOOP_GENERATORS and one.gi_frame:
                 yield Root(f"{scope_name(one)}() -> ", dict(one.gi_frame.f_locals))
