@@ -591,3 +591,15 @@ def test_what_was_imported_by_a_string_is_watched_and_a_plain_method_is_not():
     watched = [code_of(one) for one in probed(program, with_values=True).expressions]
     assert "importlib.import_module('a').Net" in watched
     assert "'a'.upper" not in watched
+
+
+def test_a_sum_that_nothing_reads_and_a_second_name_go():
+    source = "total += len(kept)\nhandle = kept[0] = open('a')\n"
+    assert reduced(variables.single_uses, source) == "len(kept)\nkept[0] = open('a')\n"
+
+
+def test_a_comprehension_gives_way_to_its_element_unless_that_needs_its_variable():
+    source = "x = [f() for t in texts]\ny = [f(t) for t in texts]\n"
+    assert reduced(arguments.parts, source, lambda code: code.count("f(") == 2) == (
+        "x = f()\ny = [f(t) for t in texts]\n"
+    )

@@ -69,9 +69,11 @@ def _resume(folder: str | None, limits: Limits) -> Outcome:
     from leakrepro.minimize.reproducer import resume
     from leakrepro.record.minimization import is_minimization
 
-    if folder is None or not is_minimization(Path(folder)):
+    if folder is None:
+        raise UsageError("--resume needs a folder; give the one that has its repro.py")
+    if not is_minimization(Path(folder)):
         raise UsageError(
-            f"{folder or 'nothing'} holds no minimization to resume; "
+            f"{folder} holds no minimization to resume; "
             "give the folder that has its repro.py, or leave out --resume"
         )
     return resume(Path(folder), limits)

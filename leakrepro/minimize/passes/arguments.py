@@ -135,6 +135,8 @@ def _parts_of(program: Program, node: cst.BaseExpression) -> list[cst.BaseExpres
         found = [node.expression]
     elif isinstance(node, cst.Subscript) and not isinstance(parent, (cst.AssignTarget, cst.Del)):
         found = [node.value]
+    elif isinstance(node, (cst.ListComp, cst.SetComp)):
+        found = [node.elt]
     elif isinstance(node, (cst.List, cst.Tuple)) and len(node.elements) == 1:
         found = [node.elements[0].value]
     return [

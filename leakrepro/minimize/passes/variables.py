@@ -47,6 +47,7 @@ def aliases(program: Program) -> Iterator[Edit]:
 
 def single_uses(program: Program) -> Iterator[Edit]:
     for statement in program.statements:
+        yield from _idle_stores(program, statement)
         sides = sole_target(statement)
         variable = _set_once(program, sides[0]) if sides else None
         if sides is None or variable is None:
@@ -68,6 +69,18 @@ def single_uses(program: Program) -> Iterator[Edit]:
         depth = sum(isinstance(one, cst.IndentedBlock) for one in program.ancestors(user))
         if 4 * depth + len(header) <= LONGEST_LINE:
             yield Edit({statement: None, user: merged})
+
+
+def _idle_stores(program: Program, statement: Statement) -> Iterator[Edit]:
+    """A sum that nothing reads, and a name too many in `a = b = value`."""
+    said = small(statement)
+    if isinstance(said, cst.AugAssign) and (total := program.variable(said.target)):
+        if total.loads == [said.target]:
+            yield Edit({said: cst.Expr(said.value)})
+    elif isinstance(said, cst.Assign) and len(said.targets) > 1:
+        names = {one: program.variable(one.target) for one in said.targets}
+        idle = [one for one, variable in names.items() if variable and not variable.loads]
+        yield from (Edit({one: None}) for one in idle[:1])
 
 
 def _set_once(program: Program, target: Node) -> Variable | None:
