@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Callable
 
 try:
     import ctypes
+
+    from .spares import SpareTuples
 except ImportError:  # an interpreter built without libffi
     ctypes = None  # type: ignore[assignment]
 
@@ -64,6 +67,7 @@ class PythonHeap:
             self._libc.fmemopen.restype = ctypes.c_void_p
             stream = self._libc.fmemopen(self._buffer, ctypes.c_size_t(8191), b"w")
             self._stream = ctypes.c_void_p(stream)
+            self._spares = SpareTuples(self._libc, self._printed)
             self.is_exact = bool(stream) and self._measure() is not None
         except AttributeError:
             self.is_exact = False
@@ -75,8 +79,12 @@ class PythonHeap:
         return {} if size is None else {"python": size}
 
     def _measure(self) -> int | None:
+        found = _BYTES_IN_BLOCKS.search(self._printed(self._print_statistics))
+        return int(found[1].replace(b",", b"")) - self._spares.size() if found else None
+
+    def _printed(self, print_to: Callable[[object], object]) -> bytes:
         self._libc.rewind(self._stream)
-        self._print_statistics(self._stream)
+        print_to(self._stream)
+        self._libc.fputc(0, self._stream)  # else the rest of a longer text would follow
         self._libc.fflush(self._stream)
-        found = _BYTES_IN_BLOCKS.search(self._buffer.value)
-        return int(found[1].replace(b",", b"")) if found else None
+        return self._buffer.value
