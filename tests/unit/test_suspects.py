@@ -1,5 +1,6 @@
 """The accounting of suspects, on scripted snapshots."""
 
+import functools
 import io
 from pathlib import Path
 
@@ -168,3 +169,14 @@ def test_the_graph_links_root_holder_and_suspect_and_quotes_their_names(monkeypa
     assert r'label="ke\"pt\nlist"' in source
     assert r"torch.Tensor\n1 MiB a step\npkg/train.py:20" in source
     assert "StandIn" not in source
+
+
+@pytest.mark.parametrize(("held", "explained"), [(MIB, 1), (MIB // 2, 0.25)])
+def test_a_warm_up_between_snapshots_leaves_nothing_unexplained_of_a_known_leak(held, explained):
+    folder = Folder(inspect=True)
+    growth = dict.fromkeys(really_leaking(0), lambda step: MIB * (step + min(step, 40)))
+    rows = functools.partial(container, "kept", held)
+    folder.snapshots(folder.rank(**growth), rows, steps=(14, 27, 40))
+    (finding,) = folder.report().findings
+    assert finding.per_step == pytest.approx(MIB, rel=0.05)
+    assert finding.explained == pytest.approx(explained, abs=0.05)

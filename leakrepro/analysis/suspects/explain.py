@@ -21,6 +21,7 @@ MAX_SUSPECTS = 6
 LEAST_SHARE = 0.05
 # Sizes of objects are estimates, so bounded ones may leave this share unexplained.
 _ESTIMATE_ERROR = 0.15
+_SAME_RATE = 1.3
 # Garbage that reaches this before it is collected ends jobs, as a leak does.
 _MOST_HARMLESS_GARBAGE = 256 * MIB
 
@@ -99,6 +100,8 @@ def _merged(candidates: list[Candidate]) -> list[Candidate]:
 
 def _rescale(candidates: list[Candidate], measured: float, slope: float) -> None:
     """Snapshots span only part of the fit, so shares are taken of the growth over that part."""
+    if measured > slope and 1 / _SAME_RATE < _total(candidates) / slope < _SAME_RATE:
+        measured = slope  # they account for the fit, so the rest was a warm-up that it left out
     factor = slope / max(measured, _total(candidates))
     for candidate in candidates:
         candidate.rate *= factor
