@@ -43,8 +43,8 @@ class Heap:
         self._max_objects = max_objects
         self._deadline = process_time() + max_seconds
 
-    def walk(self, tracked: list[object], roots: Roots) -> None:
-        """`tracked` is gc's list from before the walk made any object; it is used up."""
+    def walk(self, tracked: list[object], roots: Roots, is_whole: bool = True) -> None:
+        """`tracked` is gc's list from before any walk made an object; a whole walk uses it up."""
         self.words = roots.words
         self.boundaries = set(map(id, roots.boundaries))
         self._seen = roots.older
@@ -54,9 +54,9 @@ class Heap:
         self._spread(roots.of_generators([one for one in generators if id(one) not in self._seen]))
         del generators  # a reference of ours would make them look held from outside
         first_of_libraries = len(self.objects)
-        self._spread(roots.libraries)
+        self._spread(roots.libraries if is_whole else ())
         self.in_libraries = range(first_of_libraries, len(self.objects))
-        if not self.is_partial:
+        if is_whole and not self.is_partial:
             seen = self._seen
             self._pass_over([root.names for root in roots.probes])
             tracked[:] = [one for one in tracked if id(one) not in seen]

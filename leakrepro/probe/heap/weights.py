@@ -32,6 +32,12 @@ class Weights:
             _add_upwards(totals, parents)
         self.holds_sparse = {index for totals in self.sparse.values() for index in totals}
 
+    def totals(self, heap: Heap) -> dict[str, int]:
+        totals = {"host": sum(self.host[index] for index in heap.roots)}
+        for name, weights in self.sparse.items():
+            totals[name] = sum(weights.get(index, 0) for index in heap.roots)
+        return totals
+
     def bytes_of(self, index: int) -> int:
         return (
             self.host[index] + self.sparse["gpu"].get(index, 0) + self.sparse["shm"].get(index, 0)

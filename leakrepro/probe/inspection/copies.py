@@ -15,7 +15,9 @@ from ..limits import Machine
 from ..recorder import Recorder
 from ..settings import SCRATCH_FOLDER, SNAPSHOT_FOLDER, Settings
 from . import clone, handles
+from .depth import Depth
 from .extensions import Extensions
+from .schedule import QUICK_SNAPSHOTS
 from .snapshot import Request, take_snapshot
 from .windows import Window
 
@@ -33,6 +35,8 @@ class Copies:
         self._name = os.path.basename(recorder.journal.path)
         self._serial = itertools.count()
         self._tables: list[tuple[str, int]] = []
+        self._depth: Depth | None = None
+        self._has_deepened = False
         self._wanted: set[int] = set()
         self._unreaped: set[int] = set()
         # A reaped copy's id may already be another process's.
@@ -69,6 +73,9 @@ class Copies:
             "gc_enabled": gc.isenabled(),
             "native_threads": handles.native_threads(python_threads),
         }
+        if not census:
+            self._depth = self._depth or Depth(self._settings.threshold)
+            self._depth.before_copy()
         folder = os.path.join(self._settings.folder, SNAPSHOT_FOLDER)
         request = Request(
             journal_path=new_path(folder, os.getpid(), step),
@@ -79,6 +86,7 @@ class Copies:
             readers=self._extensions.readers,
             windows=windows,
             census=census,
+            depth=None if census else self._depth,
         )
         pid = clone.run_in_copy(partial(take_snapshot, request), values.get("anon", 0))
         journal.event("snapshot", pid=pid, step=step, time=started, seconds=monotonic() - started)
@@ -88,15 +96,23 @@ class Copies:
         if not census:
             self._tables = [*self._tables[-2:], (request.table_path, pid)]
 
+    def measured(self, levels: list[int]) -> None:
+        if self._depth:
+            self._depth.measured(levels)
+
     def drop(self) -> None:
         """They are of a loop that turned out not to be the main one."""
-        self._tables = []
+        self._tables, self._depth, self._has_deepened = [], None, False
         with self._reaping:
             while self._wanted:
                 os.kill(self._wanted.pop(), signal.SIGKILL)
 
-    def reap(self) -> bool:
-        """Whether a snapshot was lost."""
+    def reap(self) -> int:
+        """How many snapshots must be taken again."""
+        depth = self._depth
+        if depth and depth.became_whole_late and not self._has_deepened:
+            self._has_deepened = True
+            return QUICK_SNAPSHOTS - 1
         lost = False
         with self._reaping:
             for pid in list(self._unreaped):
@@ -105,4 +121,4 @@ class Copies:
                     lost |= status != 0 and pid in self._wanted
                     self._wanted.discard(pid)
                     self._unreaped.discard(pid)
-        return lost
+        return int(lost)

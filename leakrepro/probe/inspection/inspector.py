@@ -48,8 +48,8 @@ class Inspector:
             self.abandon_window()
 
     def idle(self) -> None:
-        if self._copies.reap():
-            self._schedule.snapshot_lost()
+        if lost := self._copies.reap():
+            self._schedule.snapshots_lost(lost)
         if self._open and monotonic() > self._give_up_at:
             self.abandon_window()
 
@@ -154,6 +154,7 @@ class Inspector:
         finally:
             self._close(windows)
         sample = levels(self._recorder.read())
+        self._copies.measured(sample)
         # A window that missed its stair is tried again with the same tracer.
         self._useful_windows += bool(windows) and self._schedule.rose_unobserved(sample)
         self._schedule.snapshot_taken(step, sample)

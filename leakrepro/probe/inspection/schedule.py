@@ -23,7 +23,7 @@ _LEAST_STEPS_OF_THRESHOLD = 32
 # A healthy program's first steps add a few KiB each, so until here growth must be larger.
 _SETTLED_STEP = 96
 _EARLY_FACTOR = 8
-_LEAST_PAGE_GROWTH = 4 * 1024**2
+LEAST_PAGE_GROWTH = 4 * 1024**2
 # torch's flight recorder fills in every distributed job, and is not worth a snapshot.
 _USUAL_FLIGHT_RECORD_BYTES = 1024
 RESOURCES = ("host", "pages", "gpu", "shm", "fds", "threads")
@@ -44,7 +44,7 @@ class Schedule:
 
     def __init__(self, threshold: float) -> None:
         least = max(threshold, 16) * _LEAST_STEPS_OF_THRESHOLD
-        pages = _LEAST_PAGE_GROWTH
+        pages = LEAST_PAGE_GROWTH
         self._least_growth = (least, pages, least, pages / 4, 1, 1)
         self._least_slope = (*[0.9 * threshold] * 4, 0, 0)
         # Allocated once, so that the probe does not grow.
@@ -100,8 +100,8 @@ class Schedule:
             for resource, least in self._awaited.items()
         )
 
-    def snapshot_lost(self) -> None:
-        self._streak = min(self._streak, QUICK_SNAPSHOTS - 1)
+    def snapshots_lost(self, count: int) -> None:
+        self._streak = min(self._streak, QUICK_SNAPSHOTS - count)
         self._next_check = self._last_snapshot + QUICK_GAP
 
     def _rate_change(self, step: int, resource: int) -> float:

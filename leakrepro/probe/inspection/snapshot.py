@@ -2,32 +2,27 @@
 
 from __future__ import annotations
 
-import contextlib
 import gc
-import json
-import linecache
-import os
-import sys
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from .. import procfs
 from ..heap.kinds import Kinds
 from ..heap.payload import Reader
 from ..heap.readers import standard_readers
 from ..heap.roots import Roots, Scope
-from ..heap.table import Row, describe, filed_elsewhere, fold
+from ..heap.table import Row, describe, fold
 from ..heap.walk import MAX_OBJECTS, MAX_WALK_SECONDS, Heap
 from ..heap.weights import Weights
 from ..journal import Journal
-from .origins import Origins, Stack
+from .depth import Account, Depth
+from .origins import Origins
+from .sites import Sites
+from .tables import Relay, Table, Totals, most_changed
 from .windows import Window
 
-MAX_CHANGED_ROWS = 1500
-MAX_SITES = 8
-_MEMBERS_TRACED = 64
 _LARGEST_ROWS = 40
 
 
@@ -43,6 +38,31 @@ class Request(NamedTuple):
     # List the largest groups of objects, in place of those that changed.
     census: bool
     scope: Scope | None = None
+    # Without it, the whole heap is walked.
+    depth: Depth | None = None
+
+
+class _Survey:
+    """One walk, weighed."""
+
+    def __init__(
+        self, request: Request, tracked: list[object], descriptors: dict[int, str], is_whole: bool
+    ) -> None:
+        sources = (standard_readers, *request.readers)
+        kinds = Kinds([reader for source in sources for reader in source()], request.sizer_path)
+        self.depth = "whole" if is_whole else "own"
+        self.heap = Heap(kinds, MAX_OBJECTS, MAX_WALK_SECONDS)
+        self.heap.walk(tracked, Roots(request.scope), is_whole)
+        self.weights = Weights(self.heap, descriptors)
+
+    @cached_property
+    def rows(self) -> dict[str, Row]:
+        """Naming attributes gives instances a dict, which a later walk would weigh."""
+        return {row.key: row for row in fold(self.heap, self.weights)}
+
+    @property
+    def totals(self) -> Totals:
+        return {key: row.totals for key, row in self.rows.items()}
 
 
 def take_snapshot(request: Request, descriptors: dict[int, str]) -> None:
@@ -67,32 +87,29 @@ def _inspect(
     origins = Origins()
     for window in request.windows:
         window.read(origins)
-    readers = [reader for source in (standard_readers, *request.readers) for reader in source()]
-    roots = Roots(request.scope)
-    heap = Heap(Kinds(readers, request.sizer_path), MAX_OBJECTS, MAX_WALK_SECONDS)
-    heap.walk(tracked, roots)
-    weights = Weights(heap, descriptors)
-    rows = {row.key: row for row in fold(heap, weights)}
-    earlier_step, earlier = _exchange_tables(request, rows)
+    survey, earlier = _look(request, tracked, descriptors)
+    heap, weights, rows = survey.heap, survey.weights, survey.rows
+    before = earlier.rows if earlier else {}
     if request.census:
         chosen = sorted(rows, key=lambda key: -rows[key].totals[0])[:_LARGEST_ROWS]
     else:
-        chosen = _most_changed(rows, earlier) if earlier else []
+        chosen = most_changed(survey.totals, before) if earlier else []
 
-    sites = _Sites(heap, origins, descriptors)
+    sites = Sites(heap, origins, descriptors)
     for key in chosen:
         row = rows.get(key)
-        grew = row is not None and row.totals[0] > earlier.get(key, [0])[0]
+        grew = row is not None and row.totals[0] > before.get(key, [0])[0]
         facts = {**describe(heap, weights, row), **sites.of_row(row, grew)} if row else {}
         chain = [step.split("\t") for step in key.split("\n")]
-        journal.event("row", chain=chain, before=earlier.get(key), now=row and row.totals, **facts)
+        journal.event("row", chain=chain, before=before.get(key), now=row and row.totals, **facts)
     unowned = weights.unowned_descriptors
     journal.event(
         "summary",
-        earlier_step=earlier_step,
+        earlier_step=earlier.step if earlier else None,
         time=time.monotonic(),
         objects=len(heap.objects),
         tracked=population,
+        depth=survey.depth,
         partial=heap.is_partial,
         unowned_descriptors=Counter(unowned.values()),
         descriptor_sites=sites.tally((origins.descriptors.get(number), 1) for number in unowned),
@@ -101,90 +118,31 @@ def _inspect(
     )
 
 
-def _exchange_tables(
-    request: Request, rows: dict[str, Row]
-) -> tuple[int | None, dict[str, list[int]]]:
+def _look(
+    request: Request, tracked: list[object], descriptors: dict[int, str]
+) -> tuple[_Survey, Table | None]:
+    """A survey, and the table of an earlier one that went as deep."""
+    step, depth = request.header["step"], request.depth
+    relay = Relay(request.table_path, request.earlier)
+    surveys = []
+    wants_whole = True
+    if depth and not depth.is_whole:
+        own = _Survey(request, tracked, descriptors, is_whole=False)
+        surveys.append(own)
+        account = Account(step, depth.levels(), own.weights.totals(own.heap))
+        before = relay.take("account")
+        if before:
+            depth.decide(Account(*before), account)
+        relay.give("account", account)  # only now, so that the next copy decides after this one
+        wants_whole = depth.is_whole if before else depth.is_whole_baseline_wanted()
+    if wants_whole:
+        surveys.insert(0, _Survey(request, tracked, descriptors, is_whole=True))
     if request.census:
-        return None, {}
-    table = {"step": request.header["step"], "rows": {key: row.totals for key, row in rows.items()}}
-    with open(request.table_path + ".tmp", "w", encoding="ascii") as draft:
-        draft.write(json.dumps(table))
-    os.replace(request.table_path + ".tmp", request.table_path)
-    for path, writer in request.earlier:
-        while not os.path.exists(path) and procfs.is_running(writer):
-            time.sleep(0.02)
-        with contextlib.suppress(OSError), open(path, encoding="ascii") as source:
-            earlier = json.load(source)
-            os.remove(path)
-            return earlier["step"], earlier["rows"]
-    return None, {}
+        return surveys[0], None
 
-
-def _most_changed(rows: dict[str, Row], earlier: dict[str, list[int]]) -> list[str]:
-    def change(key: str) -> float:
-        now = rows[key].totals if key in rows else [0] * len(earlier[key])
-        _, _, *sizes, fds, threads = (
-            abs(a - b) for a, b in zip(now, earlier.get(key) or [0] * len(now))
-        )
-        return float(sum(sizes) + (fds + threads) * sys.maxsize)
-
-    differing = [key for key, row in rows.items() if earlier.get(key) != row.totals]
-    differing += earlier.keys() - rows.keys()
-    return sorted(filter(change, differing), key=change, reverse=True)[:MAX_CHANGED_ROWS]
-
-
-class _Sites:
-    def __init__(self, heap: Heap, origins: Origins, descriptors: dict[int, str]) -> None:
-        self._heap = heap
-        self._origins = origins
-        self._descriptors = descriptors
-
-    def of_row(self, row: Row, grew: bool) -> dict[str, Any]:
-        # The members that the window saw are the newest, which may lie at either end.
-        members = {*row.members[:_MEMBERS_TRACED], *row.members[-_MEMBERS_TRACED:]}
-        payloads = [self._heap.payloads[i] for i in members if i in self._heap.payloads]
-        blocks = (block for payload in payloads for block in payload.blocks[:1024])
-        objects = (self._heap.objects[index] for index in members)
-        handles = (self._descriptors.get(n) for payload in payloads for n in payload.descriptors)
-        facts = {
-            "block_sites": self.tally((self._origins.of_block(*b[:2]), b.size) for b in blocks),
-            "sites": self.tally((self._origins.of_object(one), 1) for one in objects),
-            "handles": sorted(set(filter(None, handles))),
-        }
-        if self._origins.has_objects and not facts["sites"] and grew:
-            strays = filed_elsewhere(self._heap, row)
-            facts["sites"] = self.tally((self._origins.of_object(one), 1) for one in strays)
-        return {name: fact for name, fact in facts.items() if fact}
-
-    def unclaimed(self, claimed: set[int]) -> list[dict[str, Any]]:
-        """What the window saw allocated and not freed, that is no tensor, array or object."""
-        blocks = self._origins.blocks
-        objects = set(map(id, self._heap.objects)) if blocks else set()
-        return self.tally(
-            (stack, size)
-            for address, (size, stack) in blocks.items()
-            if address not in claimed and address not in objects
-        )
-
-    def tally(self, weighed: Iterable[tuple[Stack | None, int]]) -> list[dict[str, Any]]:
-        by_stack: dict[Stack, list[int]] = defaultdict(list)
-        for stack, weight in weighed:
-            if stack:
-                by_stack[stack].append(weight)
-        by_line: dict[Stack, list[tuple[int, int, Stack, Stack]]] = defaultdict(list)
-        for stack, weights in by_stack.items():
-            users, library = self._origins.site(stack)
-            if users or library:
-                by_line[users[:1] or library].append((sum(weights), len(weights), users, library))
-        sites: list[dict[str, Any]] = []
-        for variants in by_line.values():
-            _, _, users, library = max(variants)
-            sites.append(
-                {
-                    "weight": sum(variant[0] for variant in variants),
-                    "count": sum(variant[1] for variant in variants),
-                    "users": [[*frame, linecache.getline(*frame).strip()[:200]] for frame in users],
-                    "library": library[0] if library else None,
-                }
-            )
-        return sorted(sites, key=lambda site: -site["weight"])[:MAX_SITES]
+    for survey in surveys:
+        relay.give(survey.depth, Table(step, survey.totals))
+    for survey in surveys:
+        if earlier := relay.take(survey.depth):
+            return survey, Table(*earlier)
+    return surveys[0], None

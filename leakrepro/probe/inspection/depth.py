@@ -1,0 +1,106 @@
+"""How deep a process's snapshots go: the program's own objects, or the whole heap.
+
+Libraries are most of a heap and seldom the leak. So the copies walk the program's objects first,
+and go on only if those do not explain what the counters saw. They agree on that in shared memory.
+"""
+
+from __future__ import annotations
+
+import mmap
+import os
+from collections.abc import Callable, Mapping, Sequence
+from time import monotonic, sleep
+from typing import NamedTuple
+
+from .schedule import LEAST_PAGE_GROWTH, RESOURCES
+
+_UNEXPLAINED_SHARE = 0.1
+# A copy that waits comes to own each page that the job writes meanwhile.
+_SECONDS_FOR_A_SUCCESSOR = 3.0
+_SECONDS_FOR_ITS_ANSWER = 10.0
+_POLL_SECONDS = 0.01
+_SLOTS = 8
+_NEEDS_WHOLE, _OWN_SUFFICED, _STARTED, _MEASURED, _LEVELS = range(5)
+
+
+class Account(NamedTuple):
+    """At one snapshot: the counters, as in RESOURCES, and what the program's objects weigh."""
+
+    step: int
+    levels: Sequence[int]
+    held: Mapping[str, int]
+
+
+def objects_explain(before: Account, now: Account, threshold: float) -> bool:
+    bytes_of_a_leak = max(threshold, 1) * (now.step - before.step)
+    least = {"pages": LEAST_PAGE_GROWTH, "fds": 1, "threads": 1}
+    rose = False
+    for resource, earlier, later in zip(RESOURCES, before.levels, now.levels):
+        if later - earlier >= least.get(resource, bytes_of_a_leak):
+            rose = True
+            name = "host" if resource == "pages" else resource
+            rest = later - earlier - (now.held[name] - before.held[name])
+            # Page counts rise in strides, whatever is allocated.
+            slack = LEAST_PAGE_GROWTH if resource == "pages" else 0
+            if rest > max(_UNEXPLAINED_SHARE * (later - earlier), slack):
+                return False
+    return rose
+
+
+class Depth:
+    def __init__(self, threshold: float) -> None:
+        self._threshold = threshold
+        self._job = os.getpid()
+        self._shared = memoryview(mmap.mmap(-1, mmap.PAGESIZE)).cast("q")
+        # Not shared: each copy keeps the number that it was made with.
+        self._number = 0
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(self._shared[_NEEDS_WHOLE])
+
+    @property
+    def became_whole_late(self) -> bool:
+        """Then the first snapshots have nothing of the libraries to compare with."""
+        return self.is_whole and bool(self._shared[_OWN_SUFFICED])
+
+    def before_copy(self) -> None:
+        self._number += 1
+        self._shared[_STARTED] = self._number
+
+    def measured(self, levels: Sequence[int]) -> None:
+        """By the job, once its tracers are off: they swell the counters that the copy inherits."""
+        for place, level in zip(self._places(), levels):
+            self._shared[place] = level
+        self._shared[_MEASURED] = self._number
+
+    def levels(self) -> list[int]:
+        self._wait(lambda: self._shared[_MEASURED] >= self._number, _SECONDS_FOR_ITS_ANSWER)
+        return [self._shared[place] for place in self._places()]
+
+    def decide(self, before: Account, now: Account) -> None:
+        suffices = not self.is_whole and objects_explain(before, now, self._threshold)
+        self._shared[_OWN_SUFFICED if suffices else _NEEDS_WHOLE] = 1
+
+    def is_whole_baseline_wanted(self) -> bool:
+        """For the first copy, which can only wait for what the second one finds."""
+        shared = self._shared
+
+        def has_successor() -> bool:
+            return shared[_STARTED] > self._number
+
+        self._wait(lambda: has_successor() or os.getppid() != self._job, _SECONDS_FOR_A_SUCCESSOR)
+        if not has_successor():
+            return os.getppid() == self._job
+        self._wait(lambda: self.is_whole or bool(shared[_OWN_SUFFICED]), _SECONDS_FOR_ITS_ANSWER)
+        return self.is_whole or not shared[_OWN_SUFFICED]
+
+    def _places(self) -> range:
+        first = _LEVELS + self._number % _SLOTS * len(RESOURCES)
+        return range(first, first + len(RESOURCES))
+
+    @staticmethod
+    def _wait(is_done: Callable[[], bool], seconds: float) -> None:
+        deadline = monotonic() + seconds
+        while not is_done() and monotonic() < deadline:
+            sleep(_POLL_SECONDS)

@@ -1,0 +1,72 @@
+"""Counts the lines that made a row's members, and those behind memory that no object claims."""
+
+from __future__ import annotations
+
+import linecache
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from ..heap.table import Row, filed_elsewhere
+from ..heap.walk import Heap
+from .origins import Origins, Stack
+
+MAX_SITES = 8
+_MEMBERS_TRACED = 64
+
+
+class Sites:
+    def __init__(self, heap: Heap, origins: Origins, descriptors: dict[int, str]) -> None:
+        self._heap = heap
+        self._origins = origins
+        self._descriptors = descriptors
+
+    def of_row(self, row: Row, grew: bool) -> dict[str, Any]:
+        # The members that the window saw are the newest, which may lie at either end.
+        members = {*row.members[:_MEMBERS_TRACED], *row.members[-_MEMBERS_TRACED:]}
+        payloads = [self._heap.payloads[i] for i in members if i in self._heap.payloads]
+        blocks = (block for payload in payloads for block in payload.blocks[:1024])
+        objects = (self._heap.objects[index] for index in members)
+        handles = (self._descriptors.get(n) for payload in payloads for n in payload.descriptors)
+        facts = {
+            "block_sites": self.tally((self._origins.of_block(*b[:2]), b.size) for b in blocks),
+            "sites": self.tally((self._origins.of_object(one), 1) for one in objects),
+            "handles": sorted(set(filter(None, handles))),
+        }
+        if self._origins.has_objects and not facts["sites"] and grew:
+            strays = filed_elsewhere(self._heap, row)
+            facts["sites"] = self.tally((self._origins.of_object(one), 1) for one in strays)
+        return {name: fact for name, fact in facts.items() if fact}
+
+    def unclaimed(self, claimed: set[int]) -> list[dict[str, Any]]:
+        """What the window saw allocated and not freed, that is no tensor, array or object."""
+        blocks = self._origins.blocks
+        objects = set(map(id, self._heap.objects)) if blocks else set()
+        return self.tally(
+            (stack, size)
+            for address, (size, stack) in blocks.items()
+            if address not in claimed and address not in objects
+        )
+
+    def tally(self, weighed: Iterable[tuple[Stack | None, int]]) -> list[dict[str, Any]]:
+        by_stack: dict[Stack, list[int]] = defaultdict(list)
+        for stack, weight in weighed:
+            if stack:
+                by_stack[stack].append(weight)
+        by_line: dict[Stack, list[tuple[int, int, Stack, Stack]]] = defaultdict(list)
+        for stack, weights in by_stack.items():
+            users, library = self._origins.site(stack)
+            if users or library:
+                by_line[users[:1] or library].append((sum(weights), len(weights), users, library))
+        sites: list[dict[str, Any]] = []
+        for variants in by_line.values():
+            _, _, users, library = max(variants)
+            sites.append(
+                {
+                    "weight": sum(variant[0] for variant in variants),
+                    "count": sum(variant[1] for variant in variants),
+                    "users": [[*frame, linecache.getline(*frame).strip()[:200]] for frame in users],
+                    "library": library[0] if library else None,
+                }
+            )
+        return sorted(sites, key=lambda site: -site["weight"])[:MAX_SITES]

@@ -1,0 +1,46 @@
+"""When the program's own objects are enough of a snapshot."""
+
+import pytest
+
+from leakrepro.probe.inspection.depth import Account, Depth, objects_explain
+from leakrepro.probe.inspection.schedule import RESOURCES
+
+KIB, MIB = 1024, 1024**2
+
+
+def account(step, counters=None, objects=None):
+    held = dict.fromkeys(RESOURCES, 0) | (objects or {})
+    return Account(step, [(counters or {}).get(name, 0) for name in RESOURCES], held)
+
+
+@pytest.mark.parametrize(
+    ("counters", "objects", "suffices"),
+    [
+        ({"host": MIB}, {"host": 0.95 * MIB}, True),
+        ({"host": MIB}, {"host": 0.8 * MIB}, False),
+        ({"host": MIB, "pages": 4.5 * MIB}, {"host": MIB}, True),
+        ({"host": MIB, "pages": 40 * MIB}, {"host": MIB}, False),
+        ({"host": MIB, "fds": 2}, {"host": MIB}, False),
+        ({"host": KIB, "fds": 2}, {"fds": 2}, True),
+        ({"host": MIB, "gpu": MIB}, {"host": 2 * MIB}, False),
+        ({}, {}, False),
+    ],
+)
+def test_all_that_rose_must_be_explained(counters, objects, suffices):
+    assert objects_explain(account(10), account(20, counters, objects), KIB) is suffices
+
+
+def test_once_a_whole_walk_was_needed_every_later_one_is_whole():
+    depth = Depth(KIB)
+    depth.decide(account(10), account(20, {"host": MIB}))
+    depth.decide(account(20), account(30, {"host": MIB}, {"host": MIB}))
+    assert depth.is_whole
+    assert not depth.became_whole_late
+
+
+def test_a_leak_that_moves_into_a_library_needs_new_snapshots():
+    depth = Depth(KIB)
+    depth.decide(account(10), account(20, {"host": MIB}, {"host": MIB}))
+    assert not depth.is_whole
+    depth.decide(account(20), account(30, {"host": MIB}))
+    assert depth.became_whole_late
