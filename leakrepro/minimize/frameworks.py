@@ -12,6 +12,9 @@ LAZY_IMPORTS = {"torch": ["torch", "torch._dynamo"]}
 # Importing OneFlow reads the rank and starts its runtime's threads, which a fork would not have.
 STARTS_COLD = ("oneflow",)
 
+# Where DDP, FSDP and torch.compile keep the model that they were given.
+WRAPPED_FIELDS = ("module", "_orig_mod")
+
 _LAUNCHERS = {
     "torch": "torchrun --nproc-per-node {}",
     "oneflow": "python -m oneflow.distributed.launch --nproc_per_node {}",

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import textwrap
+from functools import partial
 
 from leakrepro import units
 from leakrepro.analysis.results import Report
@@ -18,6 +20,7 @@ _LEAKED = {
     "threads": "threads",
 }
 _MOST_NAMED_FILES = 8
+_WIDTH = 96
 
 
 def header_lines(
@@ -37,7 +40,8 @@ def header_lines(
         f"Cut down from {os.path.basename(summary.target)} ({summary.original_lines:,} lines) "
         "by leakrepro.",
     ]
-    return lines + needs_lines(summary)
+    wrap = partial(textwrap.wrap, width=_WIDTH, break_long_words=False, break_on_hyphens=False)
+    return lines + [line for sentence in needs_lines(summary) for line in wrap(sentence)]
 
 
 def command_of(summary: Minimization) -> str:

@@ -45,6 +45,7 @@ _INLINING: list[tuple[Pass, int]] = [
 ]
 _SIMPLIFYING: list[tuple[Pass, int]] = [
     (objects.parts_for_wholes, 1),
+    (unwrapping.wrappers, 1),
     (arguments.arguments, 1),
     (arguments.parts, 1),
     (deletion.unused, ALL),

@@ -8,6 +8,8 @@ import pytest
 from folders import note_kinds
 from jobs import ROOT, bare_python, command, run, script
 
+from leakrepro.record.run import read_run
+
 LOOP = """
     import collections, ctypes, gc, os, socket, sys, threading, time
     {before}
@@ -104,6 +106,23 @@ def test_a_mechanism_gets_its_holder_line_and_mend_and_its_twin_is_clean(name):
     assert (suspect.mechanism, suspect.path) == (name.split()[0], path)
     assert (suspect.sites[0], suspect.share) == ("train.py:7", pytest.approx(1, abs=0.1))
     assert run("train.py", ["fixed"], framework="none").verdict == "clean"
+
+
+IN_A_LIBRARY = "FIXED or mimetypes.knownfiles.append(bytearray(500_000))"
+
+
+def depths(report):
+    snapshots = read_run(Path(report.folder)).ranks[0].main.snapshots
+    return [one.last("summary")["depth"] for one in snapshots]
+
+
+def test_libraries_are_walked_only_for_a_leak_that_lies_in_one():
+    own = run(program("kept.append(bytearray(500_000))"))
+    assert top_suspect(own).path == "kept[*]"
+    assert depths(own)[-1] == "own"
+    target = program(IN_A_LIBRARY, before="import mimetypes")
+    assert top_suspect(run(target)).path == "mimetypes.knownfiles[*]"
+    assert run(target, ["fixed"]).verdict == "clean"
 
 
 def test_a_holder_in_another_threads_frame_is_found(python):

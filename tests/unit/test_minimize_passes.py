@@ -477,6 +477,32 @@ def test_a_call_through_a_table_names_its_function():
     assert reduced(edits, program, together=ALL).endswith("saver.save(Saver())\n")
 
 
+def test_a_class_from_a_module_named_by_a_string_is_watched_and_a_method_is_not():
+    program = parse("""
+        import importlib
+        net = importlib.import_module("nets.small").Net()
+        net.train()
+    """)
+    watched = [code_of(one) for one in probed(program, with_values=True).expressions]
+    assert 'importlib.import_module("nets.small").Net' in watched
+    assert "net.train" not in watched
+
+
+def test_a_wrapper_goes_with_the_attribute_that_reaches_through_it():
+    source = """
+        import lib
+        net = lib.Net(8)
+        model = lib.DDP(net, device_ids=[0])
+        model.module.forward()
+    """
+    assert reduced(unwrapping.wrappers, source) == text("""
+        import lib
+        net = lib.Net(8)
+        model = net
+        model.forward()
+    """)
+
+
 def test_a_loaders_epochs_become_one_count_of_as_many_turns():
     program = parse("""
         import torch

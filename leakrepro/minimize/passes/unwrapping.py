@@ -1,4 +1,4 @@
-"""Passes that put a block's statements in place of the block."""
+"""Passes that put what is inside in place of the whole: of a block, or of a model's wrapper."""
 
 from __future__ import annotations
 
@@ -6,16 +6,19 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from leakrepro.minimize.frameworks import WRAPPED_FIELDS
 from leakrepro.minimize.syntax import marks
 from leakrepro.minimize.syntax.program import Edit, Effect, Program
 from leakrepro.minimize.syntax.tree import (
     Node,
+    Replacement,
     Statement,
     assignment,
     body_of,
     code_of,
     dotted,
     is_literal,
+    sole_target,
 )
 
 _FALSE = ("False", "None", "0", "''", '""', "0.0")
@@ -53,6 +56,19 @@ def blocks(program: Program) -> Iterator[Edit]:
             yield from _run_once(node)
         elif isinstance(node, (cst.FunctionDef, cst.ClassDef)):
             yield from (Edit({decorator: None}) for decorator in node.decorators)
+
+
+def wrappers(program: Program) -> Iterator[Edit]:
+    """`DDP(net)` can go only together with each `.module` that reaches through it."""
+    reaches: dict[Node, Replacement] = {
+        one: one.value
+        for one in program.all(cst.Attribute)
+        if one.attr.value in WRAPPED_FIELDS and dotted(one)
+    }
+    for statement in program.statements if reaches else ():
+        _, value = sole_target(statement) or (None, None)
+        if isinstance(value, cst.Call) and value.args and not is_literal(value.args[0].value):
+            yield Edit({value: value.args[0].value, **reaches})
 
 
 def _is_around_clock(program: Program, node: Node) -> bool:
