@@ -53,3 +53,15 @@ def test_a_window_is_planned_around_the_next_stair():
     assert list(taken) == [42, 82, 122]
     start, end = taken[82]
     assert 110 < start < 120 < end < 125
+
+
+@pytest.mark.parametrize(("extra", "kept"), [(0, 0), (900_000, 0), (2**21 + 500, 500)])
+def test_a_tracers_residue_is_not_the_programs_growth(extra, kept):
+    def sample(host):
+        return [host, 0, 0, 0, 0, 0]
+
+    schedule = Schedule(1024)
+    schedule.observe(10, sample(10_000))
+    schedule.snapshot_taken(10, schedule.less_residue(10, sample(10_000)))
+    schedule.observe(18, sample(18_000))
+    assert schedule.less_residue(23, sample(23_000 + extra)) == sample(23_000 + kept)

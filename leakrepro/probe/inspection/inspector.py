@@ -154,7 +154,7 @@ class Inspector:
         finally:
             self._close(windows)
         sample = levels(self._recorder.read())
-        self._copies.measured(sample)
+        self._copies.measured(self._schedule.less_residue(step, sample))
         # A window that missed its stair is tried again with the same tracer.
         self._useful_windows += bool(windows) and self._schedule.rose_unobserved(sample)
         self._schedule.snapshot_taken(step, sample)

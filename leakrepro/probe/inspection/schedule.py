@@ -26,6 +26,8 @@ _EARLY_FACTOR = 8
 LEAST_PAGE_GROWTH = 4 * 1024**2
 # torch's flight recorder fills in every distributed job, and is not worth a snapshot.
 _USUAL_FLIGHT_RECORD_BYTES = 1024
+# What a tracer leaves behind, in "host" and "pages".
+_MOST_RESIDUE = 2 * 1024**2
 RESOURCES = ("host", "pages", "gpu", "shm", "fds", "threads")
 
 
@@ -57,6 +59,8 @@ class Schedule:
         self._streak = 0
         self._awaited: dict[int, int] = {}
         self._streak_began = (0, [0] * len(RESOURCES))
+        self._after_snapshot: list[int] | None = None
+        self._residue = [0] * len(RESOURCES)
         self.snapshots = 0
 
     def observe(self, step: int, sample: list[int]) -> None:
@@ -87,10 +91,20 @@ class Schedule:
         if self._streak == 0:
             self._streak_began = (step, sample)
         self._marks = [max(pair) for pair in zip(self._marks or sample, sample)]
-        self._last_snapshot = step
+        self._last_snapshot, self._after_snapshot = step, sample
         self._streak += 1
         self.snapshots += 1
         self._next_check = step + QUICK_GAP if self._streak < QUICK_SNAPSHOTS else 2 * step
+
+    def less_residue(self, step: int, sample: list[int]) -> list[int]:
+        """Without what windows have added beyond the rate that was observed before each."""
+        (last,) = self._recent(1)
+        observed = self._steps[last] - self._last_snapshot
+        for resource, start in enumerate(self._after_snapshot[:2] if self._after_snapshot else ()):
+            rate = (self._levels[resource][last] - start) / max(observed, 1)
+            extra = sample[resource] - start - int(rate * (step - self._last_snapshot))
+            self._residue[resource] += min(max(extra, 0), _MOST_RESIDUE)
+        return [level - residue for level, residue in zip(sample, self._residue)]
 
     def rose_unobserved(self, sample: list[int]) -> bool:
         """Whether what was growing went on doing so since the last sample, inside a window."""
