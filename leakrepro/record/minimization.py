@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 from leakrepro.errors import UsageError
@@ -49,13 +49,13 @@ def is_minimization(folder: Path) -> bool:
 def read_minimization(folder: Path) -> Minimization:
     path = folder / SUMMARY_FILE
     try:
-        fields = json.loads(path.read_bytes())
-        version = fields.pop("format")
+        stored = json.loads(path.read_bytes())
+        version = stored["format"]
         if version > FORMAT:
             raise UsageError(
                 f"{path} has format {version}, and this leakrepro reads up to {FORMAT}; "
                 "upgrade leakrepro"
             )
-        return Minimization(**fields)
+        return Minimization(**{one.name: stored[one.name] for one in fields(Minimization)})
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         raise UsageError(f"{path} is missing or damaged; run `leakrepro minimize` again") from None

@@ -1,6 +1,7 @@
 """A run folder of each released format must go on giving the report that it gave."""
 
 import json
+from dataclasses import asdict
 
 import pytest
 from jobs import ROOT
@@ -8,6 +9,7 @@ from jobs import ROOT
 from leakrepro import UsageError
 from leakrepro.analysis.analyse import analyse
 from leakrepro.bundle.archive import read_zip, unpack
+from leakrepro.record.minimization import read_minimization
 from leakrepro.record.run import read_run
 
 
@@ -44,6 +46,16 @@ def test_the_samples_of_a_released_bundle_give_the_leak_that_it_tells_of(bundle,
     (found,) = analyse(read_run(tmp_path / "samples")).findings
     assert (found.rank, found.suspects[0].type) == (told.rank, told.retained)
     assert found.per_step == pytest.approx(told.rate, rel=0.01)
+
+
+def test_a_released_minimization_opens_whole_and_a_newer_one_is_refused(tmp_path):
+    stored = json.loads((ROOT / "tests/formats/minimization-1/minimize.json").read_text())
+    summary = tmp_path / "minimize.json"
+    summary.write_text(json.dumps({**stored, "added_later": 1}))
+    assert {"format": 1, **asdict(read_minimization(tmp_path))}.items() >= stored.items()
+    summary.write_text(json.dumps({**stored, "format": 99}))
+    with pytest.raises(UsageError, match="upgrade leakrepro"):
+        read_minimization(tmp_path)
 
 
 def test_a_folder_without_a_run_is_refused(tmp_path):
