@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from leakrepro import units
 from leakrepro.analysis.results import Finding, Report, Suspect
 from leakrepro.probe.heap.walk import GARBAGE, NATIVE
+from leakrepro.report.wording import most_urgent_first
 
 MAX_SHOWN = 3
 _UNREMARKABLE = ("", "dict", "list", "tuple", "set", "collections.OrderedDict")
@@ -31,7 +32,7 @@ class Leak:
 def leaks(report: Report) -> list[Leak]:
     """Ranks that have the same leak share one."""
     alike: dict[str, list[Finding]] = {}
-    for finding in report.findings:
+    for finding in most_urgent_first(report):
         if finding.explained is not None:
             alike.setdefault(finding.fingerprint, []).append(finding)
     return [_leak(findings) for findings in alike.values()]

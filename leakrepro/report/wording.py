@@ -55,10 +55,18 @@ def headline(report: Report) -> str:
     return f"no leak on {where}; this run would have shown one of {smallest}/{unit} or more"
 
 
+def most_urgent_first(report: Report) -> list[Finding]:
+    """Threads that leak take some memory with them, and it is the threads that will end the job."""
+
+    def seconds_left(finding: Finding) -> float:
+        return finding.runs_out.seconds_left if finding.runs_out else math.inf
+
+    first = min(report.findings, key=seconds_left, default=None)
+    return sorted(report.findings, key=lambda one: first is None or one.resource != first.resource)
+
+
 def _leak_headline(report: Report) -> str:
-    # Threads that leak take some memory with them, and it is the threads that will end the job.
-    first = min(report.findings, key=lambda f: f.runs_out.seconds_left if f.runs_out else math.inf)
-    top = next(finding for finding in report.findings if finding.resource == first.resource)
+    top = most_urgent_first(report)[0]
     alike = [f for f in report.findings if (f.process, f.resource) == (top.process, top.resource)]
     ranks = {finding.rank for finding in alike}
     who = units.name_ranks(ranks)

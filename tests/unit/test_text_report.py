@@ -1,7 +1,9 @@
 import io
 import json
+from dataclasses import replace
 
 from folders import MIB, Folder
+from reports import leaking_folder
 from rich.console import Console
 
 from leakrepro.report.text import print_report
@@ -54,3 +56,13 @@ def test_the_json_holds_the_contracts_fields():
         *("rank", "process", "resource", "per_step", "per_second"),
         *("interval", "fingerprint", "suspects"),
     }
+
+
+def test_the_suspects_of_the_leak_in_the_headline_come_first():
+    report = leaking_folder().report()
+    (memory,) = report.findings
+    soon = replace(memory.runs_out, seconds_left=1)
+    handles = replace(memory, resource="fds", per_step=1, fingerprint="other", runs_out=soon)
+    text = text_of(replace(report, findings=[memory, handles]))
+    assert text.startswith("LEAK  rank 0 grows 1 descriptor/step")
+    assert text.index("Left open on rank 0") < text.index("Retained on rank 0")
