@@ -18,6 +18,8 @@ Array = NDArray[np.float64]
 
 SAMPLE_STARTS = (b"[", b'{"kind":"span"', b'{"kind": "span"')
 _SPAN = re.compile(rb'\{"kind":"span","row":\[([^]]*)],"min":\[[^]]*],"max":\[([^]]*)]}\n')
+_NULL_AS_NEGATIVE = bytes.maketrans(b"nul", b"-11")
+_END_OF_ROW = -2
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ def _parse_as_written(text: bytes) -> Samples:
 def _read_numbers(rows: list[bytes]) -> Array:
     blocks, first = [], 0
     while first < len(rows):
-        # Rows only ever get wider. If they do not, numpy finds one of the wrong width.
+        # Rows only ever get wider. If they do not, the block has one of the wrong width.
         width = _width(rows[first])
         end = bisect.bisect_right(rows, width, first + 1, key=_width)
         blocks.append(_read_block(rows[first:end], width))
@@ -118,16 +120,22 @@ def _width(row: bytes) -> int:
 
 
 def _read_block(rows: list[bytes], width: int) -> Array:
-    text = b";".join(rows)
+    """Whole numbers are read several times faster than floats, so all is spelled as those."""
+    text = b";".join(rows) + b";"
     if width <= len(AXES) or b"-" in text or b"\n" in text:
         raise ValueError("a sample is unusual")
-    # Whole numbers are read several times faster than floats, but have no NaN.
     has_gaps = b"n" in text
-    lines = (text.replace(b"null", b"-1") if has_gaps else text).decode("ascii").split(";")
-    fields = [("steps", "i8", (2,)), ("time", "f8"), ("values", "i8", (width - len(AXES),))]
-    read = np.loadtxt(lines, np.dtype(fields), comments=None, delimiter=",", ndmin=1)
+    text = text.translate(_NULL_AS_NEGATIVE) if has_gaps else text
+    # The time becomes two numbers. A 1 in front of its decimals keeps their count.
+    text = text.replace(b".", b",1").replace(b";", b",%d," % _END_OF_ROW)
+    numbers = np.fromstring(text, np.int64, sep=",").reshape(len(rows), width + 2).T
+    seconds, decimals = numbers[2:4]
+    if np.any(numbers[-1] != _END_OF_ROW) or decimals.min() < 10:
+        raise ValueError("a sample has the wrong width")
+    scale = 10 ** np.log10(decimals).astype(np.int64)
     block = np.empty((width, len(rows)))
-    block[:2], block[2], block[3:] = read["steps"].T, read["time"], read["values"].T
+    block[:2], block[3:] = numbers[:2], numbers[4:-1]
+    block[2] = ((seconds - 1.0) * scale + decimals) / scale
     if has_gaps:
         block[block < 0] = np.nan
     return block

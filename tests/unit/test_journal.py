@@ -89,6 +89,7 @@ def span(row, highest):
         ("[1,2,0.6,-1,null]", [10, -1, 12], 0),
         ("[1,2,0.6,11,3,4,5]", [10, 11, 12], 0),
         ("[1,2,0.6]", [10, np.nan, 12], 0),
+        ("[1,2,1,11]", [10, 11, 12], 0),
         (span("[1,2,0.6,11]", "[1,2,0.6,11]"), [10, 11, 12], 0),
         (span("[1,2,0.6,11]", "[1,2,0.6,11]").replace(":", ": "), [10, 11, 12], 0),
         ("[1,2,0.6,1", [10, 12], 1),
@@ -130,3 +131,12 @@ def test_a_full_desk_keeps_only_the_latest_and_highest_values(journal):
     assert (track.highest("heap"), track.latest("heap")) == (10**9, 3)
     assert track.latest("gpu") == MAX_ROWS
     assert len(track.column("heap")) == 0
+
+
+def test_times_and_sizes_are_read_to_the_last_digit(journal):
+    times = [0.05, 0.1, 12.0, 3497.00001, 3497.99999, 98765432.10203]
+    for step, time in enumerate(times):
+        journal.sample(1, step, time, {"heap": 2**53 - step, "swap": 0})
+    track = Track(PATH)
+    assert track.column("time").tolist() == times
+    assert track.column("heap").tolist() == [2**53 - step for step in range(len(times))]
