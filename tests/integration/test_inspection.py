@@ -108,6 +108,22 @@ def test_a_mechanism_gets_its_holder_line_and_mend_and_its_twin_is_clean(name):
     assert run("train.py", ["fixed"], framework="none").verdict == "clean"
 
 
+def test_the_blocks_that_each_step_replaces_are_not_blamed_for_a_native_leak():
+    source = """
+        import ctypes, sys, time, zlib
+        libc = ctypes.CDLL(None)
+        libc.strdup.restype = ctypes.POINTER(ctypes.c_char)
+        for step in range(200):
+            time.sleep(0.002)
+            packers = [zlib.compressobj() for _ in range(4)]
+            lost = libc.strdup(b"y" * 20_000)
+            "fixed" in sys.argv and libc.free(lost)
+    """
+    (finding,) = run(script(source)).findings
+    assert [suspect.sites[0] for suspect in finding.suspects] == ["train.py:7"]
+    assert run("train.py", ["fixed"]).verdict == "clean"
+
+
 IN_A_LIBRARY = "FIXED or mimetypes.knownfiles.append(bytearray(500_000))"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -23,8 +24,14 @@ def native_tallies(growth: Growth) -> list[tuple[Event, float]]:
         sites = snapshot.events("summary")[-1]["native_sites"]
         if sites:
             steps = max(snapshot.header["traced_steps"], 1)
-            return [(site, site["weight"] / steps) for site in sites]
+            rates = [(site, _kept_bytes(site) / steps) for site in sites]
+            return sorted(rates, key=lambda pair: -pair[1])
     return []
+
+
+def _kept_bytes(site: Event) -> float:
+    """A leak keeps blocks from all through a window, and a step's own are only from its end."""
+    return float(min(site["weight"], site.get("lasting", math.inf)))
 
 
 def native_memory(growth: Growth, reading: Reading, remainder: float) -> Iterator[Candidate]:

@@ -26,6 +26,8 @@ Work = Callable[[dict[int, str]], None]
 _CLONE_CALLS = {"x86_64": 56, "aarch64": 220, "ppc64le": 120}
 _PR_SET_NAME = 15
 _WAIT_FOR_CLONES = 0x40000000
+# Once: each handle makes classes, which would lie in the job as garbage.
+_LIBC = ctypes.PyDLL(None, use_errno=True)
 _ATTEMPTS = 3
 _SECONDS_TO_START = 1.0
 _SECONDS_TO_COPY_A_BYTE = 0.03 / 1024**3
@@ -52,7 +54,6 @@ def run_in_copy(work: Work, resident_bytes: int, niceness: int = 10) -> int:
 
 
 def _clone(work: Work, resident_bytes: int, niceness: int, can_run: mmap.mmap) -> int:
-    libc = ctypes.PyDLL(None, use_errno=True)
     arguments = [ctypes.c_long(_CLONE_CALLS[os.uname().machine]), *[ctypes.c_long(0)] * 5]
     interval, collecting, ours = sys.getswitchinterval(), gc.isenabled(), os.getpid()
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -65,9 +66,9 @@ def _clone(work: Work, resident_bytes: int, niceness: int, can_run: mmap.mmap) -
         while monotonic() < served:
             pass
         gc.disable()
-        pid = int(libc.syscall(*arguments))
+        pid = int(_LIBC.syscall(*arguments))
         if pid == 0:
-            _stand_aside(libc)
+            _stand_aside()
             descriptors = _close_descriptors()
             can_run[0] = 1
             os.nice(niceness)
@@ -109,11 +110,11 @@ def _close_descriptors() -> dict[int, str]:
     return descriptors
 
 
-def _stand_aside(libc: ctypes.PyDLL) -> None:
+def _stand_aside() -> None:
     """Opening a file here also tries malloc's lock and the GIL's."""
-    libc.prctl(_PR_SET_NAME, COPY_NAME.encode(), 0, 0, 0)
+    _LIBC.prctl(_PR_SET_NAME, COPY_NAME.encode(), 0, 0, 0)
     # Through libc: the signal module would refuse this outside the main thread.
-    libc.signal(signal.SIGALRM, ctypes.c_void_p(0))
+    _LIBC.signal(signal.SIGALRM, ctypes.c_void_p(0))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
     signal.alarm(COPY_SECONDS)
     sys.settrace(None)

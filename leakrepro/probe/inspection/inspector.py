@@ -74,7 +74,11 @@ class Inspector:
         if self._open and self._window_is_over(step):
             self._planned = None
             self._snapshot(step)
-        elif not self._open and sample is not None:
+        elif self._open:
+            for window in self._open:
+                if isinstance(window, NativeWindow):
+                    window.mark_step()
+        elif sample is not None:
             self._schedule.observe(step, levels(sample))
             self._watch_for_copying(step)
             if not self._copies.are_too_many and self._schedule.is_due(step):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-from collections.abc import Iterable
 from typing import Any
 
 from ..user_code import PROBE_HOME, UserCode
@@ -20,6 +19,10 @@ _INSTANCE_HEADER_BYTES = 32
 class Origins:
     def __init__(self) -> None:
         self.blocks: dict[int, tuple[int, Stack]] = {}
+        # Those from before the window's last steps, which replace a step's own blocks; and the
+        # share of the window's steps that they are from.
+        self.lasting: set[int] = set()
+        self.lasting_share = 1.0
         self.gpu_blocks: dict[int, Stack] = {}
         self.descriptors: dict[int, Stack] = {}
         self.has_objects = False
@@ -42,8 +45,10 @@ class Origins:
             return self.gpu_blocks.get(address)
         return self.blocks[address][1] if address in self.blocks else None
 
-    def site(self, stack: Iterable[tuple[str, int]]) -> tuple[Stack, Stack]:
+    def site(self, stack: Stack) -> tuple[Stack, Stack]:
         """The user's frames, and the library frame that they led to, if it was not their own."""
+        if stack[0][0].startswith(PROBE_HOME):  # the probe's own allocation
+            return (), ()
         frames = [frame for frame in stack if not frame[0].startswith(PROBE_HOME)]
         users = [frame for frame in frames if self._user_code.includes(frame[0])]
         library = frames[:1] if frames[:1] != users[:1] else []

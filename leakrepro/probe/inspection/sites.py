@@ -42,13 +42,22 @@ class Sites:
         """What the window saw allocated and not freed, that is no tensor, array or object."""
         blocks = self._origins.blocks
         objects = set(map(id, self._heap.objects)) if blocks else set()
-        return self.tally(
-            (stack, size)
+        unclaimed = {
+            address: (stack, size)
             for address, (size, stack) in blocks.items()
             if address not in claimed and address not in objects
-        )
+        }
+        sites = self.tally(unclaimed.values(), most=None)
+        early = self.tally((unclaimed[a] for a in self._origins.lasting & unclaimed.keys()), None)
+        share = self._origins.lasting_share
+        lasting = {_line_of(site): round(site["weight"] / share) for site in early}
+        sites = [{**site, "lasting": lasting.get(_line_of(site), 0)} for site in sites]
+        by_lasting = sorted(sites, key=lambda site: -site["lasting"])
+        return [one for one in sites if one in sites[:MAX_SITES] or one in by_lasting[:MAX_SITES]]
 
-    def tally(self, weighed: Iterable[tuple[Stack | None, int]]) -> list[dict[str, Any]]:
+    def tally(
+        self, weighed: Iterable[tuple[Stack | None, int]], most: int | None = MAX_SITES
+    ) -> list[dict[str, Any]]:
         by_stack: dict[Stack, list[int]] = defaultdict(list)
         for stack, weight in weighed:
             if stack:
@@ -69,4 +78,8 @@ class Sites:
                     "library": library[0] if library else None,
                 }
             )
-        return sorted(sites, key=lambda site: -site["weight"])[:MAX_SITES]
+        return sorted(sites, key=lambda site: -site["weight"])[:most]
+
+
+def _line_of(site: dict[str, Any]) -> str:
+    return str(site["users"][:1] or site["library"])

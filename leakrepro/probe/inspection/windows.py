@@ -18,6 +18,8 @@ from ..safety import guarded
 from .origins import Origins, Stack
 
 TRACED_FRAMES = 24
+# A block of this size marks the end of a step in memray's record.
+_MARK_BYTES = 7919
 _OS_ABILITIES = (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks)
 # Older ones trust a stack that they first saw from inside a trace function.
 OLDEST_MEMRAY = (1, 19, 1)
@@ -170,21 +172,31 @@ class NativeWindow:
         starter.start()
         starter.join()
 
+    def mark_step(self) -> None:
+        bytearray(_MARK_BYTES - 1)  # it adds a closing zero
+
     def before_copy(self) -> None:
         self.close()  # else the copy would write to the same capture
 
     def read(self, origins: Origins) -> None:
         kinds = self._memray.AllocatorType
         releases = (int(kinds.FREE), int(kinds.MUNMAP))
-        live: dict[int, Any] = {}
+        live: dict[int, tuple[int, Any]] = {}
+        marks = []
         with self._memray.FileReader(self._path) as capture:
-            for record in capture.get_allocation_records():
+            for number, record in enumerate(capture.get_allocation_records()):
                 if record.allocator in releases:
                     live.pop(record.address, None)
                 else:
-                    live[record.address] = record
+                    live[record.address] = number, record
+                    if record.size == _MARK_BYTES:
+                        marks.append(number)
+            early = marks[:-1] or marks
+            origins.lasting_share = len(early) / (len(marks) + 1) or 1.0
             stacks: dict[int, Stack] = {}
-            for address, record in live.items():
+            for address, (number, record) in live.items():
+                if not early or number < early[-1]:
+                    origins.lasting.add(address)
                 if record.stack_id not in stacks:
                     frames = record.stack_trace()
                     stacks[record.stack_id] = tuple((name, line) for _, name, line in frames)
