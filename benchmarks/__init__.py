@@ -1,0 +1,1 @@
+"""Measures leakrepro beside its peers. `scripts/benchmark` runs it."""

@@ -1,0 +1,111 @@
+"""The smallest leak that is found, and how often a clean job is called leaking."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.harness import LEAKREPRO, Row, new_folder, result_of, timed, workload
+from leakrepro.record.run import counted_clock, read_run
+from leakrepro.suite.cases import library
+from leakrepro.units import size
+
+_LEAKS = (16384, 4096, 1024, 256, 64)
+_LOWERED_THRESHOLD = "16"
+_TOLERANCE = 0.1
+_CLEAN_RUNS = 100
+_DEFAULT_THRESHOLD = 1024
+# The rival is spared this share of a run, as warm-up.
+_WARM_UP = 0.2
+_ANY_VERDICT = (0, 1, 4)
+
+
+def smallest_leak() -> Iterator[Row]:
+    script = workload("small_leak")
+    ours, theirs = {}, {}
+    for leaked in (*_LEAKS, 0):
+        _, report = _run(script, "--threshold", _LOWERED_THRESHOLD, "--", str(leaked))
+        ours[leaked] = sum(finding["per_step"] for finding in report["findings"])
+        resident = result_of(sys.executable, script, str(leaked))
+        theirs[leaked], _ = _least_squares(range(len(resident)), resident)
+    twin = "a false leak" if ours[0] else "clean"
+    yield Row(
+        "Smallest leak found in 500 steps, rate within 10%",
+        f"{_LEAKS[-1]} B a step",
+        f"{_smallest(ours)}; {twin} without it",
+        _found(ours) == list(_LEAKS) and not ours[0],
+        f"RSS fit: {_smallest(theirs)}",
+    )
+
+
+def _found(rates: dict[int, float]) -> list[int]:
+    """Down to the first that is missed."""
+    return list(itertools.takewhile(lambda n: abs(rates[n] / n - 1) <= _TOLERANCE, _LEAKS))
+
+
+def _smallest(rates: dict[int, float]) -> str:
+    found = _found(rates)
+    if not found:
+        return f"none, as {size(_LEAKS[0])} reads as {rates[_LEAKS[0]]:,.0f} B"
+    return f"{size(found[-1])}, read as {rates[found[-1]]:,.1f} B"
+
+
+class _Outcome(NamedTuple):
+    verdict: str
+    fools_rss_fit: bool
+
+
+def false_leaks() -> Iterator[Row]:
+    cases = [case for case in library().values() if case.framework == "torch"]
+    targets = [(case.name, "--fixed") for case in cases]
+    targets += [(case.name,) for case in cases if case.verdict == "clean" and not case.failure]
+    turns = list(itertools.islice(itertools.cycle(targets), _CLEAN_RUNS))
+    outcomes = [_clean_run(target) for target in turns[: _CLEAN_RUNS // 2]]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0)) + 1) as crowd:
+        outcomes += crowd.map(_clean_run, turns[_CLEAN_RUNS // 2 :])
+    verdicts = Counter(outcome.verdict for outcome in outcomes)
+    yield Row(
+        f"False leaks in {_CLEAN_RUNS} runs of {len(targets)} clean targets",
+        "0",
+        f"{verdicts['leak']}, and {verdicts['inconclusive']} inconclusive",
+        not verdicts["leak"],
+        f"RSS fit: {sum(outcome.fools_rss_fit for outcome in outcomes)}",
+    )
+
+
+def _clean_run(target: tuple[str, ...]) -> _Outcome:
+    folder, report = _run(*target, "--nproc", "2")
+    if report["verdict"] != "clean":
+        print(" ".join(target), report["verdict"], report["advice"], file=sys.stderr)
+    is_fooled = False
+    for rank in read_run(folder).ranks:
+        track, clock = rank.track, counted_clock(rank.track)
+        at_steps = track.column("clock") == (clock["id"] if clock else -1)
+        resident = sum(track.column(name)[at_steps] for name in ("anon", "file", "shm"))
+        if at_steps.sum() > 10:
+            slope, error = _least_squares(track.column("step")[at_steps], resident)
+            is_fooled |= slope - 2 * error > _DEFAULT_THRESHOLD
+    return _Outcome(report["verdict"], is_fooled)
+
+
+def _run(*words: str) -> tuple[Path, Any]:
+    folder = Path(new_folder())
+    timed(LEAKREPRO, "run", "--out", str(folder), *words, codes=_ANY_VERDICT)
+    return folder, json.loads((folder / "report.json").read_text())
+
+
+def _least_squares(steps: Sequence[float], resident: Sequence[float]) -> tuple[float, float]:
+    """The slope after warm-up, and its standard error."""
+    x, y = np.array(steps, float), np.array(resident, float)
+    settled = x >= _WARM_UP * x[-1]
+    line, covariance = np.polyfit(x[settled], y[settled] - y[-1], 1, cov=True)
+    return float(line[0]), float(np.sqrt(covariance[0, 0]))

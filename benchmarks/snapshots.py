@@ -1,0 +1,59 @@
+"""The CPU time of one heap snapshot, as the copy that took it recorded it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from benchmarks.harness import LEAKREPRO, Row, new_folder, result_of, timed, workload
+from leakrepro.record.run import read_run
+
+_MOST_SECONDS = 0.5
+_LARGER = 10
+# Linear, with room for the caches that a larger heap misses.
+_MOST_SLOWER = 1.25 * _LARGER
+
+
+class _Cost(NamedTuple):
+    seconds: float
+    tracked: int
+    wait: float
+
+
+def snapshot_time() -> Iterator[Row]:
+    script = workload("large_heap")
+    peers = result_of(sys.executable, script, "0", "peers")
+    beside = ", ".join(f"{name} {seconds:.2f} s" for name, seconds in peers.items())
+    for holder, what in (("own", "the program's objects"), ("library", "a library's globals")):
+        small = _cost(script, 0, holder)
+        large = _cost(script, (_LARGER - 1) * small.tracked, holder)
+        yield Row(
+            f"One snapshot with torch imported, leak in {what}",
+            f"{_MOST_SECONDS} s",
+            f"{small.seconds:.2f} s; the job waits {1000 * small.wait:.0f} ms",
+            small.seconds <= _MOST_SECONDS,
+            beside,
+        )
+        slower = large.seconds / small.seconds
+        yield Row(
+            f"The same, {large.tracked / 1e6:.1f} million tracked objects for "
+            f"{small.tracked / 1e6:.2f}",
+            "linear",
+            f"{large.seconds:.1f} s, {slower:.1f}x; the job waits {1000 * large.wait:.0f} ms",
+            slower <= _MOST_SLOWER,
+        )
+
+
+def _cost(script: str, records: int, holder: str) -> _Cost:
+    folder = new_folder()
+    timed(LEAKREPRO, "run", script, "--out", folder, "--", str(records), holder, codes=[1])
+    (rank,) = read_run(Path(folder)).ranks
+    summaries = [summary for one in rank.main.snapshots for summary in one.events("summary")]
+    return _Cost(
+        median(summary["seconds"] for summary in summaries),
+        summaries[-1]["tracked"],
+        median(event["seconds"] for event in rank.track.events("snapshot")),
+    )
