@@ -3,6 +3,7 @@
 import collections
 import functools
 import gc
+import sys
 import threading
 import weakref
 from importlib.resources import files
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 
 from leakrepro.analysis.suspects.paths import write_path
-from leakrepro.probe.heap.kinds import Kinds
+from leakrepro.probe.heap.kinds import Kinds, load_pympler
 from leakrepro.probe.heap.readers import standard_readers
 from leakrepro.probe.heap.roots import Root, Roots
 from leakrepro.probe.heap.table import TOTALS, describe, fold
@@ -230,3 +231,9 @@ def test_the_generators_of_a_loop_are_roots_in_one_order_the_outer_first():
     for unreached in ([outer, outer.gi_yieldfrom], [outer.gi_yieldfrom, outer]):
         prefixes = [root.prefix for root in Roots().of_generators(unreached)]
         assert [prefix.rpartition(".")[2] for prefix in prefixes] == ["whole() -> ", "a_part() -> "]
+
+
+def test_numpy_can_still_be_imported_after_the_sizer_was_loaded_without_it(monkeypatch):
+    monkeypatch.delitem(sys.modules, "numpy")
+    load_pympler.__wrapped__(str(files("pympler") / "asizeof.py"))
+    assert "numpy" not in sys.modules

@@ -132,6 +132,7 @@ def load_pympler(path: str) -> Callable[..., int]:
     try:
         spec.loader.exec_module(module)
     finally:
-        sys.modules["numpy"] = numpy or hidden
+        del sys.modules["numpy"]
+        sys.modules.update({"numpy": numpy} if numpy else {})
     flat_size: Callable[..., int] = module.flatsize
     return flat_size
