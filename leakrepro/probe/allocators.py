@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import sys
 from collections.abc import Callable
@@ -20,6 +21,9 @@ _MALLINFO_FIELDS = (
 )
 _BYTES_IN_BLOCKS = re.compile(rb"# bytes in allocated blocks\s*=\s*([\d,]+)")
 _TYPICAL_OBJECT_BYTES = 64
+# The attribute cache keeps up to 4,096 of the names that native code makes for each look-up, some
+# tens of bytes a step. Emptying it slows the next step, so that is done only for leaks that small.
+_FINE_THRESHOLD = 1024
 
 
 class MallocHeap:
@@ -59,7 +63,8 @@ class PythonHeap:
     The interpreter gives their size only as text on a C stream, so that stream is a buffer of ours.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, threshold: float = math.inf) -> None:
+        self._forgets_names = threshold < _FINE_THRESHOLD
         try:
             self._libc = ctypes.PyDLL(None)
             self._print_statistics = self._libc._PyObject_DebugMallocStats
@@ -75,6 +80,8 @@ class PythonHeap:
     def read(self) -> dict[str, int]:
         if not self.is_exact:
             return {"python": sys.getallocatedblocks() * _TYPICAL_OBJECT_BYTES}
+        if self._forgets_names:
+            self._libc.PyType_ClearCache()
         size = self._measure()
         return {} if size is None else {"python": size}
 

@@ -50,7 +50,7 @@ class ProcessProbe:
         # A rank with a slot of its own has only workers below it, whatever groups they form.
         self._may_be_rank = role == "rank" or not (Identity.of_owner() or identity).has_own_slot
         self._malloc = MallocHeap()
-        self._python = PythonHeap()
+        self._python = PythonHeap(settings.threshold)
         self._keeper = int(os.environ.get(KEEPER_VARIABLE, 0))
         self._gauges: list[Gauge] = [self._malloc.read, self._python.read]
         self._models: list[tuple[CodeType, tuple[str, ...]]] = []

@@ -57,3 +57,18 @@ def test_a_mapped_file_being_read_is_a_note():
     before = "np.ones((150, 2**18), 'u1').tofile('f'); rows = np.memmap('f', shape=(150, 2**18))"
     report = run(program("rows[step].sum()", before))
     assert (report.verdict, "mapped-files" in note_kinds(report)) == ("clean", True)
+
+
+@pytest.mark.parametrize("twin", [[], ["fixed"]])
+def test_a_lowered_threshold_reads_a_tiny_leak_past_the_attribute_cache(twin):
+    source = """
+        import sys, time, leakrepro
+        kept = [None] * 500
+        for step in range(500):
+            getattr(kept, "".join(["app", "end"]))
+            kept[0 if "fixed" in sys.argv else step] = bytes(31)
+            time.sleep(0.001)
+            leakrepro.step()
+    """
+    rates = [one.per_step for one in run(script(source), twin, threshold=16).findings]
+    assert rates == ([] if twin else [pytest.approx(64, rel=0.1)])
