@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 
 _STANDARD_LIBRARY = os.path.dirname(os.path.abspath(os.__file__)) + os.sep
 _PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 PROBE_HOME = os.path.dirname(os.path.abspath(__file__)) + os.sep
+# The paths of source files that a framework writes while it runs. Its adapter adds them.
+GENERATED_FILES: list[re.Pattern[str]] = []
 
 
 class UserCode:
@@ -23,7 +26,7 @@ class UserCode:
 
 
 def _is_users(path: str) -> bool:
-    if path.startswith(PROBE_HOME):
+    if path.startswith(PROBE_HOME) or any(one.search(path) for one in GENERATED_FILES):
         return False
     package = _installed_package(path)
     if package is None:

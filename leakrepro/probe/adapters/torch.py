@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import sys
 from typing import Any
 
 from ..process import ProcessProbe
 from ..safety import guarded
+from ..user_code import GENERATED_FILES
 from .hooks import call_after, call_before, watch_model_and_loader
 from .torch_heap import CudaWindow, TorchReaders
 
@@ -20,6 +22,8 @@ _CUDA_COUNTERS = {
     "peak": "allocated_bytes.all.peak",
 }
 _SAMPLES_BETWEEN_DEVICE_SCANS = 16
+# torch.compile's cache may be anywhere. A file is named by its hash, in a folder of two letters.
+GENERATED_FILES.append(re.compile(r"/([a-z2-7]{2})/c\1[a-z2-7]{49}\.py$"))
 
 
 def attach(probe: ProcessProbe, torch: Any) -> None:
