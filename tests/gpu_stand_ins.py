@@ -1,6 +1,11 @@
-"""Stand-ins at the two boundaries to a GPU: `torch.cuda` and NVML."""
+"""Stand-ins at the boundaries to a GPU: `torch.cuda`, NVML and the CUDA driver."""
 
+import ctypes
+import json
+import os
 import sys
+import uuid
+from pathlib import Path
 from types import SimpleNamespace
 
 import pynvml
@@ -28,11 +33,11 @@ class Cuda:
         self.allocated[index] += size
         self.peak[index] = max(self.peak[index], self.allocated[index])
 
-    def storage(self, torch, index, size):
+    def storage(self, torch, index, size, depth=1):
         """A real torch storage on a CUDA device. Nothing ever reads its made-up address."""
         self.allocate(index, size)
         address = 2**40 + len(self.blocks) * GIB
-        frame = sys._getframe(1)
+        frame = sys._getframe(depth)
         caller = {"filename": frame.f_code.co_filename, "line": frame.f_lineno, "name": "step"}
         library = {"filename": "/x/site-packages/torch/nn/linear.py", "line": 9, "name": "forward"}
         self.blocks.append((address, size, [library, caller] if self.recording else None))
@@ -80,6 +85,65 @@ class Cuda:
             setattr(torch.cuda, name, getattr(self, name))
         for name in ("_record_memory_history", "_snapshot"):
             setattr(torch.cuda.memory, name, getattr(self, name))
+
+    def install_allocation(self, torch, full=()):
+        """`torch.empty` of bytes then works on each device that is not `full`."""
+        on_the_host = torch.empty
+
+        def empty(*args, **options):
+            kind, _, index = str(options.get("device")).partition(":")
+            if kind != "cuda":
+                return on_the_host(*args, **options)
+            if int(index) in full:
+                raise RuntimeError("CUDA error: out of memory\nCUDA kernel errors might be...")
+            return self.storage(torch, int(index), args[0], depth=2)
+
+        torch.empty, torch.cuda.is_available = empty, lambda: True
+
+
+class Driver:
+    """libcuda, in the job. It tells NVML's stand-in, in the test, through the file `ledger`."""
+
+    OUT_OF_MEMORY = 2
+
+    def __init__(self, ledger, devices, full=()):
+        self._ledger, self._full = Path(ledger), full
+        self._used = [0] * devices
+        self._current = None
+
+    def install(self):
+        load = ctypes.CDLL
+        ctypes.CDLL = lambda name, *rest: self if name == "libcuda.so.1" else load(name, *rest)
+
+    def cuInit(self, flags):
+        assert flags == 0
+
+    def cuDeviceGetCount(self, count):
+        count[0] = len(self._used)
+
+    def cuDeviceGet(self, device, index):
+        device[0] = index
+
+    def cuDeviceGetUuid(self, raw, device):
+        raw.raw = uuid.UUID(uuid_of(device.value)[4:]).bytes
+
+    def cuDevicePrimaryCtxRetain(self, context, device):
+        if device.value in self._full:
+            return self.OUT_OF_MEMORY
+        context[0], self._used[device.value] = device.value + 1, GIB // 2
+        return 0
+
+    def cuCtxSetCurrent(self, context):
+        self._current = context.value - 1
+
+    def cuMemAlloc_v2(self, address, size):
+        self._used[self._current] += size.value
+        draft = self._ledger.with_suffix(".draft")
+        draft.write_text(json.dumps([os.getpid(), self._used]))
+        draft.replace(self._ledger)
+
+    def cuGetErrorName(self, code, text):
+        text[0] = {self.OUT_OF_MEMORY: b"CUDA_ERROR_OUT_OF_MEMORY"}[code]
 
 
 def install_nvml(monkeypatch, users, devices=2):

@@ -28,6 +28,11 @@ class Machine:
         self._memory_groups = list(self._cgroups("memory"))
         self._task_groups = list(self._cgroups("pids"))
 
+    @property
+    def sees_memory_group(self) -> bool:
+        """Whether a limit would be seen, if there were one."""
+        return any(_text(group / "memory.stat") for group in self._memory_groups)
+
     def read(self) -> dict[str, int]:
         memory = procfs.sizes(str(self._root / "proc/meminfo"))
         values = {
