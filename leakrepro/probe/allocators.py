@@ -65,6 +65,8 @@ class PythonHeap:
 
     def __init__(self, threshold: float = math.inf) -> None:
         self._forgets_names = threshold < _FINE_THRESHOLD
+        self._last_size = 0
+        self._estimate_error: int | None = None
         try:
             self._libc = ctypes.PyDLL(None)
             self._print_statistics = self._libc._PyObject_DebugMallocStats
@@ -78,12 +80,17 @@ class PythonHeap:
             self.is_exact = False
 
     def read(self) -> dict[str, int]:
-        if not self.is_exact:
-            return {"python": sys.getallocatedblocks() * _TYPICAL_OBJECT_BYTES}
-        if self._forgets_names:
+        if self.is_exact and self._forgets_names:
             self._libc.PyType_ClearCache()
-        size = self._measure()
-        return {} if size is None else {"python": size}
+        size = self._measure() if self.is_exact else None
+        if size is not None:
+            self._last_size, self._estimate_error = size, None
+            return {"python": size}
+        # The interpreter also withholds the size while the program itself runs tracemalloc.
+        estimate = sys.getallocatedblocks() * _TYPICAL_OBJECT_BYTES
+        if self._estimate_error is None:
+            self._estimate_error = estimate - (self._last_size or estimate)
+        return {"python": estimate - self._estimate_error}
 
     def _measure(self) -> int | None:
         found = _BYTES_IN_BLOCKS.search(self._printed(self._print_statistics))
