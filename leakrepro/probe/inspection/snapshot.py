@@ -7,6 +7,8 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from itertools import compress
+from operator import not_
 from typing import Any, NamedTuple
 
 from ..heap.kinds import Kinds
@@ -42,6 +44,29 @@ class Request(NamedTuple):
     depth: Depth | None = None
 
 
+class _Tracked:
+    """What gc knew of before the snapshot made any object.
+
+    Listing them writes to every page of the heap, so it is put off until a walk needs them.
+    """
+
+    def __init__(self, scope: Scope | None) -> None:
+        # In a scope, the older objects are frozen already, and are to stay out of the list.
+        self._in_scope = gc.get_objects() if scope else None
+        if self._in_scope is None:
+            gc.freeze()
+        self.count = gc.get_freeze_count() if self._in_scope is None else len(self._in_scope)
+
+    def listed(self) -> list[object]:
+        if self._in_scope is not None:
+            return self._in_scope
+        ours = set(map(id, newer := gc.get_objects()))
+        ours.update((id(ours), id(newer)))
+        gc.unfreeze()
+        everything = gc.get_objects()
+        return list(compress(everything, map(not_, map(ours.__contains__, map(id, everything)))))
+
+
 class _Survey:
     """One walk, weighed."""
 
@@ -69,9 +94,7 @@ def take_snapshot(request: Request, descriptors: dict[int, str]) -> None:
     started = time.process_time()
     journal = Journal(request.journal_path, **request.header)
     try:
-        if request.scope is None:
-            gc.unfreeze()
-        _inspect(request, journal, descriptors, gc.get_objects(), started)
+        _inspect(request, journal, descriptors, _Tracked(request.scope), started)
     except Exception as error:
         journal.event("fault", message=f"a snapshot failed ({type(error).__name__}: {error})")
 
@@ -80,10 +103,9 @@ def _inspect(
     request: Request,
     journal: Journal,
     descriptors: dict[int, str],
-    tracked: list[object],
+    tracked: _Tracked,
     started: float,
 ) -> None:
-    population = len(tracked)
     origins = Origins()
     for window in request.windows:
         window.read(origins)
@@ -108,7 +130,7 @@ def _inspect(
         earlier_step=earlier.step if earlier else None,
         time=time.monotonic(),
         objects=len(heap.objects),
-        tracked=population,
+        tracked=tracked.count,
         depth=survey.depth,
         partial=heap.is_partial,
         unowned_descriptors=Counter(unowned.values()),
@@ -119,7 +141,7 @@ def _inspect(
 
 
 def _look(
-    request: Request, tracked: list[object], descriptors: dict[int, str]
+    request: Request, tracked: _Tracked, descriptors: dict[int, str]
 ) -> tuple[_Survey, Table | None]:
     """A survey, and the table of an earlier one that went as deep."""
     step, depth = request.header["step"], request.depth
@@ -127,7 +149,7 @@ def _look(
     surveys = []
     wants_whole = True
     if depth and not depth.is_whole:
-        own = _Survey(request, tracked, descriptors, is_whole=False)
+        own = _Survey(request, [], descriptors, is_whole=False)
         surveys.append(own)
         account = Account(step, depth.levels(), own.weights.totals(own.heap))
         before = relay.take("account")
@@ -136,7 +158,7 @@ def _look(
         relay.give("account", account)  # only now, so that the next copy decides after this one
         wants_whole = depth.is_whole if before else depth.is_whole_baseline_wanted()
     if wants_whole:
-        surveys.insert(0, _Survey(request, tracked, descriptors, is_whole=True))
+        surveys.insert(0, _Survey(request, tracked.listed(), descriptors, is_whole=True))
     if request.census:
         return surveys[0], None
 
