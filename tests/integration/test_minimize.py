@@ -214,6 +214,7 @@ def test_ctrl_c_leaves_a_leaking_file_and_no_process_and_resume_finishes_it(proj
     assert not summary_in("out")["finished"]
     assert command("run", "repro.py", "--out", "../again", cwd="out").returncode == 1
 
+    assert "leave out --nproc" in command("minimize", "out", "--resume", "--nproc", "2").stderr
     assert command("minimize", "out", "--resume").returncode == 0
     assert len(code_in("out")) == 3
     assert not Path("out/config.json").exists()

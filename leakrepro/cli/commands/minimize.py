@@ -54,6 +54,10 @@ def minimize(
         raise UsageError(f"--budget is {budget}; give a time above zero, like 10m")
     if out == "":
         raise UsageError("--out is empty; give the path of a new folder")
+    settings = [name for name, value in {"module": module, **flags}.items() if value is not None]
+    if resume and settings:
+        flag = "-m" if module else "--" + settings[0].replace("_", "-")
+        raise UsageError(f"--resume keeps the settings that it had; leave out {flag}")
     stdout, stderr = (
         Console(file=Forgiving.around(s), highlight=False) for s in (sys.stdout, sys.stderr)
     )
