@@ -8,7 +8,7 @@ import tempfile
 
 import click
 
-from benchmarks import accuracy, commands, overhead, snapshots
+from benchmarks import accuracy, commands, libraries, overhead, snapshots
 
 BENCHMARKS = {
     "loop": overhead.loop_time,
@@ -20,6 +20,7 @@ BENCHMARKS = {
     "report": commands.large_report,
     "minimize": commands.minimize_time,
     "help": commands.help_time,
+    "libraries": libraries.libraries,
 }
 
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 HOME = Path(__file__).resolve().parent
 LEAKREPRO = str(Path(sys.executable).with_name("leakrepro"))
-_PATIENCE = ("timeout", "--kill-after=20", "900")
+TIMED_OUT = (124, 137, -9)
 
 
 class Row(NamedTuple):
@@ -32,12 +32,15 @@ def workload(name: str) -> str:
     return shutil.copy(HOME / "workloads" / f"{name}.py", f"{name}.py")
 
 
-def timed(*command: str, codes: Collection[int] = (0,)) -> float:
+def timed(*command: str, codes: Collection[int] = (0,), patience: float = 900) -> float:
     # A file, since a surviving child would hold a pipe open.
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         started = perf_counter()
         code = subprocess.call(
-            [*_PATIENCE, *command], stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            ["timeout", "--kill-after=5", str(patience), *command],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
         )
         seconds = perf_counter() - started
         if code not in codes:
@@ -46,12 +49,12 @@ def timed(*command: str, codes: Collection[int] = (0,)) -> float:
     return seconds
 
 
-def result_of(*command: str, codes: Collection[int] = (0,)) -> Any:
-    """What a workload wrote to result.json."""
+def result_of(*command: str, codes: Collection[int] = (0,), patience: float = 900) -> Any:
+    """What a workload wrote to result.json. None if it was stopped first."""
     result = Path("result.json")
     result.unlink(missing_ok=True)
-    timed(*command, codes=codes)
-    return json.loads(result.read_text())
+    timed(*command, codes=codes, patience=patience)
+    return json.loads(result.read_text()) if result.exists() else None
 
 
 def new_folder() -> str:

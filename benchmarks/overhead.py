@@ -8,10 +8,19 @@ from functools import partial
 from statistics import median
 from typing import Any
 
-from benchmarks.harness import LEAKREPRO, Ratio, Row, in_turns, new_folder, result_of, workload
+from benchmarks.harness import (
+    LEAKREPRO,
+    TIMED_OUT,
+    Ratio,
+    Row,
+    in_turns,
+    new_folder,
+    result_of,
+    workload,
+)
 
 _LOOP_SECONDS = 8
-_PEERS_SECONDS = 2
+_PEERS_SECONDS, _PEERS_PATIENCE = 2, 40
 _ROUNDS, _PEERS_ROUNDS = 5, 2
 _PYTHON = (sys.executable,)
 _PEERS = {
@@ -33,11 +42,7 @@ def loop_time() -> Iterator[Row]:
             "plain": partial(result_of, *_PYTHON, script, *long),
             "leakrepro": partial(_under_leakrepro, script, *long),
         }
-        peers = {
-            name: partial(result_of, *command, script, *short)
-            for name, command in {"plain": _PYTHON, **_PEERS}.items()
-        }
-        times, theirs = in_turns(ours, _ROUNDS), in_turns(peers, _PEERS_ROUNDS)
+        times = in_turns(ours, _ROUNDS)
         ratio = Ratio(times["leakrepro"], times["plain"])
         yield Row(
             f"Loop time, {milliseconds} ms step ({1000 * median(times['plain']):.2g} measured)",
@@ -45,9 +50,19 @@ def loop_time() -> Iterator[Row]:
             str(ratio),
             ratio.median <= most,
             ", ".join(
-                f"{name} {Ratio(theirs[name], theirs['plain']).median:.2f}x" for name in _PEERS
+                f"{name} {_peer(command, script, *short)}" for name, command in _PEERS.items()
             ),
         )
+
+
+def _peer(command: tuple[str, ...], *job: str) -> str:
+    plain, slowed = [], []
+    for _ in range(_PEERS_ROUNDS):
+        plain.append(result_of(*_PYTHON, *job))
+        slowed.append(result_of(*command, *job, codes=[0, *TIMED_OUT], patience=_PEERS_PATIENCE))
+        if slowed[-1] is None:
+            return f"had not finished a loop of {_PEERS_SECONDS} s after {_PEERS_PATIENCE} s"
+    return f"{Ratio(slowed, plain).median:.2f}x"
 
 
 def own_growth() -> Iterator[Row]:

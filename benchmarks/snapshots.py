@@ -12,6 +12,8 @@ from benchmarks.harness import LEAKREPRO, Row, new_folder, result_of, timed, wor
 from leakrepro.record.run import read_run
 
 _MOST_SECONDS = 0.5
+# About as many as torch itself brings.
+_RECORDS = 300_000
 _LARGER = 10
 # Linear, with room for the caches that a larger heap misses.
 _MOST_SLOWER = 1.25 * _LARGER
@@ -19,7 +21,6 @@ _MOST_SLOWER = 1.25 * _LARGER
 
 class _Cost(NamedTuple):
     seconds: float
-    tracked: int
     wait: float
 
 
@@ -28,21 +29,22 @@ def snapshot_time() -> Iterator[Row]:
     peers = result_of(sys.executable, script, "0", "peers")
     beside = ", ".join(f"{name} {seconds:.2f} s" for name, seconds in peers.items())
     for holder, what in (("own", "the program's objects"), ("library", "a library's globals")):
-        small = _cost(script, 0, holder)
-        large = _cost(script, (_LARGER - 1) * small.tracked, holder)
+        bare = _cost(script, 0, holder)
         yield Row(
             f"One snapshot with torch imported, leak in {what}",
             f"{_MOST_SECONDS} s",
-            f"{small.seconds:.2f} s; the job waits {1000 * small.wait:.0f} ms",
-            small.seconds <= _MOST_SECONDS,
+            f"{bare.seconds:.2f} s; the job waits {1000 * bare.wait:.0f} ms",
+            bare.seconds <= _MOST_SECONDS,
             beside,
+        )
+        small, large = (
+            _cost(script, records, holder) for records in (_RECORDS, _LARGER * _RECORDS)
         )
         slower = large.seconds / small.seconds
         yield Row(
-            f"The same, {large.tracked / 1e6:.1f} million tracked objects for "
-            f"{small.tracked / 1e6:.2f}",
+            f"The same, with {_RECORDS:,} and {_LARGER * _RECORDS:,} more objects",
             "linear",
-            f"{large.seconds:.1f} s, {slower:.1f}x; the job waits {1000 * large.wait:.0f} ms",
+            f"{small.seconds:.1f} and {large.seconds:.1f} s; the job waits {1000 * large.wait:.0f} ms",
             slower <= _MOST_SLOWER,
         )
 
@@ -54,6 +56,5 @@ def _cost(script: str, records: int, holder: str) -> _Cost:
     summaries = [summary for one in rank.main.snapshots for summary in one.events("summary")]
     return _Cost(
         median(summary["seconds"] for summary in summaries),
-        summaries[-1]["tracked"],
         median(event["seconds"] for event in rank.track.events("snapshot")),
     )

@@ -16,12 +16,12 @@ torch.set_num_threads(1)
 model = torch.nn.Linear(64, 64)
 optimizer = torch.optim.AdamW(model.parameters())
 records = [[] for _ in range(int(sys.argv[1]))]
-kept = mimetypes.knownfiles if sys.argv[2] == "library" else []
+kept = []
 for _ in range(60):
     optimizer.zero_grad()
     model(torch.randn(8, 64)).sum().backward()
     optimizer.step()
-    kept.append(torch.ones(50_000))
+    (mimetypes.knownfiles if sys.argv[2] == "library" else kept).append(torch.ones(50_000))
     time.sleep(0.01)
 
 if sys.argv[2] == "peers":
