@@ -32,12 +32,15 @@ def workload(name: str) -> str:
     return shutil.copy(HOME / "workloads" / f"{name}.py", f"{name}.py")
 
 
-def timed(*command: str, codes: Collection[int] = (0,), patience: float = 900) -> float:
+def timed(
+    *command: str, codes: Collection[int] = (0,), patience: float = 900, folder: Path = Path()
+) -> float:
     # A file, since a surviving child would hold a pipe open.
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         started = perf_counter()
         code = subprocess.call(
             ["timeout", "--kill-after=5", str(patience), *command],
+            cwd=folder,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -49,11 +52,11 @@ def timed(*command: str, codes: Collection[int] = (0,), patience: float = 900) -
     return seconds
 
 
-def result_of(*command: str, codes: Collection[int] = (0,), patience: float = 900) -> Any:
+def result_of(*command: str, folder: Path = Path(), **options: Any) -> Any:
     """What a workload wrote to result.json. None if it was stopped first."""
-    result = Path("result.json")
+    result = folder / "result.json"
     result.unlink(missing_ok=True)
-    timed(*command, codes=codes, patience=patience)
+    timed(*command, folder=folder, **options)
     return json.loads(result.read_text()) if result.exists() else None
 
 
@@ -73,9 +76,11 @@ def in_turns(rivals: Mapping[str, Callable[[], float]], rounds: int) -> dict[str
 class Ratio:
     """Of each round's figure to the same round's base."""
 
-    def __init__(self, figures: Sequence[float], base: Sequence[float]) -> None:
+    def __init__(self, figures: Sequence[float], base: Sequence[float], digits: int = 2) -> None:
+        self._digits = digits
         self._each = [figure / plain for figure, plain in zip(figures, base)]
         self.median = median(self._each)
 
     def __str__(self) -> str:
-        return f"{self.median:.2f}x ({min(self._each):.2f} to {max(self._each):.2f})"
+        figures = (self.median, min(self._each), max(self._each))
+        return "{}x ({} to {})".format(*(f"{one:.{self._digits}f}" for one in figures))

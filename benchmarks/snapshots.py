@@ -44,7 +44,7 @@ def snapshot_time() -> Iterator[Row]:
         yield Row(
             f"The same, with {_RECORDS:,} and {_LARGER * _RECORDS:,} more objects",
             "linear",
-            f"{small.seconds:.1f} and {large.seconds:.1f} s; the job waits {1000 * large.wait:.0f} ms",
+            f"{small.seconds:.1f} and {large.seconds:.1f} s; waits {1000 * large.wait:.0f} ms",
             slower <= _MOST_SLOWER,
         )
 

@@ -1,13 +1,16 @@
-"""A healthy training loop, which gives its seconds a step.
+"""A healthy training loop, which gives its CPU seconds a step.
 
-training_loop.py BATCH STEPS
 training_loop.py calibrate MILLISECONDS     gives the batch size for such a step
+training_loop.py BATCH STEPS                starts when its rival in the folder beside it does
+
+The two rivals share one core, so that whatever slows the machine slows them alike.
 """
 
 import json
+import os
 import sys
 from pathlib import Path
-from time import perf_counter
+from time import process_time, sleep
 
 import torch
 from torch import nn
@@ -19,12 +22,12 @@ optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 
 def train(batch: int, steps: int) -> float:
     inputs, labels = torch.randn(batch, 64), torch.randint(10, (batch,))
-    started = perf_counter()
+    started = process_time()
     for _ in range(steps):
         optimizer.zero_grad()
         nn.functional.cross_entropy(model(inputs), labels).backward()
         optimizer.step()
-    return (perf_counter() - started) / steps
+    return (process_time() - started) / steps
 
 
 def calibrate(seconds: float) -> int:
@@ -34,6 +37,14 @@ def calibrate(seconds: float) -> int:
     return batch
 
 
+def race(batch: int, steps: int) -> float:
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    Path("ready").touch()
+    while len(list(Path("..").glob("*/ready"))) < 2:
+        sleep(0.01)
+    return train(batch, steps)
+
+
 first, second = sys.argv[1:]
-result = calibrate(float(second) / 1000) if first == "calibrate" else train(int(first), int(second))
+result = calibrate(float(second) / 1000) if first == "calibrate" else race(int(first), int(second))
 Path("result.json").write_text(json.dumps(result))
