@@ -18,7 +18,7 @@ from .steps.clock import Clock
 Gauge = Callable[[], "dict[str, int] | None"]
 
 # Sampling may take this share of a clock's time, after a credit that lets a short loop be seen.
-TIME_SHARE = 0.01
+TIME_SHARE = 0.005
 COUNTED_CREDIT_SECONDS = 0.2
 RIVAL_CREDIT_SECONDS = 0.01
 # Every step is sampled up to here, about every second step up to twice as far, and so on.
@@ -26,6 +26,8 @@ DENSE_STEPS = 400
 _GOLDEN_RATIO = 0.6180339887
 LONGEST_GAP_SECONDS = 1.0
 PEAK_FACTOR = 1.02
+# Asking for the peak is a system call, which a step shorter than this would feel.
+_SECONDS_BETWEEN_PEAKS = 0.002
 
 
 def _interpreter() -> dict[str, int]:
@@ -55,7 +57,7 @@ class Recorder:
         # Told of the counted clock's sampled steps, after the sample.
         self.at_step: Callable[[Clock, dict[str, int] | None], None] | None = None
         self._paused_at: float | None = None
-        self._next_peak = 0.0
+        self._next_peak = self._peak_due = 0.0
         self._own: dict[str, int] = {}
 
     def count(self, clock: Clock) -> None:
@@ -74,11 +76,13 @@ class Recorder:
 
     def tick(self, clock: Clock) -> None:
         """Called at every step of a clock, after its count has gone up."""
-        if clock.steps >= clock.due_step or monotonic() >= clock.due_time:
+        now = monotonic()
+        if clock.steps >= clock.due_step or now >= clock.due_time:
             sample = self._sample_step(clock)
             if self.at_step and clock is self.counted:
                 self.at_step(clock, sample)
-        elif clock is self.counted and not clock.is_hot:
+        elif now >= self._peak_due and clock is self.counted and not clock.is_hot:
+            self._peak_due = now + _SECONDS_BETWEEN_PEAKS
             self._look_for_peak()
 
     @guarded("recording a peak")
