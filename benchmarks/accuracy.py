@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import os
+import random
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,10 @@ _LEAKS = (16384, 4096, 1024, 256, 64)
 _LOWERED_THRESHOLD = "16"
 _TOLERANCE = 0.1
 _CLEAN_RUNS = 100
+_LOOKALIKES = (
+    *("replay_buffer", "cache", "epochs", "preallocated"),
+    *("mapped_file", "late_table", "vocabulary", "uneven_batches"),
+)
 _DEFAULT_THRESHOLD = 1024
 # The rival is spared this share of a run, as warm-up.
 _WARM_UP = 0.2
@@ -66,15 +71,19 @@ class _Outcome(NamedTuple):
 
 def false_leaks() -> Iterator[Row]:
     cases = [case for case in library().values() if case.framework == "torch"]
-    targets = [(case.name, "--fixed") for case in cases]
-    targets += [(case.name,) for case in cases if case.verdict == "clean" and not case.failure]
-    turns = list(itertools.islice(itertools.cycle(targets), _CLEAN_RUNS))
-    outcomes = [_clean_run(target) for target in turns[: _CLEAN_RUNS // 2]]
+    jobs = [(case.name, "--nproc", "2", "--fixed") for case in cases]
+    jobs += [
+        job[:-1] for job, case in zip(jobs, cases) if case.verdict == "clean" and not case.failure
+    ]
+    loops = [(workload("lookalikes"), "--", shape) for shape in _LOOKALIKES]
+    half = [*jobs, *itertools.islice(itertools.cycle(loops), _CLEAN_RUNS // 2 - len(jobs))]
+    outcomes = [_clean_run(target) for target in half]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0)) + 1) as crowd:
-        outcomes += crowd.map(_clean_run, turns[_CLEAN_RUNS // 2 :])
+        # Shuffled, so that each light loop runs beside jobs that fill the cores.
+        outcomes += crowd.map(_clean_run, random.Random(0).sample(half, len(half)))
     verdicts = Counter(outcome.verdict for outcome in outcomes)
     yield Row(
-        f"False leaks in {_CLEAN_RUNS} runs of {len(targets)} clean targets",
+        f"False leaks in {_CLEAN_RUNS} runs of {len(set(half))} clean targets",
         "0",
         f"{verdicts['leak']}, and {verdicts['inconclusive']} inconclusive",
         not verdicts["leak"],
@@ -83,7 +92,7 @@ def false_leaks() -> Iterator[Row]:
 
 
 def _clean_run(target: tuple[str, ...]) -> _Outcome:
-    folder, report = _run(*target, "--nproc", "2")
+    folder, report = _run(*target)
     if report["verdict"] != "clean":
         print(" ".join(target), report["verdict"], report["advice"], file=sys.stderr)
     is_fooled = False
