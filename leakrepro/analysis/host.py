@@ -16,7 +16,12 @@ from leakrepro.analysis.trend import Bar, Shape, find_growth
 
 # Page counts move in large, uneven strides in a healthy process, so they must rise this far.
 LEAST_PAGE_GROWTH = 4 * MIB
-LEAST_FRAGMENTATION = 16 * MIB
+# Free space grows without end only between blocks that are kept. With none, malloc may still take
+# some 100 MiB before it settles.
+LEAST_FRAGMENTATION = 128 * MIB
+LEAST_PINNED_FRAGMENTATION = 32 * MIB
+# malloc's smallest block, at every second step.
+_PINNING_BYTES = 16
 LEAST_COUNT_GROWTH = 2.5
 
 
@@ -81,12 +86,19 @@ def _beyond_the_heap(resident: Reading, sees_malloc: bool) -> Reading | Note | N
         return resident
     if resident.rise_of(resident.source.series("arena")) < resident.rise / 2:
         return replace(resident, cause="outside-malloc")
-    if resident.trend.line.growth >= LEAST_FRAGMENTATION:
+    least = LEAST_PINNED_FRAGMENTATION if _keeps_blocks(resident.source) else LEAST_FRAGMENTATION
+    if resident.trend.line.growth >= least:
         return replace(resident, cause="fragmentation")
     return resident.note(
         "small",
         f"malloc's free space rose {growth}, too little to tell fragmentation from settling",
     )
+
+
+def _keeps_blocks(source: Source) -> bool:
+    in_use = without_tracing_residue(source.series("heap"), source)
+    trend = find_growth(in_use, Bar(_PINNING_BYTES))
+    return trend is not None and trend.leaks
 
 
 def _rises_with(reading: Reading, other: Series) -> bool:

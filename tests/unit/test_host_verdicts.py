@@ -54,6 +54,12 @@ def test_rss_that_rises_over_a_flat_heap_leaks_if_new_space_is_taken(rising, kin
     assert found(report) == [(0, "main", "host", kind)]
 
 
+@pytest.mark.parametrize(("kept", "verdict"), [(600, "leak"), (0, "clean")])
+def test_modest_fragmentation_is_a_leak_only_between_blocks_that_are_kept(kept, verdict):
+    pages = dict.fromkeys(("anon", "data", "arena"), per_step(300 * KIB))
+    assert judge(heap=per_step(kept), **pages).verdict == verdict
+
+
 @pytest.mark.parametrize(
     ("counter", "kind"),
     [("anon", "preallocated"), ("shm", "preallocated"), ("file", "mapped-files")],
