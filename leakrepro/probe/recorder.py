@@ -24,6 +24,7 @@ RIVAL_CREDIT_SECONDS = 0.01
 # Every step is sampled up to here, about every second step up to twice as far, and so on.
 DENSE_STEPS = 400
 _GOLDEN_RATIO = 0.6180339887
+_LEAST_CREDIT_SHARE = 1 / 16
 LONGEST_GAP_SECONDS = 1.0
 PEAK_FACTOR = 1.02
 # Asking for the peak is a system call, which a step shorter than this would feel.
@@ -38,9 +39,13 @@ def _interpreter() -> dict[str, int]:
     }
 
 
-def stride_at(step: int) -> int:
-    """Uneven, since a fixed stride could skip every trough of a sawtooth."""
-    return 1 + int((step * step * _GOLDEN_RATIO) % 1 * (2 * (step // DENSE_STEPS) + 1))
+def stride_at(step: int, credit_left: float = 1.0) -> int:
+    """Uneven, since a fixed stride could skip every trough of a sawtooth.
+
+    It widens as the credit runs low, so that the end of a quick loop is sampled too.
+    """
+    thrift = int(1 / max(credit_left, _LEAST_CREDIT_SHARE)) - 1
+    return 1 + int((step * step * _GOLDEN_RATIO) % 1 * max(2 * (step // DENSE_STEPS) + 1, thrift))
 
 
 class Recorder:
@@ -152,12 +157,13 @@ class Recorder:
         start = monotonic()
         clock.first_sample_time = clock.first_sample_time or start
         age = start - clock.first_sample_time
-        clock.due_step = clock.steps + stride_at(clock.steps)
+        credit = COUNTED_CREDIT_SECONDS if clock is self.counted else RIVAL_CREDIT_SECONDS
+        left = credit + TIME_SHARE * age - clock.sampling_seconds
+        clock.due_step = clock.steps + stride_at(clock.steps, left / credit)
         if self.last_step and clock.steps < self.last_step:
             clock.due_step = min(clock.due_step, self.last_step)
 
-        credit = COUNTED_CREDIT_SECONDS if clock is self.counted else RIVAL_CREDIT_SECONDS
-        if clock.sampling_seconds > credit + TIME_SHARE * age and clock.steps != self.last_step:
+        if left < 0 and clock.steps != self.last_step:
             clock.due_time = start + (clock.sampling_seconds - credit) / TIME_SHARE - age
             return None
         clock.due_time = start + LONGEST_GAP_SECONDS  # stands if the sample fails

@@ -1,5 +1,5 @@
 from leakrepro.probe.journal import Journal
-from leakrepro.probe.recorder import Recorder
+from leakrepro.probe.recorder import COUNTED_CREDIT_SECONDS, Recorder, stride_at
 
 
 def test_a_descriptor_that_is_open_for_a_moment_is_not_charged_to_the_probe():
@@ -14,3 +14,11 @@ def test_a_descriptor_that_is_open_for_a_moment_is_not_charged_to_the_probe():
         state.update(open=7, passing=[1])
     journal.close()
     assert recorder.read()["fds"] == 5
+
+
+def test_the_credit_lasts_to_the_end_of_a_quick_loop_whose_samples_are_dear():
+    step, credit, cost = 0, COUNTED_CREDIT_SECONDS, 0.0008
+    while credit > 0:
+        step += stride_at(step, credit / COUNTED_CREDIT_SECONDS)
+        credit -= cost
+    assert step > 400
