@@ -76,14 +76,17 @@ def false_leaks() -> Iterator[Row]:
         job[:-1] for job, case in zip(jobs, cases) if case.verdict == "clean" and not case.failure
     ]
     loops = [(workload("lookalikes"), "--", shape) for shape in _LOOKALIKES]
-    half = [*jobs, *itertools.islice(itertools.cycle(loops), _CLEAN_RUNS // 2 - len(jobs))]
-    outcomes = [_clean_run(target) for target in half]
+    idle, busy = (
+        [*some, *itertools.islice(itertools.cycle(loops), _CLEAN_RUNS // 2 - len(some))]
+        for some in (jobs[::2], jobs[1::2])
+    )
+    outcomes = [_clean_run(target) for target in idle]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0)) + 1) as crowd:
         # Shuffled, so that each light loop runs beside jobs that fill the cores.
-        outcomes += crowd.map(_clean_run, random.Random(0).sample(half, len(half)))
+        outcomes += crowd.map(_clean_run, random.Random(0).sample(busy, len(busy)))
     verdicts = Counter(outcome.verdict for outcome in outcomes)
     yield Row(
-        f"False leaks in {_CLEAN_RUNS} runs of {len(set(half))} clean targets",
+        f"False leaks in {_CLEAN_RUNS} runs of {len(jobs) + len(loops)} clean targets",
         "0",
         f"{verdicts['leak']}, and {verdicts['inconclusive']} inconclusive",
         not verdicts["leak"],
