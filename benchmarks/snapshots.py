@@ -22,6 +22,7 @@ _MOST_SLOWER = 1.25 * _LARGER
 class _Cost(NamedTuple):
     seconds: float
     wait: float
+    is_partial: bool
 
 
 def snapshot_time() -> Iterator[Row]:
@@ -45,7 +46,7 @@ def snapshot_time() -> Iterator[Row]:
             f"The same, with {_RECORDS:,} and {_LARGER * _RECORDS:,} more objects",
             "linear",
             f"{small.seconds:.1f} and {large.seconds:.1f} s; waits {1000 * large.wait:.0f} ms",
-            slower <= _MOST_SLOWER,
+            slower <= _MOST_SLOWER and not large.is_partial,
         )
 
 
@@ -57,4 +58,5 @@ def _cost(script: str, records: int, holder: str) -> _Cost:
     return _Cost(
         median(summary["seconds"] for summary in summaries),
         median(event["seconds"] for event in rank.track.events("snapshot")),
+        any(summary["partial"] for summary in summaries),
     )

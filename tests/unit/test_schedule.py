@@ -65,3 +65,17 @@ def test_a_tracers_residue_is_not_the_programs_growth(extra, kept):
     schedule.snapshot_taken(10, schedule.less_residue(10, sample(10_000)))
     schedule.observe(18, sample(18_000))
     assert schedule.less_residue(23, sample(23_000 + extra)) == sample(23_000 + kept)
+
+
+def test_a_stair_that_a_window_waited_for_is_no_residue():
+    def sample(step):
+        return [1500 * KIB * (step // 50), 0, 0, 0, 0, 0]
+
+    schedule = Schedule(1024)
+    for step in range(1, 56):
+        schedule.observe(step, sample(step))
+    _, end = schedule.next_window(55)
+    schedule.snapshot_taken(55, sample(55))
+    schedule.observe(90, sample(90))
+    assert end > 100
+    assert schedule.less_residue(end, sample(end)) == sample(end)

@@ -81,7 +81,7 @@ class Copies:
             journal_path=new_path(folder, os.getpid(), step),
             header=header,
             table_path=self.scratch_path(),
-            earlier=self._tables[::-1],
+            earlier=[(path, pid * (pid in self._unreaped)) for path, pid in self._tables[::-1]],
             sizer_path=self._settings.sizer_path or "",
             readers=self._extensions.readers,
             windows=windows,

@@ -99,11 +99,12 @@ class Schedule:
     def less_residue(self, step: int, sample: list[int]) -> list[int]:
         """Without what windows have added beyond the rate that was observed before each."""
         (last,) = self._recent(1)
+        held_a_stair = any(self._awaited.values())
         observed = self._steps[last] - self._last_snapshot
         for resource, start in enumerate(self._after_snapshot[:2] if self._after_snapshot else ()):
             rate = (self._levels[resource][last] - start) / max(observed, 1)
             extra = sample[resource] - start - int(rate * (step - self._last_snapshot))
-            self._residue[resource] += min(max(extra, 0), _MOST_RESIDUE)
+            self._residue[resource] += 0 if held_a_stair else min(max(extra, 0), _MOST_RESIDUE)
         return [level - residue for level, residue in zip(sample, self._residue)]
 
     def rose_unobserved(self, sample: list[int]) -> bool:

@@ -164,7 +164,11 @@ def _look(
 
     for survey in surveys:
         relay.give(survey.depth, Table(step, survey.totals))
-    for survey in surveys:
-        if earlier := relay.take(survey.depth):
-            return survey, Table(*earlier)
+    # The newest snapshot first, at either depth: intervals that overlap would count a rise twice.
+    for source in (relay._replace(earlier=[one]) for one in request.earlier):
+        for survey in surveys:
+            if earlier := source.take(survey.depth):
+                # Which descriptors have an owner is for the deepest walk to say.
+                survey.weights.unowned_descriptors = surveys[0].weights.unowned_descriptors
+                return survey, Table(*earlier)
     return surveys[0], None
