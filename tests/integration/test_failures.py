@@ -46,9 +46,11 @@ def test_a_killed_worker_is_the_cause_of_the_hang_that_follows():
 @pytest.mark.parametrize(
     ("stall", "said"),
     [
-        ("ctypes.PyDLL(None).pause(); ctypes.PyDLL(None).pause()", "train.py:4 (ctypes"),
+        # Each request for its stack ends one pause, and a late sign of progress costs a request.
+        ("ctypes.PyDLL(None).pause(); " * 8, "train.py:4 (ctypes"),
         ("os.kill(os.getpid(), signal.SIGSTOP)", "is suspended"),
     ],
+    ids=["holds the GIL", "stopped"],
 )
 def test_a_rank_that_cannot_answer_is_still_explained(stall, said):
     source = f"""
