@@ -227,6 +227,7 @@ def test_a_spent_budget_leaves_a_verified_file(project):
     assert summary["companions"] == ["config.json"]
 
 
+@pytest.mark.slow
 def test_a_torch_project_loses_its_ranks_workers_and_modules():
     home = ROOT / "tests/projects/forecaster"
     code = minimized(
