@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from leakrepro.analysis.results import Finding, Report, Suspect
 from leakrepro.minimize import leaks
 from leakrepro.minimize.leaks import Leak
+from leakrepro.report.wording import most_urgent_first
 
 # For these the path, if there is one, is inferred: the counter is what shows them.
 _NOT_SEEN_AS_OBJECTS = ("fragmentation", "gpu-fragmentation", "copy-on-access", "process-group")
@@ -31,11 +32,7 @@ class Original:
     @property
     def finding(self) -> Finding:
         """The leak that would end the job first, on the rank that explains it best."""
-
-        def urgency(finding: Finding) -> float:
-            return finding.runs_out.seconds_left if finding.runs_out else float("inf")
-
-        first = min(self.report.findings, key=urgency)
+        first = most_urgent_first(self.report)[0]
         alike = [one for one in self.report.findings if one.resource == first.resource]
         return next((one for one in alike if one.suspects), alike[0])
 
