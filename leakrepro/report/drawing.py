@@ -28,12 +28,6 @@ Chart = dict[str, Any]
 # Each can be told from the others, and from a light or a dark background.
 COLOURS = ("#2f81f7", "#d9930d", "#1fa37a", "#a371f7", "#db61a2", "#2aa9c4", "#8a9a1b", "#b0764a")
 RED, GREY = "#e5484d", "#8b949e"
-# A `labelExpr` for an axis of bytes.
-BYTE_LABELS = (
-    "abs(datum.value) >= pow(2, 30) ? format(datum.value / pow(2, 30), '.4~r') + ' GiB' : "
-    "abs(datum.value) >= pow(2, 20) ? format(datum.value / pow(2, 20), '.4~r') + ' MiB' : "
-    "abs(datum.value) >= 1024 ? format(datum.value / 1024, '.4~r') + ' KiB' : datum.value + ' B'"
-)
 _PNG_WIDTH = 720
 _LONGEST_SECONDS = 120
 _SCRIPT = "sys.stdout.buffer.write(vl_convert.javascript_bundle().encode())"
