@@ -12,10 +12,11 @@ from pathlib import Path
 
 import pytest
 from command_line import call
-from jobs import PATIENCE_SECONDS, ROOT, command, free_port, run, script
+from jobs import PATIENCE_SECONDS, ROOT, command, run, script
 from reports import contents
 
 from leakrepro.bundle import make
+from leakrepro.launch.frameworks import free_port
 
 LOOP = """
     import sys, time

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 from folders import found
-from jobs import COMMAND, PATIENCE_SECONDS, command, free_port, run, script
+from jobs import COMMAND, PATIENCE_SECONDS, command, run, script
 
 from leakrepro.analysis.analyse import analyse
+from leakrepro.launch.frameworks import free_port
 from leakrepro.record.run import read_run
 
 KEPT = 100_000
