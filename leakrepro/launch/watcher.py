@@ -21,9 +21,9 @@ from leakrepro.launch.relay import Relay
 from leakrepro.launch.secrets import mask_arguments
 from leakrepro.probe import procfs
 from leakrepro.probe.limits import Machine
-from leakrepro.probe.settings import COPY_NAME, COPY_SECONDS
+from leakrepro.probe.settings import COPY_SECONDS
 from leakrepro.record.track import Event
-from leakrepro.sampler.family import Family
+from leakrepro.sampler.family import Family, is_copy
 
 # A job that ends this soon after it was told to has been interrupted, and has not failed.
 _SECONDS_TO_OBEY = 300.0
@@ -141,7 +141,7 @@ def _stop_for_memory(monitor: Monitor, root: int) -> Event | None:
         monitor.journal.event("stop", **stop, time=time.monotonic())
         family = Family()
         pids = family.below([root, *monitor.pids])
-        _end([pid for pid in pids if family.stats[pid].name != COPY_NAME and pid != os.getpid()])
+        _end([pid for pid in pids if not is_copy(family.stats[pid]) and pid != os.getpid()])
     return stop
 
 
@@ -159,7 +159,7 @@ def _end(pids: list[int]) -> None:
 
 def _wait_for_snapshots(monitor: Monitor, seconds: float) -> None:
     def are_copies(pids: Iterable[int]) -> bool:
-        return any(stat and stat.rss and stat.name == COPY_NAME for stat in map(procfs.stat, pids))
+        return any(stat and stat.rss and is_copy(stat) for stat in map(procfs.stat, pids))
 
     copies = monitor.ranks.copies()
     _wait_while(lambda: are_copies(copies), seconds)

@@ -76,6 +76,8 @@ class Stat(NamedTuple):
     rss: int
     # As waitpid would give it, from when the process begins to end until it is reaped; else 0.
     wait_status: int
+    # What its parent is sent when it ends.
+    exit_signal: int
 
 
 def stat(pid: int) -> Stat | None:
@@ -90,6 +92,7 @@ def stat(pid: int) -> Stat | None:
         cpu_seconds=(int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK"),
         rss=int(fields[21]) * _PAGE_BYTES,
         wait_status=int(fields[49]) if len(fields) > 49 else 0,
+        exit_signal=int(fields[35]) if len(fields) > 35 else 0,
     )
 
 

@@ -125,9 +125,7 @@ def _by_node(tracks: list[Track]) -> dict[str, list[Track]]:
 def _read_node(
     journal: Track, is_supervised: bool, inside: list[Track], outside: list[Track]
 ) -> tuple[Node, list[Rank]]:
-    # The sampler may have seen a process's copy before the copy could rename itself.
-    copies = {event["pid"] for track in inside for event in track.events("snapshot")}
-    processes = [one for one in pair(inside, outside) if one.inside or one.pid not in copies]
+    processes = pair(inside, outside)
     roles = settle_roles(processes)
     placed = {one for main, workers in roles.ranks.items() for one in (main, *workers)}
     node = Node(

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from leakrepro.probe import procfs
 from leakrepro.probe.place import Place, is_helper, read_place
+from leakrepro.probe.settings import COPY_NAME
 
 
 class Family:
@@ -32,6 +34,18 @@ class Family:
         while pid in self.stats:
             pid = self.stats[pid].parent
             yield pid
+
+
+def is_copy(stat: procfs.Stat) -> bool:
+    """A snapshot's copy signals nobody, which shows even if it is stuck before it is renamed."""
+    return stat.name == COPY_NAME or (stat.exit_signal == 0 and _shows_exit_signals())
+
+
+@functools.cache
+def _shows_exit_signals() -> bool:
+    """An emulated /proc may give 0 for every process."""
+    own = procfs.stat(os.getpid())
+    return bool(own and own.exit_signal)
 
 
 def is_python(pid: int) -> bool:

@@ -11,9 +11,8 @@ from time import monotonic
 from leakrepro.probe import procfs
 from leakrepro.probe.journal import TIMER, Journal, new_path
 from leakrepro.probe.limits import Machine
-from leakrepro.probe.settings import COPY_NAME
 from leakrepro.record.folder import ENDED_WORKERS_KEPT, SAMPLER_FOLDER
-from leakrepro.sampler.family import Family, given_place, is_python
+from leakrepro.sampler.family import Family, given_place, is_copy, is_python
 from leakrepro.sampler.nvml import Gpus
 from leakrepro.sampler.pace import Pace
 
@@ -87,7 +86,7 @@ class Sampler:
             roots += filter(is_python, family.below([self._command]))
         for pid in family.below(roots):
             stat = family.stats[pid]
-            if pid not in self.watched and stat.name != COPY_NAME and pid != os.getpid():
+            if pid not in self.watched and not is_copy(stat) and pid != os.getpid():
                 self._watch(pid, stat, ranks.get(pid))
 
     def _watch(self, pid: int, stat: procfs.Stat, number: int | None) -> None:

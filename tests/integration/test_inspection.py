@@ -217,6 +217,25 @@ def test_the_job_cannot_tell_that_it_was_inspected(python):
     assert not Path("freed").exists()
 
 
+def test_a_copy_that_is_stuck_before_it_is_renamed_is_no_worker():
+    source = """
+        import os, sys, time
+        clone = sys.modules["_leakrepro_probe.inspection.clone"]
+        stand_aside, kept = clone._stand_aside, []
+        def get_stuck_once():
+            if not os.path.exists("stuck"):
+                open("stuck", "w").close()
+                time.sleep(60)
+            stand_aside()
+        clone._stand_aside = get_stuck_once
+        for step in range(100):
+            kept.append(bytearray(100_000))
+    """
+    report = run(script(source))
+    assert Path("stuck").exists()
+    assert (report.ranks[0].workers, top_suspect(report).path) == (0, "kept[*]")
+
+
 def test_tracing_a_loop_leaves_its_variables_alone(python):
     script("class Resource: pass", "resource.py")
     source = """
