@@ -21,10 +21,18 @@ def uuid_of(index):
 class Cuda:
     """Has only calls that cannot initialise CUDA, so that any other fails the test."""
 
+    ALLOCATOR = (
+        "memory_stats_as_nested_dict",
+        "host_memory_stats_as_nested_dict",
+        "get_allocator_backend",
+    )
+
     def __init__(self, devices=2):
         self.initialised = False
         self.allocated = [0] * devices
         self.peak = [0] * devices
+        self.pinned = 0
+        self.backend = "native"
         self.recording = None
         self.blocks = []
 
@@ -46,11 +54,14 @@ class Cuda:
 
     def _record_memory_history(self, enabled, stacks=None):
         assert self.initialised, "this call would initialise CUDA"
-        assert (enabled, stacks) in [("state", "python"), (None, None)]
+        assert (enabled, stacks) in [("state", "python"), ("all", "all"), (None, None)]
+        assert self.backend == "native", "no other allocator records"
         self.recording = enabled
 
     def _snapshot(self):
         """In the format that torch documents for torch.cuda.memory._snapshot."""
+        profiler = sys.modules["torch"]._C._profiler
+        profiler.symbolize_tracebacks([profiler.gather_traceback(True, False, False)])  # as it does
         segments = []
         for address, size, frames in self.blocks:
             block = {
@@ -69,21 +80,29 @@ class Cuda:
     def device_count(self):
         return len(self.allocated)
 
-    def memory_stats(self, device):
+    def memory_stats_as_nested_dict(self, device):
+        reserved = -(-self.peak[device] // BLOCK) * BLOCK
+        allocated = {"current": self.allocated[device], "peak": self.peak[device]}
         return {
-            "allocated_bytes.all.current": self.allocated[device],
-            "allocated_bytes.all.peak": self.peak[device],
-            "reserved_bytes.all.current": -(-self.peak[device] // BLOCK) * BLOCK,
+            "allocated_bytes": {"all": allocated},
+            "reserved_bytes": {"all": {"current": reserved}},
         }
+
+    def host_memory_stats_as_nested_dict(self):
+        return {"allocated_bytes": {"current": self.pinned}}
+
+    def get_allocator_backend(self):
+        return self.backend
 
     def get_device_properties(self, device):
         assert self.initialised, "this call would initialise CUDA"
         return SimpleNamespace(name="Stand-in", total_memory=16 * GIB, uuid=uuid_of(device)[4:])
 
     def install(self, torch):
-        for name in ("is_initialized", "device_count", "memory_stats", "get_device_properties"):
+        """torch's own `memory_stats` stays, on top of the nested form."""
+        for name in ("is_initialized", "device_count", "get_device_properties", *self.ALLOCATOR):
             setattr(torch.cuda, name, getattr(self, name))
-        for name in ("_record_memory_history", "_snapshot"):
+        for name in ("_record_memory_history", "_snapshot", *self.ALLOCATOR):
             setattr(torch.cuda.memory, name, getattr(self, name))
 
     def install_allocation(self, torch, full=()):

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from leakrepro import units
 from leakrepro.analysis.flight_recorder import after_the_fill
 from leakrepro.analysis.reading import MIB, Reading, read, read_growth
@@ -56,6 +58,8 @@ def _private_memory(source: Source, bar: Bar, page_bar: Bar) -> Iterator[Reading
     elif not sees_malloc and resident and not (resident.trend.leaks or resident.trend.is_open):
         candidates.append(resident)  # its coarser bar is then what "clean" is worth
     candidates.append(_copy_on_access(source, page_bar))
+    pinned = source.series("pinned")
+    candidates.append(read_growth(source, "host", "pinned memory", pinned, page_bar))
 
     readings = [reading for reading in candidates if reading]
     if readings:
@@ -122,7 +126,10 @@ def _copy_on_access(source: Source, bar: Bar) -> Reading | None:
 
 
 def _shared_memory(source: Source, bar: Bar) -> Iterator[Reading | Note]:
-    reading = read_growth(source, "shm", "shared memory", source.series("shm"), bar)
+    shared, pinned = source.series("shm"), source.series("pinned")
+    if len(pinned):  # the kernel counts it as shared, though it is in no /dev/shm
+        shared = Series(shared.x, shared.y - np.interp(shared.x, pinned.x, pinned.y))
+    reading = read_growth(source, "shm", "shared memory", shared, bar)
     if reading is None:
         return
     if not _rises_with(reading, source.series("mapped")):

@@ -17,6 +17,7 @@ _COUNTERS = {
     "anonymous RSS": ("anon",),
     "unshared pages": ("private_dirty",),
     "shared memory": ("shm",),
+    "pinned memory": ("pinned",),
 }
 # A trial of the unreduced program follows it for at most this long, or this many steps or stairs.
 _LONGEST_SECONDS = 15.0

@@ -194,8 +194,8 @@ class Search:
         return seen.seconds if seen else 0.0
 
     def _slots(self) -> int:
-        if not isinstance(self.judge, TrialJudge) or self.judge.resource == "gpu":
-            return 1
+        if not isinstance(self.judge, TrialJudge) or self.judge.uses_gpu:
+            return 1  # two trials might not fit on the GPU
         by_cores = len(os.sched_getaffinity(0)) // self.judge.setting.nproc
         by_memory = int(psutil.virtual_memory().available // self._bench.memory)
         return max(min(by_cores, by_memory, MOST_SLOTS), 1)

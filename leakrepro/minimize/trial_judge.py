@@ -55,6 +55,7 @@ class TrialJudge(Judge):
         # None where no Python object accounts for the leak, and its counter must do.
         self.wanted: Leak | None = None
         self.span = length.turns
+        self.uses_gpu = resource == "gpu"
         self._bench = bench
         self._original = original
         self._counters = original.counters(resource)
@@ -164,6 +165,7 @@ class TrialJudge(Judge):
         levels: dict[int, list[tuple[int, int]]] = defaultdict(list)
         for event in trial.of_kind("counters"):
             level = sum(event["values"].get(name, 0) for name in self._counters)
+            self.uses_gpu |= "reserved" in event["values"]
             levels[event["pid"]].append((event["turn"], level))
         for event in trial.of_kind("decided"):
             pid, seen = event["pid"], levels[event["pid"]]

@@ -98,7 +98,7 @@ def growth_alert(report: Report) -> str:
 
 def _growth_line(report: Report) -> str:
     parts = [f"{_leak_headline(report)}.", *forecasts(report)[:1]]
-    suspect = next((one for f in report.findings[:1] for one in f.suspects), None)
+    suspect = next((one for f in most_urgent_first(report)[:1] for one in f.suspects), None)
     if suspect:
         held = f", held by {suspect.path}" if suspect.path else ""
         made = f", made at {suspect.sites[0]}" if suspect.sites else ""
@@ -116,9 +116,12 @@ def failure_line(failure: Failure) -> str:
 
 
 def forecasts(report: Report) -> list[str]:
-    """For each resource, when it first runs out."""
+    """For each resource that has not run out already, when it first will."""
     lines: dict[str, str] = {}
-    timed = [(finding, finding.runs_out) for finding in report.findings if finding.runs_out]
+    spent = report.failure and report.failure.resource
+    timed = [
+        (one, one.runs_out) for one in report.findings if one.runs_out and one.resource != spent
+    ]
     for finding, end in sorted(timed, key=lambda pair: pair[1].seconds_left):
         counts = finding.resource in ("fds", "threads")
         limit = units.number(end.limit) if counts else units.size(end.limit)

@@ -139,27 +139,45 @@ def test_a_cuda_leak_on_rank_1_is_a_gpu_finding_on_rank_1(monkeypatch, in_contai
         assert run("train.py", nproc=2).verdict == "clean"
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("kept", [MIB, 0])
-def test_on_real_cuda_a_planted_leak_is_read_back(cuda, kept):
-    source = f"""
-        import torch
-        model, kept = torch.ones(1, device="cuda"), []
-        for step in range(200):
-            kept.append(torch.empty({kept}, dtype=torch.uint8, device="cuda"))
-    """
-    report = run(script(source))
-    rates = [finding.per_step for finding in report.findings if finding.resource == "gpu"]
-    assert report.gpu.measured
-    suspects = [f.suspects[0] for f in report.findings if f.resource == "gpu"]
-    assert [(s.path, s.sites[0]) for s in suspects] == [("kept[*]", "train.py:4")] * bool(kept)
-    assert rates == ([pytest.approx(kept, rel=0.01)] if kept else [])
+WITHOUT_AN_OPTIMIZER = """
+    import gc, sys, time
+    import torch
+    from gpu_stand_ins import Cuda
+
+    cuda, kept = Cuda(), []
+    cuda.install(torch)
+    cuda.backend, size = sys.argv[1], int(sys.argv[2])
+    cuda.allocate(0, 2**30)
+    gc.disable()
+    for step in range(200):
+        kept += [cuda.storage(torch, 0, size)] if size else []
+        if "history" in sys.argv and cuda.recording == "state":
+            torch.cuda.memory._record_memory_history("all", "all")
+            torch._C._cuda_isHistoryEnabled = lambda: True
+        time.sleep(0.002)
+    assert "torch._inductor" not in sys.modules
+    assert cuda.recording == ("all" if "history" in sys.argv else None)
+"""
 
 
-@pytest.mark.gpu
-def test_on_real_cuda_the_probe_does_not_initialise_it(cuda):
-    source = "import torch\nfor _ in range(100):\n    assert not torch.cuda.is_initialized()"
-    assert run(script(source)).failure is None
+@pytest.mark.parametrize(
+    "args",
+    [
+        ["native", "0"],
+        ["native", "4096"],
+        ["cudaMallocAsync", "4096"],
+        ["native", "4096", "history"],
+    ],
+    ids=" ".join,
+)
+def test_reading_the_cuda_allocator_leaves_no_garbage_import_or_setting(monkeypatch, args):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)
+    report = run(script(WITHOUT_AN_OPTIMIZER), args)
+    leaks = args[1] != "0"
+    assert (report.exit_code, "probe-fault" in note_kinds(report)) == (leaks, False), report.failure
+    assert [(f.resource, f.suspects[0].path) for f in report.findings] == [
+        ("gpu", "kept[*]")
+    ] * leaks
 
 
 @pytest.mark.parametrize("kept", [25_000, 0])

@@ -5,7 +5,7 @@ import pytest
 from folders import GIB, KIB, MIB, Folder, found, note_kinds, per_step
 from gpu_stand_ins import Cuda, install_nvml, uuid_of
 
-from leakrepro.probe.adapters.torch import CudaGauge
+from leakrepro.probe.adapters.torch_cuda import CudaGauge, pinned_counter
 from leakrepro.sampler.nvml import Gpus
 
 UUID = uuid_of(0)
@@ -28,7 +28,7 @@ def test_only_devices_in_use_are_read_and_each_is_named_by_uuid():
     cuda.allocate(1, 3 * MIB)
     cuda.allocate(1, -MIB)
     expected = {"cuda1.allocated": 2 * MIB, "cuda1.reserved": 20 * MIB, "cuda1.peak": 3 * MIB}
-    assert gauge.read() == gauge.read() == expected
+    assert gauge.read() == gauge.read() == {**expected, "pinned": 0}
     assert [(note["index"], note["uuid"]) for note in notes] == [(1, uuid_of(1))]
 
 
@@ -39,6 +39,28 @@ def test_a_device_that_comes_into_use_later_is_found():
     gauge.read()
     cuda.allocate(1, MIB)
     assert any("cuda1.allocated" in gauge.read() for _ in range(20))
+
+
+@pytest.mark.parametrize(
+    ("statistics", "counter"),
+    [
+        ({"allocated_bytes": {"current": 8}, "active_bytes": {"current": 2}}, {"pinned": 8}),
+        ({"allocated_bytes": {"current": 2}, "reserved_bytes": {"current": 8}}, {"pinned": 8}),
+        (None, {}),
+    ],
+)
+def test_pinned_memory_is_all_that_its_allocator_owns(statistics, counter):
+    calls = {"host_memory_stats_as_nested_dict": lambda: statistics} if statistics else {}
+    assert pinned_counter(SimpleNamespace(**calls)) == counter
+
+
+@pytest.mark.parametrize(("pinned", "resource"), [(MIB, "host"), (0, "shm")])
+def test_pinned_memory_is_host_memory_though_the_kernel_calls_it_shared(pinned, resource):
+    folder = Folder()
+    folder.rank(pinned=per_step(pinned), shm=per_step(MIB), mapped=per_step(MIB))
+    report = folder.report()
+    assert found(report) == [(0, "main", resource, "steady")]
+    assert report.findings[0].per_step == pytest.approx(MIB)
 
 
 def test_nvml_gives_each_of_our_processes_its_figure(monkeypatch):

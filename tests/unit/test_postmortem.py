@@ -3,6 +3,8 @@ import signal
 import pytest
 from folders import GIB, MIB, Folder, note_kinds, per_step
 
+from leakrepro.report.wording import forecasts
+
 END = 30.0
 RESIDENT = 280 * MIB
 COLLECTIVE = ["/env/site-packages/torch/distributed/distributed_c10d.py", 9, "all_reduce", ""]
@@ -100,6 +102,18 @@ def test_an_exception_says_what_ran_out(folder, message, resource, process):
     failure = folder.report().failure
     assert (failure.rank, failure.process, failure.message) == (1, process, message)
     assert (failure.kind, failure.resource) == ("out-of-memory" if resource else "crash", resource)
+
+
+def test_a_full_gpu_is_told_briefly_and_without_a_forecast(folder):
+    brief = (
+        "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 MiB. "
+        "GPU 0 has a total capacity of 79.18 GiB of which 1.75 MiB is free."
+    )
+    journal = folder.rank(0, **{"cuda0.allocated": per_step(MIB)})
+    journal.event("device", index=0, uuid=None, name="Stand-in", total=16 * 1024 * MIB)
+    assert len(forecasts(folder.report())) == 1
+    raises(journal, f"{brief} Process 2676 has 1.42 GiB memory in use. If it is free. See")
+    assert (folder.report().failure.message, forecasts(folder.report())) == (brief, [])
 
 
 def test_a_workers_bus_error_points_to_shared_memory(folder):

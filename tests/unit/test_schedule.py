@@ -5,11 +5,11 @@ from leakrepro.probe.inspection.schedule import Schedule
 KIB, MIB = 1024, 1024**2
 
 
-def play(level_at, steps=2000):
+def play(level_at, steps=2000, gpu_at=lambda step: 0):
     """The steps of the snapshots, and the window that each would plan."""
     schedule, taken = Schedule(KIB), {}
     for step in range(1, steps + 1):
-        sample = [100 * MIB + int(level_at(step)), 0, 0, 0, 9, 3]
+        sample = [100 * MIB + int(level_at(step)), 0, gpu_at(step), 0, 9, 3]
         schedule.observe(step, sample)
         if schedule.is_due(step):
             taken[step] = schedule.next_window(step)
@@ -46,6 +46,15 @@ def test_a_small_leak_is_looked_at_too():
 def test_a_leak_that_follows_a_warm_up_gets_three_snapshots_of_its_own():
     taken = play(lambda step: MIB * min(step, 100) + 20 * KIB * step, steps=400)
     assert len([step for step in taken if step > 100]) >= 3
+
+
+def test_stairs_get_three_snapshots_though_another_resource_rose_between_them():
+    taken = play(lambda step: 20 * KIB * step, 400, gpu_at=lambda step: 8 * MIB * (step // 40))
+    assert len({step // 40 for step in taken}) >= 3
+
+
+def test_two_resources_that_rise_together_share_their_snapshots():
+    assert len(play(lambda step: 1.5 * KIB * step, gpu_at=lambda step: MIB * step)) <= 5
 
 
 def test_a_window_is_planned_around_the_next_stair():

@@ -128,7 +128,7 @@ def _raised(rank: Rank, exception: Event) -> Ending:
         kind="out-of-memory" if resource else "crash",
         rank=rank.number,
         process="worker" if in_worker else "main",
-        message=in_worker or message,
+        message=errors.without_advice(in_worker or message),
         traceback=traceback,
         pid=None if in_worker else rank.main.pid,
         step=rank_timeline(rank).steps,

@@ -24,12 +24,19 @@ _COMPLAINT = re.compile(
     r"Dist(Backend|Network|Store)Error|NCCL (error|communicator)|ncclRemoteError|/gloo/"
     r"|[Cc]onnection (closed|reset) by (remote )?peer|Watchdog caught"
 )
+_ALLOCATION_AND_ROOM = re.compile(r".*out of memory\. Tried to allocate .*? is free\.")
 _FROM_WORKER = re.compile(r"Caught \w+ in DataLoader worker process")
 _NAMED_WORKERS = re.compile(r"DataLoader worker \(pid(?:\(s\))? ([\d, ]+)\)")
 
 
 def exhausted_resource(message: str) -> Resource | None:
     return next((name for name, sign in _EXHAUSTED.items() if sign.search(message)), None)
+
+
+def without_advice(message: str) -> str:
+    """torch's CUDA error goes on for a page, which is the traceback's to show."""
+    found = _ALLOCATION_AND_ROOM.match(message)
+    return found[0] if found else message
 
 
 def is_complaint(message: str) -> bool:

@@ -1,4 +1,4 @@
-"""PyTorch: optimizer steps, the CUDA allocator's counters and the flight recorder."""
+"""PyTorch: optimizer steps, the process group and the flight recorder."""
 
 from __future__ import annotations
 
@@ -12,16 +12,11 @@ from ..process import ProcessProbe
 from ..safety import guarded
 from ..user_code import GENERATED_FILES
 from .hooks import call_after, call_before, watch_model_and_loader
-from .torch_heap import CudaWindow, TorchReaders
+from .torch_cuda import CudaGauge, CudaWindow
+from .torch_heap import TorchReaders
 
 FLIGHT_RECORDER_VARIABLES = ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE")
 _DEFAULT_FLIGHT_RECORDER_ENTRIES = 2000
-_CUDA_COUNTERS = {
-    "allocated": "allocated_bytes.all.current",
-    "reserved": "reserved_bytes.all.current",
-    "peak": "allocated_bytes.all.peak",
-}
-_SAMPLES_BETWEEN_DEVICE_SCANS = 16
 # torch.compile's cache may be anywhere. A file is named by its hash, in a folder of two letters.
 GENERATED_FILES.append(re.compile(r"/([a-z2-7]{2})/c\1[a-z2-7]{49}\.py$"))
 
@@ -82,49 +77,6 @@ def _count_optimizer_steps(probe: ProcessProbe, torch: Any) -> None:
             probe.optimizer_stepped(optimizer)
 
     sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(after_step)
-
-
-class CudaGauge:
-    """Uses only calls that cannot initialise CUDA, and always names the device."""
-
-    def __init__(self, probe: ProcessProbe, torch: Any) -> None:
-        self._probe = probe
-        self._torch = torch
-        self._in_use: list[int] = []
-        self._samples = 0
-
-    @guarded("reading the CUDA allocator")
-    def read(self) -> dict[str, int]:
-        cuda = self._torch.cuda
-        if not cuda.is_initialized():
-            return {}
-        self._samples += 1
-        scan = not self._in_use or self._samples % _SAMPLES_BETWEEN_DEVICE_SCANS == 0
-        values = {}
-        for index in range(cuda.device_count()) if scan else self._in_use:
-            statistics = cuda.memory_stats(index)
-            if index not in self._in_use:
-                if not any(statistics.get(key) for key in _CUDA_COUNTERS.values()):
-                    continue
-                self._in_use.append(index)
-                self._describe(index)
-            for name, key in _CUDA_COUNTERS.items():
-                if key in statistics:
-                    values[f"cuda{index}.{name}"] = int(statistics[key])
-        return values
-
-    @guarded("naming a CUDA device")
-    def _describe(self, index: int) -> None:
-        properties = self._torch.cuda.get_device_properties(index)
-        uuid = getattr(properties, "uuid", None)
-        self._probe.note(
-            "device",
-            index=index,
-            # NVML writes the same UUID with this prefix.
-            uuid="GPU-" + str(uuid).removeprefix("GPU-") if uuid else None,
-            name=properties.name,
-            total=properties.total_memory,
-        )
 
 
 class FlightRecorderGauge:

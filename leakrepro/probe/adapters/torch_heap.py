@@ -7,12 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..heap.payload import Block, Payload, Reader, array_detail, view_traits
-from ..inspection.origins import Origins
 
 # The C++ objects behind a tensor with its storage, and behind a typical autograd node.
 TENSOR_BYTES = 380
 NODE_BYTES = 700
-_ACTIVE_STATES = ("active_allocated", "active_pending_free", "active_awaiting_free")
 
 
 class _Graph(int):
@@ -141,40 +139,3 @@ class TorchReaders:
                 data = getattr(one, "data", None)
                 if issubclass(type(data), self._base):
                     yield data
-
-
-class CudaWindow:
-    """The CUDA allocator's own record of the line behind each block."""
-
-    def __init__(self, torch: Any) -> None:
-        self._torch = torch
-        self._is_ours = False
-        self._segments: list[Any] | None = None
-
-    def open(self) -> None:
-        if not self._torch.cuda.is_initialized():
-            return
-        self._segments = []
-        is_recording = getattr(self._torch._C, "_cuda_isHistoryEnabled", bool)
-        if not is_recording():  # else it is the user's recording, and stays as it is
-            # Only "state": a history of events has no bound, and would itself leak.
-            self._torch.cuda.memory._record_memory_history(enabled="state", stacks="python")
-            self._is_ours = True
-
-    def before_copy(self) -> None:
-        if self._segments is not None:
-            self._segments = self._torch.cuda.memory._snapshot()["segments"]
-
-    def read(self, origins: Origins) -> None:
-        for segment in self._segments or []:
-            address = segment["address"]
-            for block in segment["blocks"]:
-                if block["state"] in _ACTIVE_STATES and block.get("frames"):
-                    stack = tuple((frame["filename"], frame["line"]) for frame in block["frames"])
-                    origins.gpu_blocks[block.get("address", address)] = stack
-                address += block["size"]
-
-    def close(self) -> None:
-        self._segments = None
-        if self._is_ours and self._torch.cuda.is_initialized():  # false in a forked child
-            self._torch.cuda.memory._record_memory_history(enabled=None)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import functools
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..heap.payload import Reader
 from .oneflow_heap import OneFlowReaders
+from .torch_cuda import device_counters, pinned_counter
 from .torch_heap import TorchReaders
 
 _READERS: dict[str, Callable[[Any], Iterable[Reader]]] = {
@@ -27,11 +29,10 @@ def gpu_counters() -> dict[str, int]:
     torch = sys.modules.get("torch")
     if torch is None or not torch.cuda.is_initialized():
         return {}
-    devices = range(torch.cuda.device_count())
-    return {
-        "allocated": sum(map(torch.cuda.memory_allocated, devices)),
-        "reserved": sum(map(torch.cuda.memory_reserved, devices)),
-    }
+    totals = Counter(pinned_counter(torch.cuda))
+    for index in range(torch.cuda.device_count()):
+        totals.update(device_counters(torch.cuda, index))
+    return totals
 
 
 def stand_in_for(value: Any) -> str | None:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from .oneflow_heap import OneFlowReaders
-from .torch import CudaGauge, FlightRecorderGauge
-from .torch_heap import CudaWindow, TorchReaders
+from .torch import FlightRecorderGauge
+from .torch_cuda import CudaGauge, CudaWindow
+from .torch_heap import TorchReaders
 
 
 def _read_torch(guest: Any, torch: Any) -> None:

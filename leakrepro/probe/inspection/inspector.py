@@ -151,7 +151,7 @@ class Inspector:
     def _snapshot(self, step: int) -> None:
         windows = self._take_windows()
         try:
-            for window in windows:
+            for window in reversed(windows):  # memray first, lest it trace the others' work
                 window.before_copy()
             traced_steps = step - self._opened_at[0] if windows else 0
             self._copies.start(step, windows, traced_steps, census=False)

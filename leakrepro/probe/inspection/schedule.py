@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from array import array
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 # Before this step, every program allocates.
 BASELINE_STEP = 6
@@ -29,6 +29,7 @@ _USUAL_FLIGHT_RECORD_BYTES = 1024
 # What a tracer leaves behind, in "host" and "pages".
 _MOST_RESIDUE = 2 * 1024**2
 RESOURCES = ("host", "pages", "gpu", "shm", "fds", "threads")
+_PAGES = RESOURCES.index("pages")
 
 
 def levels(values: Mapping[str, int]) -> list[int]:
@@ -36,9 +37,12 @@ def levels(values: Mapping[str, int]) -> list[int]:
     gpu = sum(value for name, value in values.items() if name.endswith(".allocated"))
     # Touching space that was set aside earlier raises "anon" and not "data".
     pages = min(values.get("anon", 0), values.get("data", 0))
-    host = values.get("heap", 0) + values.get("python", 0)
+    # The kernel counts pinned memory as shared.
+    pinned = values.get("pinned", 0)
+    host = values.get("heap", 0) + values.get("python", 0) + pinned
     host -= _USUAL_FLIGHT_RECORD_BYTES * values.get("flight_records", 0)
-    return [host, pages, gpu, *(values.get(name, 0) for name in RESOURCES[3:])]
+    shm, fds, threads = (values.get(name, 0) for name in RESOURCES[3:])
+    return [host, pages, gpu, shm - pinned, fds, threads]
 
 
 class Schedule:
@@ -58,6 +62,9 @@ class Schedule:
         self._next_check = BASELINE_STEP + QUICK_GAP
         self._streak = 0
         self._awaited: dict[int, int] = {}
+        # Between how many of the streak's snapshots each resource rose, and those that it is for.
+        self._rises = [0] * len(RESOURCES)
+        self._followed: Sequence[int] = range(len(RESOURCES))
         self._streak_began = (0, [0] * len(RESOURCES))
         self._after_snapshot: list[int] | None = None
         self._residue = [0] * len(RESOURCES)
@@ -79,6 +86,10 @@ class Schedule:
         if self._streak < QUICK_SNAPSHOTS:
             return bool(grown)
         self._next_check = 2 * step
+        if unseen := [r for r in grown if r != _PAGES and self._rises[r] < QUICK_SNAPSHOTS - 1]:
+            # Other growth used the snapshots up, as a warm-up does between a leak's first stairs.
+            self._streak, self._next_check, self._followed = 0, step, unseen
+            return True
         if grown and 1 / _SAME_RATE < self._rate_change(step, grown[0]) < _SAME_RATE:
             return step >= _RECHECK_FACTOR * self._last_snapshot
         # That growth is over, or has become another, which will need three snapshots of its own.
@@ -90,10 +101,17 @@ class Schedule:
     def snapshot_taken(self, step: int, sample: list[int]) -> None:
         if self._streak == 0:
             self._streak_began = (step, sample)
+            self._rises = [0 if r in self._followed else n for r, n in enumerate(self._rises)]
+        elif self._after_snapshot:
+            for resource, earlier in enumerate(self._after_snapshot):
+                least = self._least_slope[resource] * (step - self._last_snapshot)
+                self._rises[resource] += sample[resource] - earlier > least
         self._marks = [max(pair) for pair in zip(self._marks or sample, sample)]
         self._last_snapshot, self._after_snapshot = step, sample
         self._streak += 1
         self.snapshots += 1
+        if self._streak == QUICK_SNAPSHOTS:
+            self._followed = range(len(RESOURCES))
         self._next_check = step + QUICK_GAP if self._streak < QUICK_SNAPSHOTS else 2 * step
 
     def less_residue(self, step: int, sample: list[int]) -> list[int]:
@@ -164,6 +182,7 @@ class Schedule:
             for resource, history in enumerate(self._levels)
             if min(history[slot] for slot in slots) - self._marks[resource]
             >= max(least[resource], self._least_slope[resource] * elapsed)
+            and resource in self._followed
         ]
 
     def _large_rises(self, resource: int) -> list[tuple[int, int]]:
@@ -182,6 +201,6 @@ class Schedule:
         slopes = sorted(size / max(end - start, 1) for size, start, end in recent)
         usual = slopes[len(slopes) // 2] if slopes else 0
         # Page counts always rise in strides, and a steady rise has no stairs to wait for.
-        if RESOURCES[resource] == "pages" or usual * (at - before) >= largest / 4:
+        if resource == _PAGES or usual * (at - before) >= largest / 4:
             return []
         return [(before, at) for size, before, at in rises if size >= max(largest / 2, 1)]

@@ -14,15 +14,16 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
+from ..patches import Patches
 from ..safety import guarded
 from .origins import Origins, Stack
 
 TRACED_FRAMES = 24
 # A block of this size marks the end of a step in memray's record.
 _MARK_BYTES = 7919
-_OS_ABILITIES = (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks)
 # Older ones trust a stack that they first saw from inside a trace function.
 OLDEST_MEMRAY = (1, 19, 1)
+_ERRORS_ONLY = 40
 
 
 class Window(Protocol):
@@ -35,28 +36,6 @@ class Window(Protocol):
     def close(self) -> None: ...
 
 
-class _Patches:
-    """Replaces functions of modules for a while."""
-
-    def __init__(self) -> None:
-        self._undo: list[tuple[object, str, object, object]] = []
-
-    def replace(self, module: object, name: str, replacement: Callable[..., Any]) -> None:
-        original = getattr(module, name)
-        setattr(module, name, replacement)
-        self._undo.append((module, name, original, replacement))
-        # Programs ask what a function of `os` can do by looking for it in these.
-        for abilities in _OS_ABILITIES:
-            if original in abilities:
-                abilities.add(replacement)
-
-    def undo(self) -> None:
-        while self._undo:
-            module, name, original, replacement = self._undo.pop()
-            if getattr(module, name) is replacement:
-                setattr(module, name, original)
-
-
 class ObjectWindow:
     """tracemalloc: the line that made each Python object, a tensor's wrapper included."""
 
@@ -64,7 +43,7 @@ class ObjectWindow:
         self._tracer: Any = importlib.import_module("_tracemalloc")
         self._allocators = [(ctypes.c_void_p * 5)() for _ in range(3)]
         self._is_ours = False
-        self._patches = _Patches()
+        self._patches = Patches()
 
     def open(self) -> None:
         self._is_ours = not self._tracer.is_tracing()
@@ -110,7 +89,7 @@ class DescriptorWindow:
 
     def __init__(self) -> None:
         self._stacks: dict[int, Stack] = {}
-        self._patches = _Patches()
+        self._patches = Patches()
 
     def open(self) -> None:
         for name in self._OPENERS:
@@ -228,4 +207,5 @@ def import_memray() -> tuple[Any, str | None]:
         return None, "memray is not installed in the job's environment"
     if tuple(map(int, re.findall(r"\d+", memray.__version__))) < OLDEST_MEMRAY:
         return None, "the job's memray is older than " + ".".join(map(str, OLDEST_MEMRAY))
+    memray.set_log_level(_ERRORS_ONLY)  # else it warns on the job's stderr under some Pythons
     return memray, None
