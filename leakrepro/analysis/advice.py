@@ -48,5 +48,14 @@ def for_unproven_loop(reading: Reading, where: str) -> str:
     )
 
 
+def for_young_garbage(reading: Reading) -> str:
+    line = reading.trend.line
+    unit = "step" if reading.source.timeline.has_steps else "second"
+    return (
+        f"{reading.signal} rose {units.size(line.growth)} and no holder was found, so it may be "
+        f"garbage that Python has yet to collect; run at least {_longer(line.end)} {unit}s"
+    )
+
+
 def _longer(length: float) -> str:
     return f"{units.round_figure(math.ceil(3 * length), 2):,}"

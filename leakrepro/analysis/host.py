@@ -25,6 +25,8 @@ LEAST_PINNED_FRAGMENTATION = 32 * MIB
 # malloc's smallest block, at every second step.
 _PINNING_BYTES = 16
 LEAST_COUNT_GROWTH = 2.5
+# Python collects its younger generations after some 8,000 new containers.
+_MOST_YOUNG_GARBAGE = MIB
 
 
 def read_host(source: Source, bar: Bar) -> Iterator[Reading | Note]:
@@ -64,6 +66,11 @@ def _private_memory(source: Source, bar: Bar, page_bar: Bar) -> Iterator[Reading
     readings = [reading for reading in candidates if reading]
     if readings:
         yield max(readings, key=_gravity)
+
+
+def may_be_young_garbage(reading: Reading) -> bool:
+    """A tight loop can go hundreds of steps without a collection, while its cycles pile up."""
+    return reading.resource == "host" and reading.trend.line.growth < _MOST_YOUNG_GARBAGE
 
 
 def _gravity(reading: Reading) -> tuple[bool, bool, float, float]:

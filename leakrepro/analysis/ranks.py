@@ -10,7 +10,7 @@ from leakrepro.analysis import advice, notes, peaks
 from leakrepro.analysis.findings import room_left
 from leakrepro.analysis.flight_recorder import allow_for_fill
 from leakrepro.analysis.gpu import read_gpu
-from leakrepro.analysis.host import read_host
+from leakrepro.analysis.host import may_be_young_garbage, read_host
 from leakrepro.analysis.reading import MIB, Reading
 from leakrepro.analysis.results import Note
 from leakrepro.analysis.slowdown import slowdown_notes
@@ -82,10 +82,10 @@ def _weigh(reading: Reading, result: RankResult) -> None:
         explanation = allow_for_fill(explanation)
         reading = explanation.reading
         result.notes += explanation.notes
-        if reading.trend.leaks and (where := result.timeline.unproven_loop):
+        if reading.trend.leaks and (doubt := _doubt(explanation, result)):
             unsettled = replace(reading.trend, shape=Shape.UNSETTLED)
             result.readings.append(replace(reading, trend=unsettled))
-            result.doubts.append(advice.for_unproven_loop(reading, where))
+            result.doubts.append(doubt)
             return
         if reading.trend.leaks:
             result.leaks.append(explanation)
@@ -96,6 +96,17 @@ def _weigh(reading: Reading, result: RankResult) -> None:
         result.doubts.append(advice.for_open_reading(reading))
     elif note := notes.shape_note(reading):
         result.notes.append(note)
+
+
+def _doubt(explanation: Explanation, result: RankResult) -> str | None:
+    """Why a rise that has the shape of a leak may yet be none."""
+    reading = explanation.reading
+    if where := result.timeline.unproven_loop:
+        return advice.for_unproven_loop(reading, where)
+    lacks_a_holder = result.rank.node.journal.header["inspect"] and not explanation.suspects
+    if lacks_a_holder and may_be_young_garbage(reading):
+        return advice.for_young_garbage(reading)
+    return None
 
 
 def _observations(rank: Rank, timeline: Timeline, bar: Bar) -> Iterator[Reading | Note]:

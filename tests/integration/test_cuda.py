@@ -219,6 +219,7 @@ LANGUAGE = """
         loss.backward()
         optimizer.step()
         kept += [tokens] * ("leak" in sys.argv)
+        print(step, torch.cuda.max_memory_allocated())
 """
 COMPILED = """
     import sys, torch

@@ -182,3 +182,13 @@ def test_leaking_ranks_use_up_the_machine_together():
 def test_descriptors_run_out_at_the_processs_own_limit():
     end = judge(fds=per_step(1)).findings[0].runs_out
     assert (end.limit, end.step) == pytest.approx((1024, 1012), abs=1)
+
+
+@pytest.mark.parametrize(
+    ("inspect", "steps", "verdict"),
+    [(True, 300, "inconclusive"), (True, 900, "leak"), (False, 300, "leak")],
+)
+def test_a_small_rise_without_a_holder_may_be_garbage(inspect, steps, verdict):
+    folder = Folder(steps=steps, inspect=inspect)
+    folder.rank(python=per_step(2 * KIB))
+    assert folder.report().verdict == verdict

@@ -25,8 +25,18 @@ def play(level_at, steps=2000, gpu_at=lambda step: 0):
         lambda step: 50 * MIB * (step > 1),
         lambda step: 300 * MIB * (step % 100 == 0),
         lambda step: 2 * KIB * min(step, 40),
+        lambda step: 50 * MIB * (step < 9),
+        lambda step: -5 * MIB * (step % 50 == 0),
     ],
-    ids=["flat", "under the threshold", "first step", "spikes", "a little settling"],
+    ids=[
+        "flat",
+        "under the threshold",
+        "first step",
+        "spikes",
+        "a little settling",
+        "a fall",
+        "dips",
+    ],
 )
 def test_a_process_that_does_not_grow_is_left_alone(level_at):
     assert play(level_at) == {}
@@ -55,6 +65,10 @@ def test_stairs_get_three_snapshots_though_another_resource_rose_between_them():
 
 def test_two_resources_that_rise_together_share_their_snapshots():
     assert len(play(lambda step: 1.5 * KIB * step, gpu_at=lambda step: MIB * step)) <= 5
+
+
+def test_a_leak_is_looked_at_before_it_makes_up_for_what_start_up_freed():
+    assert len(play(lambda step: 50 * MIB * (step < 9) + 20 * KIB * step, steps=200)) >= 3
 
 
 def test_a_window_is_planned_around_the_next_stair():

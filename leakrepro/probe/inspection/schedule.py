@@ -78,6 +78,10 @@ class Schedule:
             history[slot] = level
         if self._marks is None and step >= BASELINE_STEP:
             self._marks = sample
+        elif self._marks and not self.snapshots:  # what start-up left behind may be freed later
+            slots = self._recent(_LASTING_SAMPLES)
+            lasting = (max(history[slot] for slot in slots) for history in self._levels)
+            self._marks = list(map(min, self._marks, lasting))
 
     def is_due(self, step: int) -> bool:
         if self.snapshots >= MAX_SNAPSHOTS or step < self._next_check:
