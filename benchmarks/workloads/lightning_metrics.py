@@ -52,5 +52,5 @@ def loader(size, **options):
 
 
 with tempfile.TemporaryDirectory() as output:
-    trainer = L.Trainer(max_epochs=10, accelerator="cpu", default_root_dir=output)
+    trainer = L.Trainer(max_epochs=10, devices=1, default_root_dir=output)
     trainer.fit(Classifier(), loader(3200, shuffle=True), loader(256))

@@ -59,7 +59,6 @@ with tempfile.TemporaryDirectory() as output:
             eval_steps=50,
             save_steps=100,
             save_total_limit=1,
-            use_cpu=True,
             report_to=[],
         ),
         train_dataset=Reviews(800),

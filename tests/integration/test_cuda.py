@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import sys
 import textwrap
 import zipfile
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from folders import KIB, MIB, found
-from jobs import command, run, script
+from jobs import PATIENCE_SECONDS, command, run, script
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("cuda")]
 
@@ -299,6 +300,31 @@ def test_a_usual_job_that_keeps_its_batches_leaks(name):
     assert (report.failure, found(report)) == (None, [(0, "main", "gpu", "steady")])
     assert report.findings[0].per_step == pytest.approx(rate, rel=0.1)
     assert report.findings[0].suspects[0].path == "kept[*]"
+
+
+def test_inspection_changes_no_result():
+    source = textwrap.dedent(VISION).replace("range(8)", "range(2)")
+    source = source.replace("benchmark = True", "deterministic = True; torch.manual_seed(0)")
+    source += "print(net[-1].bias.tolist(), file=open('results', 'a'))"
+    reports = [run(script(source), ["leak"], inspect=inspect) for inspect in (True, False)]
+    assert [bool(report.findings[0].suspects) for report in reports] == [True, False]
+    inspected, left_alone = Path("results").read_text().splitlines()
+    assert inspected == left_alone
+
+
+def test_assert_no_leak_reads_the_gpu():
+    source = """
+        import leakrepro, torch
+        kept = []
+        leakrepro.assert_no_leak(lambda: torch.ones(2**18, device="cuda"))
+        print("clean")
+        leakrepro.assert_no_leak(lambda: kept.append(torch.ones(2**18, device="cuda")))
+    """
+    done = subprocess.run(
+        [sys.executable, script(source)], capture_output=True, text=True, timeout=PATIENCE_SECONDS
+    )
+    assert done.stdout == "clean\n", done.stderr
+    assert "1 MiB/step (gpu)" in done.stderr and "kept[*]" in done.stderr
 
 
 @pytest.mark.parametrize("twin, code", [("leak", 1), ("fixed", 0)])
