@@ -91,13 +91,12 @@ class Folder:
             snapshot = self._journal("snapshots", **header)
             for chain, facts in rows(step).items():
                 count = facts.pop("count")
-                now = [count, count, facts.pop("host"), 0, 0, 0, 0]
+                now = [count, count, facts.pop("host"), facts.pop("gpu", 0), 0, 0, 0]
                 snapshot.event("row", chain=chain, before=before.get(chain), now=now, **facts)
                 before[chain] = now
             defaults = {"partial": False, "native_sites": [], "tracked": 280_000}
-            snapshot.event(
-                "summary", earlier_step=earlier, time=header["time"], **defaults | summary
-            )
+            said = {k: v(step) if callable(v) else v for k, v in (defaults | summary).items()}
+            snapshot.event("summary", earlier_step=earlier, time=header["time"], **said)
 
     def report(self):
         for journal in self._journals:

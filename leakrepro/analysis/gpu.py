@@ -42,7 +42,7 @@ def read_gpu(source: Source, bar: Bar) -> Iterator[Reading]:
             continue
         if reserved is None:
             yield replace(reading, device=uuid)
-        elif reading.trend.leaks and reading.rise > 2 * reading.rise_of(reserved):
+        elif reading.trend.leaks and reading.trend.line.growth > 2 * reading.rise_of(reserved):
             yield replace(reading, device=uuid, cause="outside-allocator")
 
 

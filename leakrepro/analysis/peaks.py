@@ -35,6 +35,9 @@ def resident(track: Track) -> Array:
 
 def highest_rss(process: Process) -> float | None:
     """The kernel keeps this mark, so a peak between two samples is not lost."""
+    # On the way out, CUDA's libraries read 120 MiB of their own files.
+    if at_the_end := (process.last("end") or {}).get("peak"):
+        return float(at_the_end)
     marks = [track.highest("peak_rss") for track in process.tracks]
     marks += [event["rss"] for track in process.tracks for event in track.events("peak")]
     marks.append((process.last("gone") or {}).get("peak"))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from leakrepro.analysis import advice, notes, peaks
+from leakrepro.analysis.bookkeeping import allow_for_bookkeeping
 from leakrepro.analysis.findings import room_left
 from leakrepro.analysis.flight_recorder import allow_for_fill
 from leakrepro.analysis.gpu import read_gpu
@@ -62,11 +63,13 @@ def _read_rank(rank: Rank) -> RankResult:
     result = RankResult(rank, timeline, *levels)
     line_never_ran = step_at and not timeline.has_steps
     if timeline.is_long_enough and not line_never_ran:
-        for item in _observations(rank, timeline, result.bar):
-            if isinstance(item, Note):
-                result.notes.append(item)
-            else:
-                _weigh(item, result)
+        seen = list(_observations(rank, timeline, result.bar))
+        readings = [one for one in seen if isinstance(one, Reading)]
+        # A leak on the GPU may explain some of the host's growth.
+        for reading in sorted(readings, key=lambda one: one.resource != "gpu"):
+            _weigh(reading, result)
+        result.readings.sort(key=lambda one: (one.source.kind != "main", one.resource == "gpu"))
+        result.notes += [one for one in seen if isinstance(one, Note)]
     result.notes += peaks.peak_notes(rank, timeline, result.host_levels)
     result.notes += slowdown_notes(rank, timeline)
     if not any((r.source.kind, r.resource) == ("main", "host") for r in result.readings):
@@ -76,10 +79,11 @@ def _read_rank(rank: Rank) -> RankResult:
 
 def _weigh(reading: Reading, result: RankResult) -> None:
     node = result.rank.node
-    if reading.trend.leaks or reading.trend.is_open:
+    was_rising = reading.trend.leaks or reading.trend.is_open
+    if was_rising:
         _, free = room_left(node.machine, reading) or (None, math.inf)
         explanation = explain(reading, result.rank.main, free, node.journal.header["cwd"])
-        explanation = allow_for_fill(explanation)
+        explanation = allow_for_bookkeeping(allow_for_fill(explanation), result.leaks)
         reading = explanation.reading
         result.notes += explanation.notes
         if reading.trend.leaks and (doubt := _doubt(explanation, result)):
@@ -94,7 +98,7 @@ def _weigh(reading: Reading, result: RankResult) -> None:
     result.readings.append(reading)
     if reading.trend.is_open:
         result.doubts.append(advice.for_open_reading(reading))
-    elif note := notes.shape_note(reading):
+    elif not was_rising and (note := notes.shape_note(reading)):
         result.notes.append(note)
 
 

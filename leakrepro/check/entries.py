@@ -77,7 +77,8 @@ def case_entries(case: Case, device: str) -> list[Entry]:
         companions=get_args(Resource),
         kind=case.kind,
         failure=case.failure,
-        notes=case.notes,
+        # A GPU's peak gets no note, as every step's activations make one.
+        notes=[kind for kind in case.notes if kind != "peak" or device == "cpu"],
         peak_to_twin=case.peak_to_twin,
     )
     target = case_target(case, False, device)

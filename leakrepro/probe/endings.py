@@ -9,6 +9,7 @@ import traceback
 from time import monotonic
 from types import TracebackType
 
+from . import procfs
 from .recorder import Recorder
 from .safety import guarded
 from .user_code import PROBE_HOME
@@ -59,7 +60,7 @@ class Endings:
         error = getattr(sys, "last_value", None)
         if error is not None and not self._crashed:
             self.record_exception(error)
-        self._write("end")
+        self._write("end", peak=procfs.status().get("peak_rss"))
 
     def _write(self, kind: str, **fields: object) -> None:
         if os.getpid() == self._pid:

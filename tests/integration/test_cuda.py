@@ -98,7 +98,7 @@ def test_retained_tensors_get_their_rate_holder_and_line(name):
     report = run(trainer(each, before), ["leak"])
     finding = report.findings[0]
     assert (finding.resource, finding.per_step) == ("gpu", pytest.approx(rate, rel=0.02))
-    assert {one.resource for one in report.findings} <= {"gpu", "host"}
+    assert len(report.findings) == 1
     top = finding.suspects[0]
     assert holder in top.path and top.share > 0.9
     assert line is None or line in top.origin.text
@@ -269,7 +269,8 @@ SHARDED = """
     model = nn.Sequential(*(nn.Linear(256, 256) for _ in range(3))).cuda()
     for part in (*model, model):
         fully_shard(part)
-    optimizer, kept = torch.optim.AdamW(model.parameters()), []
+    # With foreach, torch 2.10 and 2.11 really leak: https://github.com/pytorch/pytorch/pull/176010
+    optimizer, kept = torch.optim.AdamW(model.parameters(), foreach=False), []
     for step in range(300):
         x = torch.randn(64, 256, device="cuda")
         optimizer.zero_grad()

@@ -23,6 +23,8 @@ def account(step, counters=None, objects=None):
         ({"host": MIB, "fds": 2}, {"host": MIB}, False),
         ({"host": KIB, "fds": 2}, {"fds": 2}, True),
         ({"host": MIB, "gpu": MIB}, {"host": 2 * MIB}, False),
+        ({"host": 40 * KIB, "gpu": 10 * MIB}, {"gpu": 10 * MIB}, True),
+        ({"host": MIB, "gpu": 10 * MIB}, {"gpu": 10 * MIB}, False),
         ({}, {}, False),
     ],
 )

@@ -113,6 +113,16 @@ def test_allocated_reserved_and_driver_growth_are_told_apart(rates, kind):
     assert (report.findings[0].per_step, report.findings[0].device) == (pytest.approx(MIB), UUID)
 
 
+def test_kernels_loaded_early_do_not_put_the_allocators_stairs_outside_it():
+    def reserved(step):
+        return 2 * MIB * ((step + 10) // 55)
+
+    folder = Folder(steps=400)
+    folder.rank(**{"cuda0.allocated": per_step(36 * KIB), "cuda0.reserved": reserved})
+    folder.outside(**{f"{UUID}.driver": lambda step: reserved(step) + 560 * MIB * (step > 10)})
+    assert found(folder.report()) == [(0, "main", "gpu", "steady")]
+
+
 def test_a_level_gpu_is_clean_and_measured():
     report = judge(0, 0, 0)
     assert (report.verdict, report.gpu.measured) == ("clean", True)

@@ -221,3 +221,11 @@ def test_a_peak_that_no_sample_saw_has_its_step(step, said):
     (rank,), (note,) = report.ranks, report.notes
     assert (rank.peak_rss, rank.peak_step, rank.steady_rss) == (GIB, step, RESIDENT)
     assert note.reason == f"peaked at 1 GiB {said}, against a usual 280 MiB"
+
+
+def test_what_libraries_read_after_the_end_is_no_peak():
+    folder = Folder()
+    folder.rank(0, peak_rss=lambda _: RESIDENT).event("end", time=END, step=300, peak=RESIDENT)
+    folder.outside().event("gone", last_alive=END + 1, time=END + 1, rss=GIB, peak=GIB, code=None)
+    report = folder.report()
+    assert (report.ranks[0].peak_rss, report.notes) == (RESIDENT, [])

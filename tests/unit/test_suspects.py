@@ -137,6 +137,37 @@ def test_a_partial_walk_is_said():
     assert "partial" in note_kinds(judge(MIB, lambda s: container("kept", MIB, s), partial=True))
 
 
+def test_one_partial_walk_does_not_undo_what_the_others_found():
+    def rows(step):
+        return container("kept", MIB * (step < 250), step)
+
+    report = judge(MIB, rows, steps=(100, 150, 200, 250), partial=lambda step: step == 250)
+    assert [one.path for one in report.findings[0].suspects] == ["fit() -> kept[*]"]
+
+
+@pytest.mark.parametrize(
+    ("on_the_host", "holder", "resources"),
+    [
+        (4 * KIB, "kept", ["gpu"]),
+        (4 * KIB, "log", ["gpu", "host"]),
+        (9 * KIB, "kept", ["gpu", "host"]),
+    ],
+)
+def test_a_gpu_leaks_bookkeeping_on_the_host_is_a_note(on_the_host, holder, resources):
+    def rows(step):
+        found = {**container("kept", 0, step), **container(holder, on_the_host, step)}
+        for chain in container("kept", 0, step):
+            found[chain]["gpu"] = MIB * step
+        return found
+
+    folder = Folder(inspect=True)
+    growth = {**really_leaking(on_the_host), "cuda0.allocated": lambda step: MIB * step}
+    folder.snapshots(folder.rank(**growth), rows)
+    report = folder.report()
+    assert [finding.resource for finding in report.findings] == resources
+    assert note_kinds(report) == ({"gpu-bookkeeping"} if resources == ["gpu"] else set())
+
+
 def test_the_fingerprint_follows_the_holder_and_not_the_rate_or_line():
     def fingerprint(name, rate, line):
         report = judge(rate, lambda step: container(name, rate, step, sites=[site(line)]))

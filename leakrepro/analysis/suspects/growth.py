@@ -33,6 +33,11 @@ class Interval:
     def rows(self) -> dict[Chain, Event]:
         return rows_of(self.later)
 
+    @property
+    def is_complete(self) -> bool:
+        """To a walk that stopped early, what it did not reach seems to have been freed."""
+        return not any(one.events("summary")[-1]["partial"] for one in (self.earlier, self.later))
+
     def change(self, chain: Chain, total: str) -> float:
         row, index = self.rows.get(chain), TOTALS.index(total)
         if row is None:
@@ -52,6 +57,8 @@ class Growth:
         self.snapshots = [one for one in process.snapshots if one.last("summary")]
         self._reading = reading
         rising = [one for one in _intervals(process, reading) if self._rate_of([one]) > 0]
+        complete = [one for one in rising if one.is_complete]
+        rising = complete if len(complete) >= LEAST_INTERVALS else rising
         settled = [one for one in rising if one.start >= reading.trend.line.start]
         self.intervals = rising[-min(max(len(settled), LEAST_INTERVALS), _MOST_INTERVALS) :]
         self.latest = self.intervals[-LEAST_INTERVALS:]

@@ -16,6 +16,7 @@ from .roots import Roots
 
 MAX_OBJECTS = 10_000_000
 MAX_WALK_SECONDS = 20.0
+_SECONDS_FOR_PAYLOADS = 5.0
 NO_PARENT = -1
 NATIVE, GARBAGE = "<native>", "<unreachable>"
 _OBJECTS_BETWEEN_CHECKS = 20_000
@@ -64,6 +65,8 @@ class Heap:
             for one in _in_cycles([one for one in tracked if id(one) not in seen], self.kinds):
                 if id(one) not in seen:
                     self._spread([(GARBAGE, one)])
+        # Most bytes are in payloads, so even a walk that ran out of time gets to read some.
+        self._deadline = max(self._deadline, process_time() + _SECONDS_FOR_PAYLOADS)
         self._read_payloads()
 
     def children(self, index: int) -> range:

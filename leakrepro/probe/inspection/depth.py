@@ -19,6 +19,9 @@ _UNEXPLAINED_SHARE = 0.1
 _SECONDS_FOR_A_SUCCESSOR = 3.0
 _SECONDS_FOR_ITS_ANSWER = 10.0
 _POLL_SECONDS = 0.01
+# Measured: 1.2 KiB for a small tensor, and up to 4.3 KiB for one of a MiB.
+_HOST_BYTES_A_GPU_TENSOR = 2048
+_HOST_BYTES_A_GPU_BYTE = 0.005
 _SLOTS = 8
 _NEEDS_WHOLE, _OWN_SUFFICED, _STARTED, _MEASURED, _LEVELS = range(5)
 
@@ -31,18 +34,27 @@ class Account(NamedTuple):
     held: Mapping[str, int]
 
 
+def gpu_bookkeeping(gpu_bytes: float, tensors: float) -> float:
+    """The most host memory that torch and the driver spend on keeping these on a GPU."""
+    return _HOST_BYTES_A_GPU_TENSOR * tensors + _HOST_BYTES_A_GPU_BYTE * gpu_bytes
+
+
 def objects_explain(before: Account, now: Account, threshold: float) -> bool:
     bytes_of_a_leak = max(threshold, 1) * (now.step - before.step)
     least = {"pages": LEAST_PAGE_GROWTH, "fds": 1, "threads": 1}
+    on_gpus = max(now.held["gpu"] - before.held["gpu"], 0)
+    slack = {
+        # Page counts rise in strides, whatever is allocated.
+        "pages": LEAST_PAGE_GROWTH,
+        "host": on_gpus and gpu_bookkeeping(on_gpus, tensors=now.step - before.step),
+    }
     rose = False
     for resource, earlier, later in zip(RESOURCES, before.levels, now.levels):
         if later - earlier >= least.get(resource, bytes_of_a_leak):
             rose = True
             name = "host" if resource == "pages" else resource
             rest = later - earlier - (now.held[name] - before.held[name])
-            # Page counts rise in strides, whatever is allocated.
-            slack = LEAST_PAGE_GROWTH if resource == "pages" else 0
-            if rest > max(_UNEXPLAINED_SHARE * (later - earlier), slack):
+            if rest > max(_UNEXPLAINED_SHARE * (later - earlier), slack.get(resource, 0)):
                 return False
     return rose
 
