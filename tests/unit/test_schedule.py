@@ -63,6 +63,14 @@ def test_stairs_get_three_snapshots_though_another_resource_rose_between_them():
     assert len({step // 40 for step in taken}) >= 3
 
 
+def test_something_that_rose_once_does_not_hide_a_later_leak():
+    def level_at(step):
+        return MIB * min(step, 40) + 100 * KIB * max(step - 200, 0)
+
+    taken = play(level_at, 400, gpu_at=lambda step: MIB * (step > 45))
+    assert len([step for step in taken if step > 200]) >= 3
+
+
 def test_two_resources_that_rise_together_share_their_snapshots():
     assert len(play(lambda step: 1.5 * KIB * step, gpu_at=lambda step: MIB * step)) <= 5
 

@@ -29,6 +29,8 @@ _USUAL_FLIGHT_RECORD_BYTES = 1024
 # What a tracer leaves behind, in "host" and "pages".
 _MOST_RESIDUE = 2 * 1024**2
 RESOURCES = ("host", "pages", "gpu", "shm", "fds", "threads")
+_ALL = range(len(RESOURCES))
+_COUNTS = RESOURCES.index("fds")
 _PAGES = RESOURCES.index("pages")
 
 
@@ -64,7 +66,7 @@ class Schedule:
         self._awaited: dict[int, int] = {}
         # Between how many of the streak's snapshots each resource rose, and those that it is for.
         self._rises = [0] * len(RESOURCES)
-        self._followed: Sequence[int] = range(len(RESOURCES))
+        self._followed: Sequence[int] = _ALL
         self._streak_began = (0, [0] * len(RESOURCES))
         self._after_snapshot: list[int] | None = None
         self._residue = [0] * len(RESOURCES)
@@ -80,12 +82,14 @@ class Schedule:
             self._marks = sample
         elif self._marks and not self.snapshots:  # what start-up left behind may be freed later
             slots = self._recent(_LASTING_SAMPLES)
-            lasting = (max(history[slot] for slot in slots) for history in self._levels)
-            self._marks = list(map(min, self._marks, lasting))
+            lasting = (max(history[slot] for slot in slots) for history in self._levels[:_COUNTS])
+            self._marks = [*map(min, self._marks, lasting), *self._marks[_COUNTS:]]
 
     def is_due(self, step: int) -> bool:
         if self.snapshots >= MAX_SNAPSHOTS or step < self._next_check:
             return False
+        if self._followed != _ALL and step >= 2 * self._last_snapshot and not self._grown(step):
+            self._streak, self._followed = 0, _ALL  # it rose only once
         grown = self._grown(step)
         if self._streak < QUICK_SNAPSHOTS:
             return bool(grown)
@@ -115,7 +119,7 @@ class Schedule:
         self._streak += 1
         self.snapshots += 1
         if self._streak == QUICK_SNAPSHOTS:
-            self._followed = range(len(RESOURCES))
+            self._followed = _ALL
         self._next_check = step + QUICK_GAP if self._streak < QUICK_SNAPSHOTS else 2 * step
 
     def less_residue(self, step: int, sample: list[int]) -> list[int]:
