@@ -137,7 +137,8 @@ def test_libraries_are_walked_only_for_a_leak_that_lies_in_one():
     assert top_suspect(own).path == "kept[*]"
     assert depths(own)[-1] == "own"
     target = program(IN_A_LIBRARY, before="import mimetypes")
-    assert top_suspect(run(target)).path == "mimetypes.knownfiles[*]"
+    assert top_suspect(run(target, out="whole")).path == "mimetypes.knownfiles[*]"
+    assert not [one for one in Path("whole/snapshots").iterdir() if "_leakrepro" in one.read_text()]
     assert run(target, ["fixed"]).verdict == "clean"
 
 

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from threading import get_ident
 from types import FrameType, GeneratorType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ..user_code import PROBE_HOME, UserCode
 from .safe import attributes, class_field, class_name, scope_name
@@ -62,6 +62,16 @@ class Roots:
             if counts[id(one.gi_code)] <= _MOST_LOOP_GENERATORS and one.gi_frame:
                 yield Root(f"{scope_name(one)}() -> ", dict(one.gi_frame.f_locals))
 
+    def probe_state(self, tracked: list[object]) -> list[object]:
+        """The instances of the probe's own classes."""
+        classes = {
+            id(kind)
+            for root in self.probes
+            for kind in cast("dict[str, Any]", root.names).values()
+            if issubclass(type(kind), type) and _is_the_probes(class_field(kind, "__module__"))
+        }
+        return [one for one in tracked if id(type(one)) in classes]
+
     def _add_frames(self) -> None:
         ours = get_ident()
         stacks = sorted(sys._current_frames().items(), key=lambda item: item[0] != ours)
@@ -86,7 +96,7 @@ class Roots:
                 continue
             self._taken.add(id(names))
             self.boundaries += [module, names]
-            if name.startswith("_leakrepro"):
+            if _is_the_probes(name):
                 self.probes.append(Root("", names))
                 continue
             filename = names.get("__file__")
@@ -111,6 +121,10 @@ class Roots:
         for names in gc.get_referents(class_field(kind, "__dict__")):  # none, if it was never used
             self.boundaries += [kind, names]
             roots.append(Root(f"{class_name(kind)}.", names))
+
+
+def _is_the_probes(module: object) -> bool:
+    return type(module) is str and module.startswith("_leakrepro")
 
 
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:

@@ -50,6 +50,9 @@ class Heap:
         self.boundaries = set(map(id, roots.boundaries))
         self._seen = roots.older
         self._seen.update(self.boundaries)
+        # Hooks lead from the libraries to these.
+        probes_own = roots.probe_state(tracked)
+        self._seen.update(map(id, probes_own))
         self._spread(roots.users)
         generators = [one for one in tracked if type(one) is GeneratorType]
         self._spread(roots.of_generators([one for one in generators if id(one) not in self._seen]))
@@ -59,7 +62,7 @@ class Heap:
         self.in_libraries = range(first_of_libraries, len(self.objects))
         if is_whole and not self.is_partial:
             seen = self._seen
-            self._pass_over([root.names for root in roots.probes])
+            self._pass_over([*probes_own, *(root.names for root in roots.probes)])
             tracked[:] = [one for one in tracked if id(one) not in seen]
             self._spread((NATIVE, one) for one in _held_from_outside(tracked))
             for one in _in_cycles([one for one in tracked if id(one) not in seen], self.kinds):
