@@ -91,6 +91,12 @@ def at_step(step: int | None) -> str:
 def _step_of(peak: float | None, marks: list[tuple[Track, str]], timeline: Timeline) -> int | None:
     if not peak:
         return None
+    # Steps are uneven, so a moment between two samples is laid to a step only if none shows it.
+    for track, name in marks:
+        if track is timeline.track and timeline.has_steps:
+            own = timeline.series(track, track.column(name))
+            for step in own.x[own.y >= _SAME_PEAK * peak][:1]:
+                return 0 if step == own.start else round(step)
     near = [track.column("time")[track.column(name) >= _SAME_PEAK * peak] for track, name in marks]
     times = np.concatenate(near)
     return timeline.step_at(times.min()) if len(times) else None

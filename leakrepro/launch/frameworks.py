@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import random
 import socket
 from collections.abc import Mapping
 from pathlib import Path
@@ -101,6 +103,8 @@ class OneFlow(Framework):
         return built if built.exists() else None
 
 
+# Below the ports that Linux hands out, and those that torchrun takes by default.
+_QUIET_PORTS = range(12_000, 29_000)
 _CUDA_WHEELS = ("cudnn", "cublas")
 PLAIN = Framework()
 # OneFlow comes first: its programs often import torch as well, to compare or to load weights.
@@ -115,7 +119,12 @@ def _meeting_place(nodes: Nodes) -> dict[str, object]:
 
 
 def free_port() -> int:
+    """Not one of the kernel's choosing, which it may hand out again while the launcher starts."""
     with socket.socket() as finder:
+        for port in random.SystemRandom().sample(_QUIET_PORTS, 20):
+            with contextlib.suppress(OSError):
+                finder.bind(("127.0.0.1", port))
+                return port
         finder.bind(("127.0.0.1", 0))
         return int(finder.getsockname()[1])
 

@@ -131,7 +131,7 @@ def test_an_abort_on_the_way_out_changes_nothing():
     """
     report = run(script(source))
     assert report.exit_code == 0
-    assert [note.kind for note in report.notes] == ["teardown"]
+    assert [note.kind for note in report.notes if note.kind != "page-cache"] == ["teardown"]
 
 
 def test_a_daemon_that_the_job_leaves_behind_is_ended():

@@ -229,3 +229,10 @@ def test_what_libraries_read_after_the_end_is_no_peak():
     folder.outside().event("gone", last_alive=END + 1, time=END + 1, rss=GIB, peak=GIB, code=None)
     report = folder.report()
     assert (report.ranks[0].peak_rss, report.notes) == (RESIDENT, [])
+
+
+def test_a_peak_is_not_laid_to_an_earlier_step_by_the_clock():
+    folder = Folder()
+    folder.rank(0, peak_rss=lambda now: GIB if now >= 120 else RESIDENT)
+    folder.outside(peak_rss=lambda now: GIB if now >= 118 else RESIDENT)
+    assert folder.report().ranks[0].peak_step == 120
