@@ -218,6 +218,14 @@ def test_the_job_cannot_tell_that_it_was_inspected(python):
     assert not Path("freed").exists()
 
 
+def test_a_window_leaves_little_behind():
+    """Where a collection hides the rise, it would pass for growth."""
+    report = run(program("kept.append(tuple({} for _ in range(50)))", before="gc.disable()"))
+    track = read_run(Path(report.folder)).ranks[0].track
+    window, times, heap = track.events("pause")[0], track.column("time"), track.column("heap")
+    assert heap[times > window["end"]][0] - heap[times < window["start"]][-1] < 64 * 1024
+
+
 def test_a_copy_that_is_stuck_before_it_is_renamed_is_no_worker():
     source = """
         import os, sys, time

@@ -37,6 +37,7 @@ class Copies:
         self._tables: list[tuple[str, int]] = []
         self._depth: Depth | None = None
         self._has_deepened = False
+        self._free = 0
         self._wanted: set[int] = set()
         self._unreaped: set[int] = set()
         # A reaped copy's id may already be another process's.
@@ -54,10 +55,16 @@ class Copies:
         name = f"{self._name}.{next(self._serial)}"
         return os.path.join(self._settings.folder, SCRATCH_FOLDER, name)
 
+    def look_at_room(self) -> None:
+        """Not while tracing: this makes hundreds of tracebacks, which older Pythons never free."""
+        self._free = Machine().read()["host.free"]
+
     def start(self, step: int, windows: list[Window], traced_steps: int, census: bool) -> None:
         values, journal = self._recorder.read(), self._recorder.journal
         needed = _BYTES_PER_PYTHON_BYTE * values.get("python", 0) + _SPARE_BYTES
-        if Machine().read()["host.free"] < needed:
+        if not windows:
+            self.look_at_room()
+        if self._free < needed:
             journal.event("snapshot-skipped", reason="too little memory was free for a snapshot")
             return
         started, clock = monotonic(), self._recorder.counted

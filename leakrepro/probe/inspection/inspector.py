@@ -133,6 +133,7 @@ class Inspector:
         native = self._native_window() if self._useful_windows % 2 else None
         windows += [native] if native else [DescriptorWindow(), ObjectWindow()]
         self._windows += 1
+        self._copies.look_at_room()
         self._recorder.pause()
         self._opened_at = (step, monotonic())
         for window in windows:
