@@ -280,7 +280,10 @@ class _Node:
             _event("clock", id=_LOOP_CLOCK, source="loop", where="train.py:57"),
             _event("clock", id=_OPTIMIZER_CLOCK, source="optimizer", where=None),
             _event("counting", clock=_OPTIMIZER_CLOCK, provisional=False),
-            *(_event("snapshot", pid=pid + 100 + s, step=s, time=t) for s, t in taken.items()),
+            *(
+                _event("snapshot", pid=pid + 100 + s, step=s, time=t, seconds=0.02)
+                for s, t in taken.items()
+            ),
         ]
         about = {**who, "forked": False, "python": "3.11.7", "heap_gap": None}
         ending = [_event(kind, time=self._end, step=job.steps) for kind in ("teardown", "end")]

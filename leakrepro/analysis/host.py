@@ -10,7 +10,7 @@ import numpy as np
 from leakrepro import units
 from leakrepro.analysis.flight_recorder import after_the_fill
 from leakrepro.analysis.reading import MIB, Reading, read, read_growth
-from leakrepro.analysis.residue import without_tracing_residue
+from leakrepro.analysis.residue import without_inspection_residue
 from leakrepro.analysis.results import Note
 from leakrepro.analysis.series import Series
 from leakrepro.analysis.sources import Source
@@ -44,7 +44,7 @@ def read_host(source: Source, bar: Bar) -> Iterator[Reading | Note]:
 def _private_memory(source: Source, bar: Bar, page_bar: Bar) -> Iterator[Reading | Note]:
     sees_malloc = "heap" in source.columns
     in_use = source.series("heap", "python") if sees_malloc else source.series("python")
-    in_use = without_tracing_residue(in_use, source)
+    in_use = without_inspection_residue(in_use, source)
     heap = read(source, "host", "heap in use" if sees_malloc else "Python's heap", in_use, bar)
     heap = heap and after_the_fill(heap)
     read_pages = read_growth if sees_malloc else read
@@ -107,7 +107,7 @@ def _beyond_the_heap(resident: Reading, sees_malloc: bool) -> Reading | Note | N
 
 
 def _keeps_blocks(source: Source) -> bool:
-    in_use = without_tracing_residue(source.series("heap"), source)
+    in_use = without_inspection_residue(source.series("heap"), source)
     trend = find_growth(in_use, Bar(_PINNING_BYTES))
     return trend is not None and trend.leaks
 
