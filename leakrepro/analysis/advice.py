@@ -28,7 +28,7 @@ def for_short_run(timeline: Timeline, step_at: str | None) -> str:
 
 def for_open_reading(reading: Reading) -> str:
     trend, line = reading.trend, reading.trend.line
-    unit = "step" if reading.source.timeline.has_steps else "second"
+    unit = reading.source.timeline.unit
     what = ("its workers' " if reading.source.kind == "worker" else "") + reading.signal
     rate = f"{units.amount(line.slope, reading.resource)} a {unit}"
     if trend.shape is Shape.SLOWING:
@@ -50,7 +50,7 @@ def for_unproven_loop(reading: Reading, where: str) -> str:
 
 def for_young_garbage(reading: Reading) -> str:
     line = reading.trend.line
-    unit = "step" if reading.source.timeline.has_steps else "second"
+    unit = reading.source.timeline.unit
     return (
         f"{reading.signal} rose {units.size(line.growth)} and no holder was found, so it may be "
         f"garbage that Python has yet to collect; run at least {_longer(line.end)} {unit}s"

@@ -17,8 +17,8 @@ def allow_for_bookkeeping(explanation: Explanation, leaks: list[Explanation]) ->
         for leak in leaks
         if leak.reading.resource == "gpu" and leak.reading.source.kind == reading.source.kind
     ]
-    rises = trend.leaks or trend.is_open
-    if not (on_gpus and rises and reading.resource == "host" and reading.source.timeline.has_steps):
+    rises_on_the_host = trend.may_leak and reading.resource == "host"
+    if not (on_gpus and rises_on_the_host and reading.source.timeline.has_steps):
         return explanation
     most = sum(gpu_bookkeeping(leak.reading.trend.line.slope, _tensors(leak)) for leak in on_gpus)
     if trend.line.slope > most or _has_a_holder_of_its_own(explanation, on_gpus):

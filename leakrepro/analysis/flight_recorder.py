@@ -22,7 +22,7 @@ _LEAST_SHARE_AFTER_FILL = 0.25
 def after_the_fill(heap: Reading) -> Reading:
     """If enough of the run is left once the recorder is full, growth is judged on that alone."""
     records = heap.source.series("flight_records")
-    if not (heap.trend.leaks or heap.trend.is_open) or not _fits_in_recorder(heap):
+    if not heap.trend.may_leak or not _fits_in_recorder(heap):
         return heap
     rest = heap.series.since(float(records.x[np.argmax(records.y)]))
     if not len(rest) or rest.span < max(MIN_STEPS, _LEAST_SHARE_AFTER_FILL * heap.series.span):
@@ -40,7 +40,7 @@ def allow_for_fill(explanation: Explanation) -> Explanation:
     heap = explanation.reading
     trend = heap.trend
     is_heap = heap.resource == "host" and "heap" in heap.signal
-    if not (is_heap and (trend.leaks or trend.is_open) and _fits_in_recorder(heap)):
+    if not (is_heap and trend.may_leak and _fits_in_recorder(heap)):
         return explanation
     objects = sum(one.per_step or 0 for one in explanation.suspects if one.mechanism != "native")
     if objects and objects >= max(heap.bar.slope, _TELLING_SHARE * trend.line.slope):

@@ -57,7 +57,7 @@ def _private_memory(source: Source, bar: Bar, page_bar: Bar) -> Iterator[Reading
             yield explained
         else:
             candidates.append(explained)
-    elif not sees_malloc and resident and not (resident.trend.leaks or resident.trend.is_open):
+    elif not sees_malloc and resident and not resident.trend.may_leak:
         candidates.append(resident)  # its coarser bar is then what "clean" is worth
     candidates.append(_copy_on_access(source, page_bar))
     pinned = source.series("pinned")
@@ -75,8 +75,7 @@ def may_be_young_garbage(reading: Reading) -> bool:
 
 def _gravity(reading: Reading) -> tuple[bool, bool, float, float]:
     trend = reading.trend
-    matters = trend.leaks or trend.is_open
-    return trend.leaks, trend.is_open, trend.line.slope * matters, reading.bar.growth
+    return trend.leaks, trend.is_open, trend.line.slope * trend.may_leak, reading.bar.growth
 
 
 def _beyond_the_heap(resident: Reading, sees_malloc: bool) -> Reading | Note | None:

@@ -27,8 +27,7 @@ _NOTEWORTHY_MACHINE_RISE = 32 * MIB
 
 def shape_note(reading: Reading) -> Note | None:
     trend, line = reading.trend, reading.trend.line
-    has_steps = reading.source.timeline.has_steps
-    unit = "step" if has_steps else "second"
+    unit = reading.source.timeline.unit
     counts = reading.resource in _NOTEWORTHY
     if trend.shape is Shape.SMALL and not counts and line.slope >= _NOTEWORTHY_SMALL_SLOPE:
         why = (

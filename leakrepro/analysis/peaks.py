@@ -95,8 +95,8 @@ def _step_of(peak: float | None, marks: list[tuple[Track, str]], timeline: Timel
     for track, name in marks:
         if track is timeline.track and timeline.has_steps:
             own = timeline.series(track, track.column(name))
-            for step in own.x[own.y >= _SAME_PEAK * peak][:1]:
-                return 0 if step == own.start else round(step)
+            if len(steps := own.x[own.y >= _SAME_PEAK * peak]):
+                return 0 if steps[0] == own.start else round(steps[0])
     near = [track.column("time")[track.column(name) >= _SAME_PEAK * peak] for track, name in marks]
     times = np.concatenate(near)
     return timeline.step_at(times.min()) if len(times) else None

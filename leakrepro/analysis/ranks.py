@@ -79,7 +79,7 @@ def _read_rank(rank: Rank) -> RankResult:
 
 def _weigh(reading: Reading, result: RankResult) -> None:
     node = result.rank.node
-    was_rising = reading.trend.leaks or reading.trend.is_open
+    was_rising = reading.trend.may_leak
     if was_rising:
         _, free = room_left(node.machine, reading) or (None, math.inf)
         explanation = explain(reading, result.rank.main, free, node.journal.header["cwd"])

@@ -40,6 +40,10 @@ class Timeline:
         return self.clock != TIMER
 
     @property
+    def unit(self) -> str:
+        return "step" if self.has_steps else "second"
+
+    @property
     def is_long_enough(self) -> bool:
         if len(self.positions) < 2:
             return False

@@ -72,6 +72,10 @@ class Trend:
         """A longer run would tell."""
         return self.shape in (Shape.SLOWING, Shape.UNSETTLED)
 
+    @property
+    def may_leak(self) -> bool:
+        return self.leaks or self.is_open
+
 
 def find_trend(series: Series, bar: Bar) -> Trend | None:
     """None if the series is too short to have one."""

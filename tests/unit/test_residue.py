@@ -1,7 +1,7 @@
 """What inspection leaves in a process must neither hide a leak nor pass for one."""
 
 import pytest
-from folders import KIB, STEP_SECONDS, Folder
+from folders import KIB, MIB, STEP_SECONDS, Folder
 
 # What five snapshots left in a real process, by their steps.
 LEFT = {55: 12_240, 78: 5_872, 98: 4_192, 439: 15_632, 463: 8_736}
@@ -36,7 +36,7 @@ def test_evenly_spaced_inspections_are_no_staircase(kind, size):
     assert rates(rises_after(stairs)) == [pytest.approx(size / 100)]
 
 
-@pytest.mark.parametrize("size, snapshots", [(10 * KIB, [200, 400]), (KIB**2, range(0, 500, 100))])
+@pytest.mark.parametrize("size, snapshots", [(10 * KIB, [200, 400]), (MIB, range(0, 500, 100))])
 def test_the_programs_own_stairs_stay_where_they_meet_a_snapshot(size, snapshots):
     stairs = dict.fromkeys(range(100, 500, 100), size)
     assert rates(rises_after(stairs), snapshots) == [pytest.approx(size / 100)]
