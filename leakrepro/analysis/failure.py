@@ -11,7 +11,6 @@ from leakrepro.analysis.postmortem.endings import (
     Blame,
     Ending,
     describe_code,
-    log_tail,
     rank_ending,
     teardown_note,
     worker_endings,
@@ -19,7 +18,7 @@ from leakrepro.analysis.postmortem.endings import (
 from leakrepro.analysis.postmortem.hang import explain_hang, open_hang
 from leakrepro.analysis.results import Failure, Note
 from leakrepro.analysis.timeline import rank_timeline
-from leakrepro.record.folder import launcher_log
+from leakrepro.record.folder import launcher_log, log_tail
 from leakrepro.record.roles import is_trainer
 from leakrepro.record.run import Node, Rank, Run
 

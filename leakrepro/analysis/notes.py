@@ -135,7 +135,14 @@ def inspection_notes(explanation: Explanation) -> Iterator[Note]:
 
 
 def measurement_notes(run: Run) -> Iterator[Note]:
-    if run.node.header["variables"].get("TORCH_FR_BUFFER_SIZE") == "0":
+    if run.node.header.get("second_start"):
+        yield Note(
+            "setting",
+            "started with `python` alone, the script failed for want of a launcher, so it was "
+            "started again under one; --master-addr 127.0.0.1 starts it that way at once",
+        )
+    is_off = run.node.header["variables"].get("TORCH_FR_BUFFER_SIZE") == "0"
+    if is_off and "torch" in run.frameworks:
         yield Note(
             "setting",
             "ran with TORCH_FR_BUFFER_SIZE=0, since torch's flight recorder looks like a leak "

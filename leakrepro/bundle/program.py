@@ -16,6 +16,7 @@ from leakrepro.launch.description import TUNING_VARIABLES
 from leakrepro.launch.frameworks import FRAMEWORKS, PLAIN
 from leakrepro.launch.interpreter import question
 from leakrepro.launch.secrets import mask_arguments
+from leakrepro.probe.adapters.torch import FLIGHT_RECORDER_VARIABLES
 from leakrepro.record.minimization import REPRO_FILE, SUMMARY_FILE, Minimization
 from leakrepro.record.run import Run
 from leakrepro.suite.cases import library
@@ -66,7 +67,7 @@ def find_program(run: Run, folder: Path, small: Minimization | None) -> Program 
     """None if the command does not name it, or its file is not on this machine."""
     header = run.node.header
     launch, cwd = header.get("launch") or {}, Path(header["cwd"])
-    uses_launcher = header["uses_launcher"]
+    uses_launcher = run.needs_launcher
     entry: Path | str | None
     if small:
         entry, module, args, cwd = folder / REPRO_FILE, "", small.args, folder
@@ -112,6 +113,8 @@ def make_recipe(
     """For one machine, with as many ranks as the fullest node had."""
     header, stop, hang = run.node.header, run.node.last("stop"), run.node.last("hang")
     variables = (header.get("launch") or {}).get("environment") or header["variables"]
+    if "torch" not in run.frameworks:
+        variables = {k: v for k, v in variables.items() if k not in FLIGHT_RECORDER_VARIABLES}
     framework = FRAMEWORKS.get(report.framework, PLAIN)
     steps, duration = header["steps"], None
     if (stop or not run.node.last("exit")) and not (steps or report.failure):

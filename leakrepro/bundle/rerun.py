@@ -9,7 +9,6 @@ from pathlib import Path
 from leakrepro.analysis.results import Report
 from leakrepro.api import execute
 from leakrepro.bundle.manifest import Leak, Manifest, Recipe
-from leakrepro.launch.frameworks import PLAIN
 from leakrepro.launch.options import Options, Target
 from leakrepro.launch.supervisor import Observer
 from leakrepro.minimize.runs import inside
@@ -25,12 +24,11 @@ class Outcome:
 
 
 def options_of(recipe: Recipe, python: str | None) -> Options:
-    # OneFlow does not load without the variables that its framework sets.
-    is_plain = not recipe.uses_launcher and recipe.framework == "torch"
     return Options(
         nproc=recipe.nproc,
         python=python,
-        framework=PLAIN.name if is_plain else recipe.framework,
+        framework=recipe.framework,
+        uses_launcher=recipe.uses_launcher,
         steps=recipe.steps,
         duration=recipe.duration,
         step_at=recipe.step_at,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import random
+import re
 import socket
 from collections.abc import Mapping
 from pathlib import Path
@@ -31,7 +32,9 @@ class Framework:
         self, inherited: Mapping[str, str], site_folders: list[Path], nodes: Nodes = ONE_NODE
     ) -> dict[str, str]:
         """What to set in the job's environment."""
-        return {}
+        # A script may use torch though its imports did not show it, or `--framework` said none.
+        has_torch = any((folder / "torch").is_dir() for folder in site_folders)
+        return _without_flight_recorder(inherited) if has_torch else {}
 
     def other_interpreter(self) -> Path | None:
         """An interpreter that was set up for this framework."""
@@ -57,10 +60,8 @@ class Torch(Framework):
         self, inherited: Mapping[str, str], site_folders: list[Path], nodes: Nodes = ONE_NODE
     ) -> dict[str, str]:
         wanted = {"GLOO_SOCKET_IFNAME": "lo"} if nodes.are_on_this_machine else {}
-        if not any(name in inherited for name in FLIGHT_RECORDER_VARIABLES):
-            # Its ring buffer takes 2,000 collectives to fill, and looks like a leak until then.
-            wanted[FLIGHT_RECORDER_VARIABLES[0]] = "0"
-        return {name: value for name, value in wanted.items() if name not in inherited}
+        wanted = {name: value for name, value in wanted.items() if name not in inherited}
+        return wanted | _without_flight_recorder(inherited)
 
 
 class OneFlow(Framework):
@@ -106,9 +107,33 @@ class OneFlow(Framework):
 # Below the ports that Linux hands out, and those that torchrun takes by default.
 _QUIET_PORTS = range(12_000, 29_000)
 _CUDA_WHEELS = ("cudnn", "cublas")
+_LAUNCHER_WORDS = re.compile(
+    r"\b((LOCAL_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)|TORCHELASTIC_\w+)\b"
+    r"|torchrun|distributed\.(run|launch)|init_process_group"
+    r"|mpi4py"  # where DeepSpeed looks for its rank next
+)
 PLAIN = Framework()
 # OneFlow comes first: its programs often import torch as well, to compare or to load weights.
 FRAMEWORKS = {framework.name: framework for framework in (OneFlow(), Torch(), PLAIN)}
+
+
+def lone_rank_variables() -> dict[str, str]:
+    """What either launcher sets for a job of one rank."""
+    ranks = dict.fromkeys(("RANK", "LOCAL_RANK", "GROUP_RANK", "ROLE_RANK"), "0")
+    sizes = (f"{scope}WORLD_SIZE" for scope in ("", "LOCAL_", "GROUP_", "ROLE_"))
+    place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    return {**ranks, **dict.fromkeys(sizes, "1"), **place}
+
+
+def asks_for_launcher(last_words: str) -> bool:
+    """Whether the error with which a script ended speaks of a launcher, or of what one sets."""
+    return bool(_LAUNCHER_WORDS.search(last_words))
+
+
+def _without_flight_recorder(inherited: Mapping[str, str]) -> dict[str, str]:
+    """Its ring buffer takes 2,000 collectives to fill, and looks like a leak until then."""
+    is_set = any(name in inherited for name in FLIGHT_RECORDER_VARIABLES)
+    return {} if is_set else {FLIGHT_RECORDER_VARIABLES[0]: "0"}
 
 
 def _meeting_place(nodes: Nodes) -> dict[str, object]:

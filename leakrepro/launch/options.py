@@ -36,6 +36,8 @@ class Options:
     # Whether to stop the job just before the machine runs out of memory.
     guards_machine: bool = True
     nodes: Nodes = ONE_NODE
+    # Whether a single rank is started by its framework's launcher. None: only if it needs one.
+    uses_launcher: bool | None = None
 
     def __post_init__(self) -> None:
         if self.nproc < 1:

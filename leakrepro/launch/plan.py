@@ -21,6 +21,8 @@ class Plan:
     interpreter: Interpreter
     framework: Framework
     uses_launcher: bool
+    # It starts as `python train.py`, and is given what a launcher gives if it turns out to need it.
+    may_need_launcher: bool
     command: list[str]
     variables: dict[str, str]
     step_at: tuple[str, int] | None
@@ -50,7 +52,8 @@ def make_plan(target: Target, options: Options) -> Plan:
         )
 
     what = ["-m", target.module] if target.module else [_as_argument(source)]
-    uses_launcher = framework.has_launcher and (bool(asked) or not launches_itself(source))
+    uses_launcher = framework.has_launcher and bool(asked or options.uses_launcher)
+    is_open = framework.has_launcher and not asked and options.uses_launcher is None
     launcher = (framework if uses_launcher else PLAIN).launcher(options.nproc, options.nodes)
     if uses_launcher:
         # Else its parser rejects a script's argument that abbreviates two of its own flags.
@@ -61,6 +64,7 @@ def make_plan(target: Target, options: Options) -> Plan:
         interpreter=interpreter,
         framework=framework,
         uses_launcher=uses_launcher,
+        may_need_launcher=is_open and not launches_itself(source),
         command=[interpreter.executable, *launcher, *what, *target.args],
         variables=framework.variables(os.environ, interpreter.search_path, options.nodes),
         step_at=step_line(options.step_at, source.parent) if options.step_at is not None else None,

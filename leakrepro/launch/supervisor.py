@@ -6,14 +6,19 @@ import os
 import threading
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from leakrepro.launch.description import describe
+from leakrepro.launch.frameworks import asks_for_launcher, lone_rank_variables
 from leakrepro.launch.job import Job
 from leakrepro.launch.monitor import POLL_SECONDS, Monitor, Observer, refusing_a_full_disk
-from leakrepro.launch.plan import Plan
-from leakrepro.record.folder import launcher_log
+from leakrepro.launch.plan import Plan, make_plan
+from leakrepro.probe.settings import rank_log
+from leakrepro.probe.steps.loops import SUBSTANTIAL_TURNS
+from leakrepro.record.folder import discard_journals, launcher_log, log_tail
 from leakrepro.record.live import LiveRanks
+from leakrepro.record.process import is_training
 
 __all__ = ["Observer", "supervise"]
 
@@ -23,16 +28,41 @@ SET_UP_SECONDS = 30.0
 _SECONDS_FOR_OTHER_NODES = 5.0
 # Inherited from an outer job, these would make the launcher pass for a rank.
 _RANK_VARIABLES = ("RANK", "LOCAL_RANK")
+# The end of a traceback: the last frame with its source line, and the message.
+_LINES_OF_AN_ERROR = 5
 
 
 def supervise(
     plan: Plan, folder: Path, interrupted: threading.Event, observer: Observer | None
 ) -> None:
+    failed_in_set_up = _start_and_follow(plan, folder, interrupted, observer)
+    if failed_in_set_up and plan.may_need_launcher and asks_for_launcher(_last_words(folder)):
+        discard_journals(folder)
+        launched = make_plan(plan.target, replace(plan.options, uses_launcher=True))
+        _start_and_follow(launched, folder, interrupted, observer, is_second_start=True)
+
+
+def _last_words(folder: Path) -> str:
+    tail = log_tail(Path(rank_log(str(folder), 0))) or ""
+    return "\n".join(tail.splitlines()[-_LINES_OF_AN_ERROR:])
+
+
+def _start_and_follow(
+    plan: Plan,
+    folder: Path,
+    interrupted: threading.Event,
+    observer: Observer | None,
+    is_second_start: bool = False,
+) -> bool:
+    """Whether the job exited with an error before its main loop was under way."""
     nodes = plan.options.nodes
     with refusing_a_full_disk(folder), ExitStack() as cleanup:
-        monitor = Monitor(folder, plan.options, _header(plan))
+        monitor = Monitor(folder, plan.options, {**_header(plan), "second_start": is_second_start})
         cleanup.callback(monitor.close)
-        settings = monitor.settings(plan.step_at)._replace(has_launcher=plan.uses_launcher)
+        settings = monitor.settings(plan.step_at)._replace(
+            has_launcher=plan.uses_launcher,
+            rendezvous=lone_rank_variables() if plan.may_need_launcher else None,
+        )
         environment = settings.environment({**os.environ, **plan.variables})
         if plan.uses_launcher:
             environment = {k: v for k, v in environment.items() if k not in _RANK_VARIABLES}
@@ -49,14 +79,21 @@ def supervise(
             now = time.monotonic()
             if code is not None:
                 monitor.journal.event("exit", code=code, time=now)
-                return
+                return code > 0 and _is_in_set_up(monitor.ranks)
             stop = monitor.check()
             reason = _reason_to_stop(plan, monitor, interrupted)
             if stop or reason:
                 monitor.journal.event("stop", **(stop or {"reason": reason}), time=now)
                 if nodes.are_several and not stop:
                     interrupted.wait(_SECONDS_FOR_OTHER_NODES)
-                return
+                return False
+
+
+def _is_in_set_up(ranks: LiveRanks) -> bool:
+    if any(map(is_training, ranks.tracks.values())):
+        return False
+    most = max(map(ranks.steps, ranks.tracks), default=0)
+    return most < SUBSTANTIAL_TURNS or ranks.may_be_setting_up()
 
 
 def _reason_to_stop(plan: Plan, monitor: Monitor, interrupted: threading.Event) -> str | None:

@@ -73,7 +73,7 @@ def minimize(target: Target, options: Options, out: Path | None, limits: Limits)
             target=target.name,
             python=plan.interpreter.executable,
             framework=plan.framework.name,
-            uses_launcher=plan.uses_launcher,
+            uses_launcher=bench.plan.uses_launcher,
             nproc=options.nproc,
             args=[],
             companions=[],
@@ -96,7 +96,9 @@ def resume(out: Path, limits: Limits) -> Outcome:
     deadline, out = monotonic() + limits.budget, out.resolve()
     summary, progress = read_minimization(out), folder.read_progress(out)
     original = Original(analyse(read_run(out / folder.ORIGINAL_RUN)), progress.seconds)
-    options = Options(nproc=summary.nproc, python=summary.python, framework=summary.framework)
+    options = Options(
+        summary.nproc, summary.python, summary.framework, uses_launcher=summary.uses_launcher
+    )
     plan = make_plan(Target(summary.target, out / REPRO_FILE), options)
     setting = Setting(summary.nproc, progress.files)
     variant = Variant(Program.parse(progress.source), setting, progress.resource)

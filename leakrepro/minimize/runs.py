@@ -48,6 +48,7 @@ def first_run(bench: Bench, files: Files, root: Path, out: Path) -> tuple[Origin
     started = monotonic()
     with inside(work, bench.variables(folder, Orders(import_log=log))):
         report = _run(bench, target, options, out)
+    bench.plan = replace(plan, uses_launcher=read_run(out).needs_launcher)
     project = Project.of_run(plan, script, work, dict(read_lines(log)))
     return Original(report, monotonic() - started), project
 
@@ -87,6 +88,7 @@ class RunJudge(Judge):
             nproc=self.setting.nproc,
             python=bench.plan.interpreter.executable,
             framework=bench.plan.framework.name,
+            uses_launcher=bench.plan.uses_launcher,
             steps=self._steps,
             duration=_PATIENCE * self._original.seconds + _SPARE_SECONDS,
             threshold=self.threshold,

@@ -18,8 +18,9 @@ from .inspection import clone
 from .inspection.extensions import Extensions
 from .inspection.inspector import Inspector
 from .journal import Journal, new_path
-from .place import Identity
+from .place import Identity, read_place
 from .recorder import Gauge, Recorder
+from .rendezvous import Rendezvous
 from .safety import guarded
 from .settings import KEEPER_VARIABLE, PROBE_FOLDER, Settings, rank_log
 from .stacks import Pulse
@@ -58,6 +59,10 @@ class ProcessProbe:
         self._batches = 0
         self.extensions = Extensions()
         self.steps: StepCounter | None = None
+        self.rendezvous: Rendezvous | None = None
+        if settings.rendezvous:
+            self.rendezvous = Rendezvous(settings.rendezvous, self._was_given_a_rendezvous)
+            self.rendezvous.supply_on_lookup()
         self._begin(role, forked=False)
         safety.listeners.append(lambda message: self.note("fault", message=message))
         os.register_at_fork(after_in_child=self._become_forked_worker)
@@ -87,6 +92,12 @@ class ProcessProbe:
                 self.act_as_rank(rank)
                 if was_worker and self.steps:
                     self.steps.watcher.catch_up()
+
+    def _was_given_a_rendezvous(self) -> None:
+        self.note("rendezvous")
+        if self.steps:  # its children inherit the variables, and are no ranks for that
+            self._identity = self._identity._replace(inherited=read_place(os.environ))
+            self._identity.publish()
 
     @guarded("starting as a spawned trainer")
     def was_spawned(self, index: int) -> None:

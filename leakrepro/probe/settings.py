@@ -39,6 +39,8 @@ class Settings(NamedTuple):
     gives_stacks: bool = False
     # The supervisor's `machine_id()`.
     machine: str | None = None
+    # What a launcher would have set for a single rank, if the job was started without one.
+    rendezvous: dict[str, str] | None = None
 
     def own_node(self) -> str:
         """A launcher such as srun may have started this process on another machine."""

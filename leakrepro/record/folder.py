@@ -19,6 +19,7 @@ REPORT_FILE, PAGE_FILE = "report.json", "report.html"
 DEFAULT_PARENT = "leakrepro-runs"
 # For each rank. Older ones' journals are deleted, or a long job's folder would grow without end.
 ENDED_WORKERS_KEPT = 64
+_LOG_TAIL_BYTES = 4000
 _PRESENCE_SECONDS = 10.0
 _STALE_SECONDS = 120.0
 # The scratch folder comes first: it tells another node that this run is under way.
@@ -34,6 +35,22 @@ _SUBFOLDERS = (
 
 def launcher_log(folder: Path, node: str | None = None) -> Path:
     return folder / LOG_FOLDER / (f"launcher-{node}.log" if node else "launcher.log")
+
+
+def log_tail(log: Path) -> str | None:
+    try:
+        with log.open("rb") as text:
+            text.seek(max(log.stat().st_size - _LOG_TAIL_BYTES, 0))
+            return text.read().decode(errors="replace") or None
+    except OSError:
+        return None
+
+
+def discard_journals(folder: Path) -> None:
+    """Makes the folder ready for another start. The logs stay."""
+    for subfolder in _SUBFOLDERS:
+        for journal in (folder / subfolder).glob("*.jsonl"):
+            journal.unlink()
 
 
 def claim(out: Path | None, name: str, shared: bool = False) -> Path:

@@ -74,6 +74,18 @@ class Run:
     def machine(self) -> Track | None:
         return self.nodes[0].machine
 
+    @property
+    def needs_launcher(self) -> bool:
+        """It had one, or it asked for the variables that one sets."""
+        asked = any(track.events("rendezvous") for track in self.tracks)
+        return asked or bool(self.node.header["uses_launcher"])
+
+    @property
+    def frameworks(self) -> set[str]:
+        """The one that it was started for, and those that its processes imported."""
+        seen = {event["name"] for track in self.tracks for event in track.events("framework")}
+        return seen | {self.node.header["framework"]} - {None}
+
 
 def read_run(folder: Path, *more: Path, only_node: str | None = None) -> Run:
     """Several folders are the nodes of one job. The run's own `folder` is the first."""

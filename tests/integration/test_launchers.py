@@ -179,3 +179,63 @@ def test_a_rank_that_stalls_is_named_with_its_line_while_the_other_waits():
         ("train.py:5", None),
     ]
     assert (report.stopped_by, report.exit_code) == ("hang", 3)
+
+
+@pytest.mark.parametrize("leaking_rank", [1, -1], ids=["leaky", "fixed"])
+def test_run_leaves_lightning_to_start_its_own_ranks(leaking_rank):
+    report = run(script(LIGHTNING), [str(leaking_rank)])
+    assert [(rank.rank, rank.steps) for rank in report.ranks] == [(0, 150), (1, 150)]
+    assert (report.failure, report.verdict) == (None, "leak" if leaking_rank > 0 else "clean")
+    assert [finding.rank for finding in report.findings] == [1] * (leaking_rank > 0)
+
+
+LONE_RANK = """
+import contextlib, os, subprocess, sys
+open("starts", "a").write("x")
+{start}
+subprocess.run([sys.executable, "-c", "import time; time.sleep(0.1)"])
+for step in range(100):
+    pass
+open("seen", "w").write(os.environ.get("WORLD_SIZE", "nothing"))
+"""
+GROUP = "import torch.distributed as dist; dist.init_process_group('gloo'"
+STARTS = {
+    "optional": ("assert os.getenv('RANK') is None and 'MASTER_ADDR' not in os.environ", 1, False),
+    "handled": ("try: os.environ['RANK']\nexcept Exception: pass", 1, False),
+    "handled by a caller": (
+        "def rank(): return os.environ['RANK']\nwith contextlib.suppress(KeyError):\n rank()",
+        1,
+        False,
+    ),
+    "looked up": ("assert os.environ['LOCAL_RANK'] == '0'", 1, True),
+    "logged and raised": ("try: os.environ['RANK']\nexcept KeyError: raise", 1, True),
+    "a group": (GROUP + "); os.environ.get('LOCAL_RANK').isdigit()", 1, True),
+    "a group with its size": (GROUP + ", rank=0, world_size=1)", 1, True),
+    "converted": ("int(os.getenv('LOCAL_RANK'))", 2, True),
+    "refused": ("'RANK' in os.environ or sys.exit('Start me with torchrun.')", 2, True),
+}
+
+
+@pytest.mark.parametrize("name", STARTS)
+def test_a_lone_rank_gets_a_launchers_variables_only_if_it_needs_them(name):
+    start, starts, needs_them = STARTS[name]
+    report = run(script(LONE_RANK.format(start=start)), framework="torch", out="run")
+    assert (report.failure, report.verdict, len(report.ranks)) == (None, "clean", 1)
+    assert Path("seen").read_text() == ("1" if needs_them else "nothing")
+    assert Path("starts").read_text() == "x" * starts
+    assert read_run(Path("run")).needs_launcher is needs_them
+    assert any("started again" in note.reason for note in report.notes) is (starts == 2)
+
+
+def test_a_lone_rank_that_fails_for_another_reason_is_started_once():
+    start = "os.getenv('RANK')\nopen('no-such-data')"
+    report = run(script(LONE_RANK.format(start=start)), framework="torch")
+    assert report.failure.message.startswith("FileNotFoundError")
+    assert Path("starts").read_text() == "x"
+
+
+def test_framework_none_keeps_the_flight_recorder_off():
+    source = "import os, torch; assert os.environ['TORCH_FR_BUFFER_SIZE'] == '0'"
+    report = run(script(source), framework="none")
+    assert report.failure is None
+    assert any("TORCH_FR_BUFFER_SIZE" in note.reason for note in report.notes)

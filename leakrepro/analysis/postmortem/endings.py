@@ -19,10 +19,10 @@ from leakrepro.analysis.postmortem.memory import (
 from leakrepro.analysis.results import Failure, Note, ProcessKind
 from leakrepro.analysis.timeline import rank_timeline
 from leakrepro.probe.settings import rank_log
+from leakrepro.record.folder import log_tail
 from leakrepro.record.run import Process, Rank
 from leakrepro.record.track import Event
 
-_LOG_TAIL_BYTES = 4000
 _TEARDOWN_SIGNALS = (-signal.SIGABRT, -signal.SIGSEGV)
 _FATAL_SIGNALS = (*_TEARDOWN_SIGNALS, -signal.SIGKILL, -signal.SIGBUS, -signal.SIGFPE)
 # A rank goes on for as long as it has batches that were fetched ahead.
@@ -193,12 +193,3 @@ def _signal_name(code: int) -> str:
         return signal.Signals(-code).name
     except ValueError:
         return f"signal {-code}"
-
-
-def log_tail(log: Path) -> str | None:
-    try:
-        with log.open("rb") as text:
-            text.seek(max(log.stat().st_size - _LOG_TAIL_BYTES, 0))
-            return text.read().decode(errors="replace") or None
-    except OSError:
-        return None

@@ -9,6 +9,7 @@ import sys
 from typing import Any
 
 from ..process import ProcessProbe
+from ..rendezvous import Rendezvous
 from ..safety import guarded
 from ..user_code import GENERATED_FILES
 from .hooks import call_after, call_before, watch_model_and_loader
@@ -17,6 +18,7 @@ from .torch_heap import TorchReaders
 
 FLIGHT_RECORDER_VARIABLES = ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE")
 _DEFAULT_FLIGHT_RECORDER_ENTRIES = 2000
+_RENDEZVOUS_VARIABLES = {"RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"}
 # torch.compile's cache may be anywhere. A file is named by its hash, in a folder of two letters.
 GENERATED_FILES.append(re.compile(r"/([a-z2-7]{2})/c\1[a-z2-7]{49}\.py$"))
 
@@ -31,6 +33,24 @@ def attach(probe: ProcessProbe, torch: Any) -> None:
     _follow_spawned_trainers(probe)
     if torch.distributed.is_available():
         _follow_process_group(probe, torch)
+        if probe.rendezvous:
+            _supply_rendezvous(probe.rendezvous)
+
+
+def _supply_rendezvous(rendezvous: Rendezvous) -> None:
+    """For a group of one that is to meet by `env://`, and lacks a variable for it."""
+    handlers = vars(sys.modules["torch.distributed.rendezvous"])["_rendezvous_handlers"]
+    meet = handlers["env"]
+
+    @functools.wraps(meet)
+    def supply_and_meet(url: str, *args: Any, **kwargs: Any) -> Any:
+        known = {name.upper(): value for name, value in re.findall(r"(\w+)=([^&]+)", url)}
+        known = {**os.environ, **known}
+        if known.get("WORLD_SIZE", "1") == "1" and not known.keys() >= _RENDEZVOUS_VARIABLES:
+            rendezvous.supply()
+        return meet(url, *args, **kwargs)
+
+    handlers["env"] = supply_and_meet
 
 
 def _follow_process_group(probe: ProcessProbe, torch: Any) -> None:

@@ -1,4 +1,4 @@
-"""What a source file says of its loops."""
+"""What a source file says of its loops and its error handlers."""
 
 from __future__ import annotations
 
@@ -25,6 +25,11 @@ class Outline(NamedTuple):
     loops: list[LoopSyntax]
     # In each scope, the last line at which a loop may begin.
     last_work: dict[str, int]
+    # The lines that each handler covers, and the class that it catches and does not raise again.
+    handlers: list[tuple[range, str]]
+
+    def errors_handled_at(self, line: int) -> set[str]:
+        return {name for lines, name in self.handlers if line in lines}
 
     def has_work_after(self, scope: str, line: int) -> bool:
         return self.last_work.get(scope, 0) > line
@@ -36,8 +41,9 @@ def outline(filename: str) -> Outline:
         with open(filename, "rb") as source:
             pending: list[tuple[ast.AST, str]] = [(ast.parse(source.read()), "<module>")]
     except (OSError, SyntaxError, ValueError, RecursionError):
-        return Outline([], {})
+        return Outline([], {}, [])
     loops, calls, work = [], [], []
+    handlers: list[tuple[range, str]] = []
     for node, scope in pending:
         if isinstance(node, _LOOPS):
             first = next((part for part in node.body if _compiles_to_code(part)), node.body[0])
@@ -47,12 +53,24 @@ def outline(filename: str) -> Outline:
             calls.append((node.lineno, scope, _name_of(node.func)))
         elif isinstance(node, ast.Assign) and isinstance(node.value, _COMPREHENSIONS):
             work.append((node.lineno, scope))
+        elif isinstance(node, (ast.Try, ast.With)):
+            body = range(node.body[0].lineno, _lines(node.body[-1]).stop)
+            handlers += [(body, name) for name in _handled_errors(node)]
         inner = node.name if isinstance(node, _SCOPES) else scope
         pending += [(child, inner) for child in ast.iter_child_nodes(node)]
 
     looping = _DRIVERS | {loop.scope for loop in loops}
     work += [(line, scope) for line, scope, name in calls if name in looping]
-    return Outline(loops, {scope: line for line, scope in sorted(work)})
+    return Outline(loops, {scope: line for line, scope in sorted(work)}, handlers)
+
+
+def _handled_errors(node: ast.Try | ast.With) -> list[str]:
+    if isinstance(node, ast.With):
+        calls = [one.context_expr for one in node.items if isinstance(one.context_expr, ast.Call)]
+        return [_name_of(a) for one in calls if _name_of(one.func) == "suppress" for a in one.args]
+    caught = [one.type for one in node.handlers if not isinstance(one.body[-1], ast.Raise)]
+    classes = [part for one in caught for part in getattr(one, "elts", [one])]
+    return [_name_of(one) if one else "BaseException" for one in classes]
 
 
 def _is_endless(loop: ast.For | ast.AsyncFor | ast.While) -> bool:
