@@ -10,6 +10,14 @@ from leakrepro.analysis.timeline import MIN_SECONDS, MIN_STEPS, Timeline
 from leakrepro.analysis.trend import Shape
 
 ADVISED_STEPS = 200
+BEFORE_ANY_STEP = (
+    "it was stopped before any step was seen, and may not have reached its loop; "
+    "run for longer, or mark a step with --step-at FILE:LINE"
+)
+LOOPS_UNWATCHED = (
+    "the job set a trace function of its own, as a debugger or coverage does, so its loops were "
+    "not watched from then on; run it without that, or on Python 3.12 or later"
+)
 
 
 def for_short_run(timeline: Timeline, step_at: str | None) -> str:

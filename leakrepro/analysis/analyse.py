@@ -12,6 +12,7 @@ from leakrepro.analysis.failure import find_failure
 from leakrepro.analysis.findings import make_findings
 from leakrepro.analysis.gpu import attributed_devices, gpu_coverage, read_whole_devices
 from leakrepro.analysis.limitations import recording_notes, why_no_samples
+from leakrepro.analysis.own_memory import own_peak
 from leakrepro.analysis.ranks import RankResult, read_ranks
 from leakrepro.analysis.reading import Reading
 from leakrepro.analysis.results import SCHEMA, Finding, Note, RankSummary, Report, SeriesSummary
@@ -71,6 +72,7 @@ def analyse(run: Run, results: list[RankResult] | None = None, *, whole_job: boo
         folder=str(run.folder),
         missing_ranks=sorted(gaps.silent_ranks + gaps.remote_ranks),
         missing_nodes=gaps.nodes,
+        own_peak=own_peak(run),
     )
 
 

@@ -13,7 +13,7 @@ from leakrepro.analysis.series import Series
 from leakrepro.analysis.suspects.explain import Explanation
 from leakrepro.analysis.timeline import Timeline
 from leakrepro.analysis.trend import Bar, Shape, find_growth
-from leakrepro.probe.heap.walk import MAX_OBJECTS, MAX_WALK_SECONDS
+from leakrepro.probe.inspection.survey import LIBRARIES, SAMPLE
 from leakrepro.probe.journal import TIMER
 from leakrepro.record.run import Rank, Run
 from leakrepro.record.track import Track
@@ -113,24 +113,35 @@ def inspection_notes(explanation: Explanation) -> Iterator[Note]:
     tracks = [process.inside for process in processes if process.inside]
     summaries = [s for one in processes for t in one.snapshots for s in t.events("summary")]
     if any(summary["partial"] for summary in summaries):
+        reason = (
+            "the heap walk stopped at its budget of memory or time, so the suspects are partial"
+        )
+        yield reading.note("partial", reason)
+    if any(summary.get("depth") in (SAMPLE, LIBRARIES) for summary in summaries):
+        yield reading.note(
+            "sampled",
+            "the heap is too large to read in full, so long containers were read at both ends, "
+            "the rest of them is estimated, and garbage was not looked for",
+        )
+    if any(summary.get("left_out_libraries") for summary in summaries):
         yield reading.note(
             "partial",
-            f"the heap walk stopped at its budget ({MAX_OBJECTS:,} objects or "
-            f"{MAX_WALK_SECONDS:.0f} s), so the suspects are partial",
+            "the libraries' objects and garbage were not read, as that would have gone over the "
+            "memory budget",
         )
     if explanation.explained is None:
         skipped = [
             event["reason"] for track in tracks for event in track.events("snapshot-skipped")
         ]
-        why = skipped[0] if skipped else "they need three snapshots at steps while it grows"
+        why = skipped[-1] if skipped else "they need three snapshots at steps while it grows"
         yield reading.note("not-inspected", f"no suspects: {why}")
     gaps = [event["reason"] for track in tracks for event in track.events("no-memray")]
     lacks_lines = not all(suspect.sites for suspect in explanation.suspects)
     if gaps and reading.resource == "host" and (lacks_lines or (explanation.explained or 0) < 0.75):
         yield reading.note(
             "no-memray",
-            f"{gaps[0]}; with `pip install memray` there, the report also gives the lines behind "
-            "native memory and autograd graphs",
+            f"{gaps[0]}, so the lines behind native memory and autograd graphs are missing"
+            + "; `pip install -U memray` there gives them" * ("job's" in gaps[0]),
         )
 
 

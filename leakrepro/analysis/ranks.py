@@ -74,7 +74,17 @@ def _read_rank(rank: Rank) -> RankResult:
     result.notes += slowdown_notes(rank, timeline)
     if not any((r.source.kind, r.resource) == ("main", "host") for r in result.readings):
         result.doubts.append(advice.for_short_run(timeline, step_at))
+    elif not result.leaks and _was_stopped_without_steps(rank, timeline):
+        result.doubts.append(advice.BEFORE_ANY_STEP)
+    if timeline.misses_turns:
+        result.notes.append(Note("not-measured", advice.LOOPS_UNWATCHED, rank.number, "main"))
+        result.doubts += [] if result.leaks or result.doubts else [advice.LOOPS_UNWATCHED]
     return result
+
+
+def _was_stopped_without_steps(rank: Rank, timeline: Timeline) -> bool:
+    """It may have been loading, or stuck, all along."""
+    return bool(rank.main.inside and rank.node.last("stop") and not timeline.has_steps)
 
 
 def _weigh(reading: Reading, result: RankResult) -> None:

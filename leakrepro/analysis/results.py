@@ -160,6 +160,15 @@ class GpuCoverage:
 
 
 @dataclass(frozen=True)
+class OwnPeak:
+    """leakrepro's own memory on a node while the job ran: the sum, and its two parts."""
+
+    bytes: float
+    supervisor: float
+    inspection: float
+
+
+@dataclass(frozen=True)
 class Report:
     schema: int
     verdict: Verdict
@@ -176,6 +185,7 @@ class Report:
     folder: str
     missing_ranks: list[int] = field(default_factory=list)
     missing_nodes: list[int] = field(default_factory=list)
+    own_peak: OwnPeak | None = None
 
     @property
     def exit_code(self) -> int:

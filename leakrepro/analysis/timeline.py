@@ -44,6 +44,13 @@ class Timeline:
         return "step" if self.has_steps else "second"
 
     @property
+    def misses_turns(self) -> bool:
+        """Loops stopped being watched, and nothing else counts the steps."""
+        clock = counted_clock(self.track)
+        by_loops = clock is None or clock["source"] in ("loop", "line")
+        return by_loops and bool(self.track.events("loops-unwatched"))
+
+    @property
     def is_long_enough(self) -> bool:
         if len(self.positions) < 2:
             return False

@@ -11,7 +11,7 @@ from leakrepro.doctor.bench import Bench, Outcome, Plant
 from leakrepro.doctor.reading import Signal, excused, failed, read_blame, read_rate, why_unfinished
 from leakrepro.doctor.results import Check
 from leakrepro.probe import procfs
-from leakrepro.probe.inspection.windows import OLDEST_MEMRAY
+from leakrepro.probe.inspection.tracers import OLDEST_MEMRAY
 from leakrepro.probe.limits import Machine
 from leakrepro.record.track import Event
 

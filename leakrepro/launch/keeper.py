@@ -27,8 +27,12 @@ GRACE_SECONDS = 5.0
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def main(descriptor: int) -> None:
+def adopt_orphans() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def main(descriptor: int) -> None:
+    adopt_orphans()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     supervisor = socket.socket(fileno=descriptor)
     request = json.loads(supervisor.makefile("rb").readline())

@@ -6,7 +6,7 @@ import errno
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -14,9 +14,10 @@ from leakrepro.errors import UsageError
 from leakrepro.launch.hangs import HangWatch, collect_stacks
 from leakrepro.launch.memory import MemoryGuard
 from leakrepro.launch.options import Options
+from leakrepro.probe import procfs
 from leakrepro.probe.journal import Journal, new_path
 from leakrepro.probe.limits import Machine
-from leakrepro.probe.settings import Settings, machine_id
+from leakrepro.probe.settings import Settings, machine_id, room_path
 from leakrepro.record.folder import NODE_FOLDER, Presence
 from leakrepro.record.live import LiveRanks
 from leakrepro.record.track import Event
@@ -53,13 +54,15 @@ class Monitor:
         self.is_hanging = False
         # The process id of the user's own command.
         self.command: int | None = None
-        self._stalls = 0
+        self._stalls = self._own_rss = 0
         self._options = options
         self._machine = machine or Machine()
         self._presence = Presence(folder, self.node)
         self._sampler: Sampler | None = None
+        room_file = Path(room_path(str(folder), self.node))
+        self._adopter = os.getpid()
         guarded = self._machine if options.guards_machine else None
-        self._guard = MemoryGuard(options.memory_limit, guarded)
+        self._guard = MemoryGuard(options.memory_limit, guarded, room_file)
         timeout = options.hang_timeout
         self._hangs = None if timeout is None else HangWatch(timeout, self.started)
         fields = {
@@ -85,12 +88,14 @@ class Monitor:
             threshold=options.threshold,
             sizer_path=str(files("pympler") / "asizeof.py") if options.inspect else None,
             gives_stacks=self._hangs is not None,
+            has_memory_limit=options.memory_limit is not None,
             machine=machine_id(),
         )
 
-    def begin(self, command: int | None = None) -> None:
+    def begin(self, command: int | None = None, keeper: int | None = None) -> None:
         self.command = command
-        self._sampler = Sampler(self.folder, self.node, self._machine, command)
+        self._adopter = keeper or self._adopter
+        self._sampler = Sampler(self.folder, self.node, self._machine, command, self._adopter)
 
     @property
     def pids(self) -> list[int]:
@@ -99,6 +104,8 @@ class Monitor:
     def sample(self, unprobed: Mapping[int, int] | None = None) -> None:
         self._presence.renew()
         self.ranks.refresh()
+        stats = filter(None, map(procfs.stat, {os.getpid(), self._adopter}))
+        self._own_rss = max(self._own_rss, sum(stat.rss for stat in stats))
         if self._sampler:
             self._sampler.sample(self.ranks.pids if unprobed is None else unprobed)
 
@@ -108,7 +115,7 @@ class Monitor:
             return None
         if self._hangs:
             self._look_for_hang(self._hangs, self._sampler)
-        return self._guard.check(self._sampler.watched)
+        return self._guard.check(self._sampler)
 
     def _look_for_hang(self, hangs: HangWatch, sampler: Sampler) -> None:
         now = time.monotonic()
@@ -129,6 +136,8 @@ class Monitor:
 
     def close(self) -> None:
         self.stop_sampling()
+        with suppress(OSError):
+            self.journal.event("own-memory", rss=self._own_rss)
         self.journal.close()
         self._presence.end()
 

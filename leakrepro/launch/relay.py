@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from time import monotonic
 
 from leakrepro.errors import UsageError
+from leakrepro.launch.keeper import adopt_orphans
 from leakrepro.launch.witness import Witness
 from leakrepro.probe import procfs
 
@@ -53,6 +54,7 @@ class Relay:
     def start(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
         """The job inherits every descriptor and the process group, and so outlives this process."""
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        adopt_orphans()  # the snapshot copies are orphans
         early = signal.sigpending() & _TYPED
         try:
             self.pid = self._spawn(command, environment)
@@ -67,7 +69,7 @@ class Relay:
 
     def poll(self) -> int | None:
         with self._reaping:
-            # Any child: as a container's first process, this one inherits the job's orphans.
+            # Any child: this process inherits the job's orphans.
             while self._code is None and (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self.pid:
                     self._code = os.waitstatus_to_exitcode(ended[1])

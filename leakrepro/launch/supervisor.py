@@ -69,7 +69,7 @@ def _start_and_follow(
         log = launcher_log(folder, monitor.node if nodes.are_several else None)
         job = Job(plan.command, environment, log)
         cleanup.callback(job.end)
-        monitor.begin()
+        monitor.begin(keeper=job.keeper_pid)
 
         while True:
             code = job.wait(POLL_SECONDS)

@@ -7,7 +7,7 @@ import os
 import shlex
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import psutil
@@ -20,6 +20,7 @@ from leakrepro.launch.options import Options
 from leakrepro.launch.relay import Relay
 from leakrepro.launch.secrets import mask_arguments
 from leakrepro.probe import procfs
+from leakrepro.probe.inspection import clone
 from leakrepro.probe.limits import Machine
 from leakrepro.probe.settings import COPY_SECONDS
 from leakrepro.record.track import Event
@@ -158,11 +159,8 @@ def _end(pids: list[int]) -> None:
 
 
 def _wait_for_snapshots(monitor: Monitor, seconds: float) -> None:
-    def are_copies(pids: Iterable[int]) -> bool:
-        return any(stat and stat.rss and is_copy(stat) for stat in map(procfs.stat, pids))
-
     copies = monitor.ranks.copies()
-    _wait_while(lambda: are_copies(copies), seconds)
+    _wait_while(lambda: any(map(clone.is_running, copies)), seconds)
 
 
 def _wait_while(condition: Callable[[], bool], seconds: float) -> None:

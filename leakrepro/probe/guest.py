@@ -1,13 +1,11 @@
 """The probe as a guest: it records one loop in a process that it did not start, and then leaves.
 
-It has no thread and sets no hook. The loop is its own, so there are no steps to be found.
+It has no thread and leaves no hook. The loop is its own, so there are no steps to be found.
 """
 
 from __future__ import annotations
 
 import functools
-import os
-import signal
 import sys
 from collections.abc import Callable
 from time import monotonic, sleep
@@ -17,9 +15,10 @@ from .allocators import MallocHeap, PythonHeap
 from .inspection import clone
 from .inspection.extensions import Extensions
 from .inspection.inspector import Inspector
+from .inspection.tracers import shared_tracemalloc
 from .process import open_journal
 from .recorder import Gauge, Recorder
-from .settings import Settings
+from .settings import COPY_SECONDS, Settings
 from .steps.clock import Clock
 
 
@@ -41,6 +40,7 @@ class Guest:
         self._inspector = Inspector(settings, self.recorder, self.extensions, "rank")
         if clone.is_possible():
             self.recorder.at_step = self._inspector.at_step
+            shared_tracemalloc.install()
 
     def note(self, kind: str, **fields: object) -> None:
         self.recorder.journal.event(kind, **fields)
@@ -60,14 +60,14 @@ class Guest:
 
     def leave(self) -> None:
         self._inspector.abandon_window()
+        shared_tracemalloc.uninstall()
         self.note("end", time=monotonic(), step=self._clock.steps)
         self.recorder.journal.close()
 
 
 def end_copies(pids: list[int], *, wait: bool) -> None:
-    """Reaps the copies that take snapshots. An id that is no longer our child's is left alone."""
+    deadline = monotonic() + COPY_SECONDS * wait
     for pid in pids:
-        while clone.exit_status(pid) is None:
-            if not wait:
-                os.kill(pid, signal.SIGKILL)
+        while clone.is_running(pid) and monotonic() < deadline:
             sleep(0.01)
+        clone.kill(pid)

@@ -8,6 +8,8 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any, Optional
 
+from .safety import ignoring
+
 FORMAT = 1
 AXES = ("clock", "step", "time")
 TIMER = 0  # the clock of samples taken by time, not at a step
@@ -69,10 +71,9 @@ class Journal:
 
     def _owns_descriptor(self) -> bool:
         # A program may close every descriptor and reuse our number for a file of its own.
-        try:
+        with ignoring(OSError):
             return os.path.samestat(os.fstat(self._descriptor), self._opened)
-        except OSError:
-            return False
+        return False
 
     def _write(self, record: object) -> int:
         line = (_encode(record) + "\n").encode()

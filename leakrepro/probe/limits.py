@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from . import procfs
+from .safety import ignoring
 
 
 class _MemoryFiles(NamedTuple):
@@ -19,6 +20,7 @@ class _MemoryFiles(NamedTuple):
 
 _VERSION_1 = _MemoryFiles("memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
 _VERSION_2 = _MemoryFiles("memory.max", "memory.current", "")
+_NEVER_OVERCOMMIT = 2
 
 
 class Machine:
@@ -53,6 +55,19 @@ class Machine:
         _tighten(values, "threads", self._thread_room())
         _tighten(values, "shm", self._shm_room())
         return values
+
+    def free_memory(self) -> int:
+        """The "host.free" of a reading, without the rest."""
+        memory = procfs.sizes(str(self._root / "proc/meminfo"))
+        rooms = filter(None, map(_memory_room, self._memory_groups))
+        return max(min([memory.get("MemAvailable", memory["MemFree"]), *(r[1] for r in rooms)]), 0)
+
+    def commit_room(self) -> int | None:
+        """The address space that the kernel will still promise, if it never overcommits."""
+        if _number(self._root / "proc/sys/vm/overcommit_memory") != _NEVER_OVERCOMMIT:
+            return None
+        memory = procfs.sizes(str(self._root / "proc/meminfo"))
+        return memory["CommitLimit"] - memory["Committed_AS"]
 
     def _oom_kills(self) -> dict[str, int]:
         """The kernel's count for the nearest cgroup that has one, or else for the machine."""
@@ -116,10 +131,9 @@ def _tighten(values: dict[str, int], resource: str, room: tuple[int, int] | None
 
 
 def _text(path: Path) -> str:
-    try:
+    with ignoring(OSError):
         return path.read_text(errors="replace")
-    except OSError:
-        return ""
+    return ""
 
 
 def _number(path: Path) -> int | None:

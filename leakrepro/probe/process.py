@@ -17,8 +17,10 @@ from .endings import Endings
 from .inspection import clone
 from .inspection.extensions import Extensions
 from .inspection.inspector import Inspector
+from .inspection.tracers import shared_tracemalloc
 from .journal import Journal, new_path
 from .place import Identity, read_place
+from .quiet import hide_thread_from_fork
 from .recorder import Gauge, Recorder
 from .rendezvous import Rendezvous
 from .safety import guarded
@@ -63,6 +65,9 @@ class ProcessProbe:
         if settings.rendezvous:
             self.rendezvous = Rendezvous(settings.rendezvous, self._was_given_a_rendezvous)
             self.rendezvous.supply_on_lookup()
+        if settings.sizer_path:
+            shared_tracemalloc.install()
+        hide_thread_from_fork()
         self._begin(role, forked=False)
         safety.listeners.append(lambda message: self.note("fault", message=message))
         os.register_at_fork(after_in_child=self._become_forked_worker)

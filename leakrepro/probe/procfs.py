@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 from typing import NamedTuple
+
+from .safety import ignoring
 
 _STATUS = {
     b"VmSize": "mapped",
@@ -21,21 +24,16 @@ _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 _SIZE_LINE = re.compile(rb"^(\w+):\s+(\d+) kB", re.MULTILINE)
 
 
-def read(path: str) -> bytes:
+def read(path: str, most: int = 16384) -> bytes:
     """The content of a small kernel file; empty if it is gone or forbidden."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            return os.read(descriptor, 16384)
-        finally:
-            os.close(descriptor)
-    except OSError:
-        return b""
+    with ignoring(OSError), io.FileIO(path) as file:
+        return file.read(most)
+    return b""
 
 
 def sizes(path: str) -> dict[str, int]:
     """The "Name: N kB" lines of a file, in bytes."""
-    return {name.decode(): int(kib) * 1024 for name, kib in _SIZE_LINE.findall(read(path))}
+    return {name.decode(): int(kib) * 1024 for name, kib in _SIZE_LINE.findall(read(path, 4096))}
 
 
 def status(pid: int | str = "self") -> dict[str, int]:
@@ -46,13 +44,21 @@ def status(pid: int | str = "self") -> dict[str, int]:
     }
     if "mapped" not in values:
         return {}
-    try:
+    with ignoring(OSError):
         # Linux 6.2 and later give the count as the folder's size.
         folder = f"/proc/{pid}/fd"
         values["fds"] = os.stat(folder).st_size or len(os.listdir(folder))
-    except OSError:
-        pass
     return values
+
+
+def page_tables(pid: int) -> int:
+    return sizes(f"/proc/{pid}/status").get("VmPTE", 0)
+
+
+def cost_of_forking() -> int:
+    """The kernel copies page tables and pinned pages at once."""
+    own = sizes("/proc/self/status")
+    return own.get("VmPTE", 0) + own.get("VmPin", 0)
 
 
 def sharing(pid: int) -> dict[str, int]:
@@ -81,7 +87,7 @@ class Stat(NamedTuple):
 
 
 def stat(pid: int) -> Stat | None:
-    head, _, tail = read(f"/proc/{pid}/stat").rpartition(b")")
+    head, _, tail = read(f"/proc/{pid}/stat", 2048).rpartition(b")")
     fields = tail.split()
     if len(fields) < 22:
         return None

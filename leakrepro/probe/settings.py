@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from . import procfs
+from .safety import ignoring
 
 SETTINGS_VARIABLE = "LEAKREPRO_PROBE"
 # Set by a rank so that the processes it spawns know whose workers they are.
@@ -37,6 +38,8 @@ class Settings(NamedTuple):
     # The command is the user's own, and its output stays where it is.
     only_watches: bool = False
     gives_stacks: bool = False
+    # With --memory-limit, the supervisor keeps the bytes that are left at `room_path`.
+    has_memory_limit: bool = False
     # The supervisor's `machine_id()`.
     machine: str | None = None
     # What a launcher would have set for a single rank, if the job was started without one.
@@ -62,10 +65,9 @@ class Settings(NamedTuple):
 def machine_id() -> str:
     """The same wherever process ids and the monotonic clock mean the same."""
     boot = procfs.read("/proc/sys/kernel/random/boot_id")[:8].decode()
-    try:
+    with ignoring(OSError):
         return f"{boot}-{os.stat('/proc/self/ns/pid').st_ino:x}"
-    except OSError:
-        return boot
+    return boot
 
 
 def from_environment() -> Settings | None:
@@ -75,3 +77,7 @@ def from_environment() -> Settings | None:
 
 def rank_log(folder: str, rank: int) -> str:
     return os.path.join(folder, LOG_FOLDER, f"rank-{rank}.log")
+
+
+def room_path(folder: str, node: str) -> str:
+    return os.path.join(folder, SCRATCH_FOLDER, f"{node}.room")

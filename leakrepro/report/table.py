@@ -50,6 +50,9 @@ def remarks(report: Report) -> list[str]:
         lines.append("Counted: " + "; ".join(wording.counted_lines(report)))
     if peaks := wording.peak_lines(report):
         lines.append("Peak: " + "; ".join(peaks))
+    if own := report.own_peak:
+        part = f", {units.size(own.inspection)} of it for snapshots" if own.inspection else ""
+        lines.append(f"leakrepro's own peak: {units.size(own.bytes)}{part}")
     gpu = report.gpu
     return [*lines, f"GPU: {gpu.detail}" if gpu.measured else f"GPU: not measured ({gpu.detail})"]
 

@@ -37,7 +37,7 @@ class Family:
 
 
 def is_copy(stat: procfs.Stat) -> bool:
-    """A snapshot's copy signals nobody, which shows even if it is stuck before it is renamed."""
+    """A snapshot's copy, or its parent, which signals nobody and may not be renamed yet."""
     return stat.name == COPY_NAME or (stat.exit_signal == 0 and _shows_exit_signals())
 
 

@@ -36,7 +36,10 @@ class Watched:
 class Sampler:
     """`command` is watched too, where it may hold Python processes that have no probe."""
 
-    def __init__(self, folder: Path, node: str, machine: Machine, command: int | None) -> None:
+    def __init__(
+        self, folder: Path, node: str, machine: Machine, command: int | None, adopter: int
+    ) -> None:
+        self._adopter = adopter
         self.watched: dict[int, Watched] = {}
         self._folder = str(folder / SAMPLER_FOLDER)
         self._node = node
@@ -65,6 +68,11 @@ class Sampler:
         if not self._gpus.gap and self._gpu_pace.is_due:
             with self._gpu_pace.measuring():
                 self._sample_gpus()
+
+    def find_copies(self) -> list[int]:
+        """The snapshot copies. They are orphans, which the process `adopter` inherits."""
+        family = Family()
+        return [pid for pid in family.below([self._adopter]) if is_copy(family.stats[pid])]
 
     def close(self) -> None:
         for watched in self.watched.values():

@@ -41,7 +41,10 @@ class Candidate:
 
 def retained(growth: Growth, resource: str) -> Iterator[Candidate]:
     for point, rate in growth_points(growth, resource):
-        yield candidate_at(growth, point, rate, resource, resource)
+        # An estimate changes with its sample, as when a large data set is shuffled.
+        is_estimate = growth.row(point).get("estimated") and not growth.grows(point, "count")
+        if not (is_estimate and rate > 2 * growth.measured_rate):
+            yield candidate_at(growth, point, rate, resource, resource)
 
 
 def candidate_at(growth: Growth, point: Chain, rate: float, total: str, resource: str) -> Candidate:

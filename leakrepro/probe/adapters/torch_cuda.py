@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..inspection.origins import Origins
+from ..inspection.windows import Window
 from ..patches import Patches
 from ..safety import guarded
 
@@ -78,7 +79,7 @@ class CudaGauge:
         )
 
 
-class CudaWindow:
+class CudaWindow(Window):
     """Where it cannot record, a tensor's line is that of its Python object."""
 
     def __init__(self, torch: Any) -> None:
@@ -119,7 +120,7 @@ class CudaWindow:
         finally:
             self._patches.undo()
 
-    def read(self, origins: Origins) -> None:
+    def read(self, origins: Origins, check: Callable[[], None]) -> None:
         # Dropped, or the walk would find them growing with the leak.
         segments, self._segments = self._segments, []
         for segment in segments:

@@ -92,8 +92,10 @@ class TorchReaders:
         if not address:
             return Payload()
         size = base.nbytes(storage)
-        if device == "cuda" or not base.is_shared(storage):
-            return Payload(blocks=[Block("gpu" if device == "cuda" else "host", address, size)])
+        if device == "cuda":
+            return Payload(blocks=[Block("gpu", address, size)])
+        if not base.is_shared(storage):
+            return Payload(blocks=[Block("host", address, size, is_plain_data=True)])
         descriptors = []
         with contextlib.suppress(RuntimeError):  # shared by name, not by descriptor
             descriptors.append(base._get_shared_fd(storage))

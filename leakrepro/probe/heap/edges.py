@@ -98,7 +98,8 @@ def _names_of(heap: Heap, owner: Any) -> dict[int, str]:
         return _names(_variables(owner), f" -> {scope}() -> {{}}")
     names = {}
     if heap.kinds.of(owner).container is dict:
-        items = (item for item in dict.items(owner) if type(item[0]) is str)
+        entries = heap.kinds.sampling.entries_of if heap.kinds.sampling else dict.items
+        items = (item for item in entries(owner) if type(item[0]) is str)
         names = _names({key: value for key, value in items if key in heap.words}, "['{}']")
     namespaces = _dicts_under(owner) if issubclass(kind, threading.local) else []
     for fields in (*namespaces, _fields(owner)):

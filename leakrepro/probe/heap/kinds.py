@@ -7,12 +7,13 @@ import gc
 import importlib.util
 import sys
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterable, Sequence
-from types import FunctionType
+from collections.abc import Callable, Collection, Iterable, Sequence
+from types import CoroutineType, FrameType, FunctionType, GeneratorType, ModuleType
 from typing import Any, NamedTuple
 
 from .payload import Payload, Reader
 from .safe import attributes, class_field, class_name
+from .sampling import Sampling
 
 _BUILTINS = (
     str,
@@ -29,6 +30,7 @@ _BUILTINS = (
     deque,
 )
 _CONTAINERS = (tuple, list, dict, set, frozenset, deque)
+_HAVE_A_FRAME = (FrameType, GeneratorType, CoroutineType)
 _ALIGNMENT = 16
 _HAS_GC, _GC_HEADER_BYTES = 1 << 14, 16
 # An instance's attribute values lie in a small array beside it.
@@ -48,7 +50,16 @@ class Kind(NamedTuple):
 class Kinds(dict[int, Kind]):
     """By the class's id, since hashing a class would ask its metaclass."""
 
-    def __init__(self, readers: Sequence[Reader], sizer_path: str) -> None:
+    def __init__(
+        self,
+        readers: Sequence[Reader],
+        sizer_path: str,
+        sampling: Sampling | None = None,
+        own_modules: Collection[str] | None = None,
+    ) -> None:
+        """With `own_modules`, no way leads into the namespaces and classes of any other."""
+        self.sampling = sampling
+        self._own_modules = own_modules
         self._readers = {id(reader.base): reader for reader in readers}
         self._flat_size = load_pympler(sizer_path)
         self._names: dict[int, str] = {}
@@ -80,9 +91,31 @@ class Kinds(dict[int, Kind]):
         else:
             size = class_field(kind, "__basicsize__") + overhead
         container = next((base for base in _CONTAINERS if id(base) in ancestors), None)
-        references = _function_references if kind is FunctionType else gc.get_referents
+        references = self._references_of(kind, ancestors, container)
         self[id(kind)] = Kind(size, references if flags & _HAS_GC else None, reader, container)
         return self[id(kind)]
+
+    def _references_of(
+        self, kind: type, ancestors: list[int], container: type | None
+    ) -> Callable[[Any], Iterable[object]]:
+        if container and self.sampling:
+            return self.sampling.references_of(container)
+        if self._own_modules is None:
+            return _function_references if kind is FunctionType else gc.get_referents
+        if id(ModuleType) in ancestors:
+            return lambda _: ()
+        if id(type) in ancestors:
+            return self._references_of_own_class
+        if kind is FunctionType:
+            return lambda one: _without_globals(_function_references(one))
+        if any(kind is one for one in _HAVE_A_FRAME):
+            return lambda one: _without_globals(gc.get_referents(one))
+        return gc.get_referents
+
+    def _references_of_own_class(self, kind: type) -> Iterable[object]:
+        home = class_field(kind, "__module__")
+        is_own = type(home) is str and home in (self._own_modules or ())
+        return gc.get_referents(kind) if is_own else ()
 
     def _builtin_sizer(self) -> Callable[[Any], int]:
         # pympler takes microseconds an object, so it is asked once for each distinct size.
@@ -117,6 +150,10 @@ def _plus(size: Callable[[Any], int], overhead: int) -> Callable[[Any], int]:
 def _function_references(function: object) -> Iterable[object]:
     """Without its names, docstring and code: a third of a heap's objects, and never the leak."""
     return [one for one in gc.get_referents(function) if type(one) is tuple or type(one) is dict]
+
+
+def _without_globals(references: Iterable[object]) -> Iterable[object]:
+    return [one for one in references if type(one) is not dict or "__spec__" not in one]
 
 
 @functools.cache

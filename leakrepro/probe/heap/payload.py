@@ -12,6 +12,8 @@ class Block(NamedTuple):
     resource: str
     address: int
     size: int
+    # The address is that of numbers or text, which no walk reads.
+    is_plain_data: bool = False
 
 
 class Payload(NamedTuple):
@@ -39,6 +41,8 @@ class Reader(NamedTuple):
     # Of two objects that share storage, the one with the lower order is charged for it.
     order: Callable[[Any], int] | None = None
     name: str | None = None
+    # The objects that it holds as a container does, where gc does not list them.
+    items: Callable[[Any], Sequence[object]] | None = None
 
 
 def array_detail(dtype: str, shape: Iterable[int], device: str) -> str:

@@ -67,7 +67,8 @@ def _mapping_reader(mapping: Any) -> Reader:
         name = region[5] if len(region) > 5 else b""
         if name and not name.startswith((b"/dev/shm", b"/dev/zero", b"/memfd")):
             return Payload()  # a file's pages are not the program's memory
-        return Payload(blocks=[Block("shm" if name else "host", address, mapping.__len__(owner))])
+        size = mapping.__len__(owner)
+        return Payload(blocks=[Block("shm" if name else "host", address, size, not name)])
 
     return Reader(mapping, read)
 
@@ -80,16 +81,19 @@ def _numpy_reader(ndarray: Any) -> Reader:
         base = field(array, "base")
         if base is not None:
             yield ".base", base
-        elif field(array, "dtype").kind == "O":
-            yield from (("[*]", item) for item in field(array, "flat"))
+
+    def items(array: object) -> Any:
+        holds_objects = field(array, "dtype").kind == "O" and field(array, "base") is None
+        return ndarray.view(array, ndarray).flat if holds_objects else ()
 
     def read(array: object) -> Payload:
         size, base = field(array, "nbytes"), field(array, "base")
         detail = array_detail(field(array, "dtype").name, field(array, "shape"), "cpu")
         if field(array, "flags").owndata:
             address = field(array, "__array_interface__")["data"][0]
-            return Payload(blocks=[Block("host", address, size)], detail=detail)
+            block = Block("host", address, size, not field(array, "dtype").hasobject)
+            return Payload(blocks=[block], detail=detail)
         pinned = field(base, "nbytes") if issubclass(type(base), ndarray) else 0
         return Payload(detail=detail, traits=view_traits(size, pinned) if pinned else ())
 
-    return Reader(ndarray, read, links)
+    return Reader(ndarray, read, links, items=items)

@@ -13,6 +13,7 @@ from types import FrameType, GeneratorType, ModuleType
 from typing import Any, NamedTuple, cast
 
 from ..user_code import PROBE_HOME, UserCode
+from .addresses import AddressSet
 from .safe import attributes, class_field, class_name, scope_name
 
 _MOST_LOOP_GENERATORS = 4
@@ -31,14 +32,14 @@ class Scope(NamedTuple):
     """Narrows a walk to what a program has added to a process whose libraries were loaded first."""
 
     # The ids of the objects that were there before. The walk uses this set up.
-    older: set[int]
+    older: AddressSet
     modules: Collection[str]
     libraries: Sequence[Root]
 
 
 class Roots:
-    def __init__(self, scope: Scope | None = None) -> None:
-        self.older = scope.older if scope else set()
+    def __init__(self, scope: Scope | None = None, with_libraries: bool = True) -> None:
+        self.older = scope.older if scope else AddressSet()
         self.users: list[Root] = []
         self.libraries: list[Root] = list(scope.libraries) if scope else []
         # Every word of the user's source: a key that is among them is not their data.
@@ -49,7 +50,11 @@ class Roots:
         self._user_code = UserCode()
         self._taken: set[int] = set()
         self._add_frames()
-        self._add_modules(scope.modules if scope else sys.modules)
+        # Without the libraries: merely to list their namespaces writes to half of the heap's pages.
+        self.own_modules = None if with_libraries else self._find_own_modules()
+        self._add_modules(self.own_modules or (scope.modules if scope else sys.modules))
+        if not with_libraries:
+            self.libraries = []
 
     def of_generators(self, unreached: list[GeneratorType[Any, Any, Any]]) -> Iterator[Root]:
         """A `for` loop keeps its generator where it cannot be seen. Many of one kind are a leak."""
@@ -71,6 +76,18 @@ class Roots:
             if issubclass(type(kind), type) and _is_the_probes(class_field(kind, "__module__"))
         }
         return [one for one in tracked if id(type(one)) in classes]
+
+    def _find_own_modules(self) -> set[str]:
+        def file_of(name: str) -> object:
+            return attributes(sys.modules.get(name)).get("__file__")
+
+        names = [name for name in sys.modules if type(name) is str]
+        packages = {name: file_of(name) for name in names if "." not in name}
+        includes = self._user_code.includes
+        libraries = {n for n, file in packages.items() if type(file) is str and not includes(file)}
+        files = {name: file_of(name) for name in names if name.partition(".")[0] not in libraries}
+        own = {name for name, file in files.items() if type(file) is str and includes(file)}
+        return own | {"__main__"}
 
     def _add_frames(self) -> None:
         ours = get_ident()

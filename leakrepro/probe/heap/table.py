@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+from array import array
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
@@ -20,6 +21,7 @@ LIGHTEST_LIBRARY_ROW_BYTES = 16 * 1024
 _TRIVIAL_BYTES = 256
 MAX_DEPTH = 40
 _MOST_FOLLOWED = 200
+_MEMBERS_BETWEEN_CHECKS = 500
 TOTALS = ("count", "objects", "host", *SPARSE_RESOURCES)
 
 
@@ -29,7 +31,7 @@ class Row:
     def __init__(self, chain: tuple[tuple[str, str], ...], parent: Row | None = None) -> None:
         self.parent = parent
         self.chain = chain
-        self.members: list[int] = []
+        self.members = array("i")
         self.totals: list[int] = []
 
     @property
@@ -40,6 +42,7 @@ class Row:
 def fold(heap: Heap, weights: Weights) -> Iterator[Row]:
     pending = list(_root_rows(heap, weights))
     while pending:
+        heap.check()
         row = pending.pop()
         total = sum(map(weights.host.__getitem__, row.members))
         holds_sparse = not weights.holds_sparse.isdisjoint(row.members)
@@ -54,7 +57,8 @@ def fold(heap: Heap, weights: Weights) -> Iterator[Row]:
             holds_sparse or total > _TRIVIAL_BYTES * len(row.members)
         ):
             pending += _child_rows(heap, weights, row)
-        row.totals = [len(row.members), objects, total, *sparse]
+        count = sum(map(heap.scales.__getitem__, row.members)) if heap.scales else len(row.members)
+        row.totals = [round(count), objects, total, *sparse]
         yield row
 
 
@@ -66,6 +70,8 @@ def describe(heap: Heap, weights: Weights, row: Row) -> dict[str, Any]:
     if payloads:
         facts["detail"] = payloads[-1].detail
         facts["traits"] = sorted({trait for payload in payloads for trait in payload.traits})
+    if not weights.holds_estimates.isdisjoint(row.members):
+        facts["estimated"] = True
     bounds = list(takewhile(bool, (bound_of(heap, index) for index in row.members)))
     if len(bounds) == len(row.members):
         facts["bound"] = [sum(part) for part in zip(*filter(None, bounds))]
@@ -85,13 +91,13 @@ def filed_elsewhere(heap: Heap, row: Row) -> list[object]:
         for index in holder.members[-1:]:
             if heap.kinds.of(heap.objects[index]).container:
                 own = {id(heap.objects[child]) for child in heap.children(index)}
-                level = [one for one in gc.get_referents(heap.objects[index]) if id(one) not in own]
+                level = [one for one in heap.references(heap.objects[index]) if id(one) not in own]
                 for _ in range(2 * depth):  # a step of a path may pass through an attribute dict
                     level = [
                         one for one in level[:_MOST_FOLLOWED] if id(one) not in heap.boundaries
                     ]
                     found += [one for one in level if type(one) is wanted]
-                    level = gc.get_referents(*level)
+                    level = [inner for one in level for inner in heap.references(one)]
         holder, depth = holder.parent, depth + 1
     return found
 
@@ -124,7 +130,9 @@ def _child_rows(heap: Heap, weights: Weights, row: Row) -> Iterator[Row]:
         return sizes[index] >= lightest or index in sparse
 
     # The list grows where a step leads round to this same row, as in a linked list.
-    for index in row.members:
+    for number, index in enumerate(row.members):
+        if not number % _MEMBERS_BETWEEN_CHECKS:
+            heap.check()
         for label, child in labelled_children(heap, index, matters):
             step = (label, _class_of(heap, child))
             if step == row.chain[-1] and label != ANY:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import gc
 import sys
+from array import array
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from time import process_time
 from types import GeneratorType
 from typing import Any
 
+from .addresses import BLOCK_SHIFT, SLOT_MASK, SLOT_SHIFT, AddressSet
 from .kinds import Kinds
 from .payload import Payload
 from .roots import Roots
@@ -19,19 +21,26 @@ MAX_WALK_SECONDS = 20.0
 _SECONDS_FOR_PAYLOADS = 5.0
 NO_PARENT = -1
 NATIVE, GARBAGE = "<native>", "<unreachable>"
-_OBJECTS_BETWEEN_CHECKS = 20_000
+_OBJECTS_BETWEEN_CHECKS = 2000
+_PAYLOADS_BETWEEN_CHECKS = 200
 
 
 class Heap:
     """Objects are known by their place in `objects`; a parent's children lie side by side."""
 
-    def __init__(self, kinds: Kinds, max_objects: int, max_seconds: float) -> None:
+    def __init__(
+        self, kinds: Kinds, max_objects: int, max_seconds: float, check: Callable[[], object] = int
+    ) -> None:
+        """`check` is called every few milliseconds, and may end the work by raising."""
         self.kinds = kinds
+        self.check = check
         self.objects: list[object] = []
-        self.parents: list[int] = []
-        self.first_child: list[int] = []
-        self.end_child: list[int] = []
-        self.bytes: list[int] = []
+        self.parents = array("i")
+        self.first_child = array("i")
+        self.end_child = array("i")
+        self.bytes = array("q")
+        # How many objects each one stands for, if long containers were sampled.
+        self.scales: Sequence[float] = ()
         self.roots: dict[int, str] = {}
         self.links: dict[int, dict[int, str]] = {}
         self.payloads: dict[int, Payload] = {}
@@ -40,12 +49,12 @@ class Heap:
         self.in_libraries = range(0)
         self.is_partial = False
         self._to_read: list[int] = []
-        self._seen: set[int] = set()
+        self._seen = AddressSet()
         self._max_objects = max_objects
         self._deadline = process_time() + max_seconds
 
-    def walk(self, tracked: list[object], roots: Roots, is_whole: bool = True) -> None:
-        """`tracked` is gc's list from before any walk made an object; a whole walk uses it up."""
+    def walk(self, tracked: list[object], roots: Roots) -> None:
+        """`tracked` is gc's list from before any walk made an object; the walk uses it up."""
         self.words = roots.words
         self.boundaries = set(map(id, roots.boundaries))
         self._seen = roots.older
@@ -58,9 +67,9 @@ class Heap:
         self._spread(roots.of_generators([one for one in generators if id(one) not in self._seen]))
         del generators  # a reference of ours would make them look held from outside
         first_of_libraries = len(self.objects)
-        self._spread(roots.libraries if is_whole else ())
+        self._spread(roots.libraries)
         self.in_libraries = range(first_of_libraries, len(self.objects))
-        if is_whole and not self.is_partial:
+        if tracked and not self.is_partial:
             seen = self._seen
             self._pass_over([*probes_own, *(root.names for root in roots.probes)])
             tracked[:] = [one for one in tracked if id(one) not in seen]
@@ -71,6 +80,21 @@ class Heap:
         # Most bytes are in payloads, so even a walk that ran out of time gets to read some.
         self._deadline = max(self._deadline, process_time() + _SECONDS_FOR_PAYLOADS)
         self._read_payloads()
+        if self.kinds.sampling and self.kinds.sampling.factors:
+            self.scales = self.kinds.sampling.scales(self.objects, self.parents)
+
+    @property
+    def is_sampled(self) -> bool:
+        return bool(self.scales)
+
+    @property
+    def estimated_objects(self) -> float:
+        return float("inf") if self.is_partial else sum(self.scales) or len(self.objects)
+
+    def references(self, one: object) -> Iterable[object]:
+        """As gc gives them, but of a sampled container only its ends."""
+        kind = self.kinds.of(one)
+        return kind.references(one) if kind.container and kind.references else gc.get_referents(one)
 
     def children(self, index: int) -> range:
         return range(self.first_child[index], self.end_child[index])
@@ -87,21 +111,25 @@ class Heap:
         index = len(objects)
         for prefix, root in roots:
             self.roots[len(objects)] = prefix
-            seen.add(id(root))
+            seen.update([id(root)])
+            if self.kinds.sampling:
+                self.kinds.sampling.exempt.add(id(root))
             objects.append(root)
             parents.append(NO_PARENT)
 
         while index < len(objects):
+            self.check()
             if len(objects) > self._max_objects or process_time() > self._deadline:
                 self.is_partial = True
             index = self._visit(index, objects[index : index + _OBJECTS_BETWEEN_CHECKS])
 
     def _visit(self, index: int, batch: list[object]) -> int:
         """This loop is most of a snapshot's time, hence the local names."""
-        seen, kinds, go_on = self._seen, self.kinds, not self.is_partial
-        add, keep, adopt = seen.add, self.objects.append, self.parents.append
+        seen, kinds, go_on = self._seen.blocks, self.kinds, not self.is_partial
+        keep, adopt = self.objects.append, self.parents.append
         weigh, begin = self.bytes.append, self.first_child.append
         count = len(self.objects)
+        enough = count + _OBJECTS_BETWEEN_CHECKS
         learn: Any = kinds.learn
         batch_kinds: Iterable[Any] = map(kinds.get, map(id, map(type, batch)))
         for one, kind in zip(batch, batch_kinds):
@@ -110,12 +138,16 @@ class Heap:
             begin(count)
             if (references or reader) and go_on:
                 for child in self._references(index) if reader else references(one):
-                    if (key := id(child)) not in seen:
-                        add(key)
+                    address = id(child)
+                    block, slot = seen[address >> BLOCK_SHIFT], address >> SLOT_SHIFT & SLOT_MASK
+                    if not block[slot]:
+                        block[slot] = 1
                         keep(child)
                         adopt(index)
                         count += 1
             index += 1
+            if count > enough:
+                break
         self.end_child += self.first_child[len(self.end_child) + 1 :]
         self.end_child.append(count)
         return index
@@ -126,6 +158,9 @@ class Heap:
         self._to_read.append(index)
         try:
             links = list(reader.links(one)) if reader else []
+            items = reader.items(one) if reader and reader.items else ()
+            chosen = self.kinds.sampling.items_of(one, items) if self.kinds.sampling else items
+            links += (("[*]", item) for item in chosen)
         except Exception:  # an odd tensor, say; the rest of the heap is still worth having
             links = []
         if links:
@@ -140,9 +175,11 @@ class Heap:
             return index >= self.in_libraries.stop, own
 
         for number, index in enumerate(sorted(self._to_read, key=order)):
-            if not number % _OBJECTS_BETWEEN_CHECKS and process_time() > self._deadline:
-                self.is_partial = True
-                return
+            if not number % _PAYLOADS_BETWEEN_CHECKS:
+                self.check()
+                if process_time() > self._deadline:
+                    self.is_partial = True
+                    return
             reader = self.kinds.of(self.objects[index]).reader
             try:
                 self.payloads[index] = reader.read(self.objects[index]) if reader else Payload()

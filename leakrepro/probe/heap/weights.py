@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from array import array
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from .walk import NO_PARENT, Heap
 
@@ -13,7 +14,7 @@ SPARSE_RESOURCES = ("gpu", "shm", "fds", "threads")
 class Weights:
     def __init__(self, heap: Heap, open_descriptors: Mapping[int, str]) -> None:
         self.host = heap.bytes
-        self.objects = [1] * len(heap.objects)
+        self.objects = array("q", [1]) * len(heap.objects)
         self.sparse: dict[str, dict[int, int]] = {
             name: defaultdict(int) for name in SPARSE_RESOURCES
         }
@@ -21,6 +22,10 @@ class Weights:
         self.unowned_descriptors = dict(open_descriptors)
         for index in heap.payloads:
             self._charge(heap, index)
+        estimated = [index for index, scale in enumerate(heap.scales) if scale > 1]
+        for index in estimated:
+            self._multiply(index, heap.scales[index])
+        self.holds_estimates = _with_ancestors(estimated, heap.parents)
 
         host, objects, parents = self.host, self.objects, heap.parents
         for index in range(len(parents) - 1, -1, -1):
@@ -28,8 +33,8 @@ class Weights:
             if parent != NO_PARENT:
                 host[parent] += host[index]
                 objects[parent] += objects[index]
-        for totals in self.sparse.values():
-            _add_upwards(totals, parents)
+        for sparse in self.sparse.values():
+            _add_upwards(sparse, parents)
         self.holds_sparse = {index for totals in self.sparse.values() for index in totals}
 
     def totals(self, heap: Heap) -> dict[str, int]:
@@ -43,10 +48,17 @@ class Weights:
             self.host[index] + self.sparse["gpu"].get(index, 0) + self.sparse["shm"].get(index, 0)
         )
 
+    def _multiply(self, index: int, scale: float) -> None:
+        self.host[index] = round(self.host[index] * scale)
+        self.objects[index] = round(scale)
+        for totals in self.sparse.values():
+            if index in totals:
+                totals[index] = round(totals[index] * scale)
+
     def _charge(self, heap: Heap, index: int) -> None:
         payload = heap.payloads[index]
         self.host[index] += payload.native_bytes
-        for resource, address, size in payload.blocks:
+        for resource, address, size, _ in payload.blocks:
             if address not in self.addresses:
                 self.addresses.add(address)
                 totals = self.host if resource == "host" else self.sparse[resource]
@@ -61,12 +73,17 @@ class Weights:
             self.sparse["threads"][index] += payload.threads
 
 
-def _add_upwards(totals: dict[int, int], parents: list[int]) -> None:
-    affected = set()
-    for index in totals:
-        while index != NO_PARENT and index not in affected:
-            affected.add(index)
+def _with_ancestors(indices: Iterable[int], parents: Sequence[int]) -> set[int]:
+    found = set()
+    for index in indices:
+        while index != NO_PARENT and index not in found:
+            found.add(index)
             index = parents[index]
-    for index in sorted(affected, reverse=True):  # a child always comes after its parent
+    return found
+
+
+def _add_upwards(totals: dict[int, int], parents: Sequence[int]) -> None:
+    # A child always comes after its parent.
+    for index in sorted(_with_ancestors(totals, parents), reverse=True):
         if parents[index] != NO_PARENT:
             totals[parents[index]] += totals[index]

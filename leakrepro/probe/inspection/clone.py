@@ -2,6 +2,7 @@
 
 The copy is made by the bare system call, not by os.fork(). So the program's fork handlers do not
 run, other threads' frames stay readable, and no SIGCHLD or wait() of the program's sees the copy.
+It is the child of a child that leaves at once, so it is not in the program's list of children.
 The price is that the copy may inherit a held lock. It is then made again, or dies of its alarm.
 """
 
@@ -17,11 +18,10 @@ import sys
 from collections.abc import Callable
 from time import monotonic, sleep
 
+from .. import procfs
+from ..safety import ignoring
 from ..settings import COPY_NAME, COPY_SECONDS
 from .handles import open_descriptors
-
-# It is told what kind each of the job's descriptors was, by number.
-Work = Callable[[dict[int, str]], None]
 
 _CLONE_CALLS = {"x86_64": 56, "aarch64": 220, "ppc64le": 120}
 _PR_SET_NAME = 15
@@ -31,72 +31,139 @@ _LIBC = ctypes.PyDLL(None, use_errno=True)
 _ATTEMPTS = 3
 _SECONDS_TO_START = 1.0
 _SECONDS_TO_COPY_A_BYTE = 0.03 / 1024**3
+# A copy that sleeps this long while the job waits for it is stuck on a lock.
+_SECONDS_ASLEEP = 0.05
+_POLL_SECONDS = 0.001
+_PID, _STAGE, _COST = range(3)
+
+# The stages of a copy's life. It ends in one of the last three, unless it is killed.
+BORN, RUNNING, HAS_SHED, DONE, OVER_BUDGET, FOUND_NO_ROOM = range(6)
+
+
+class Copy:
+    """A handle on a copy, for the job and for the copy itself."""
+
+    def __init__(self) -> None:
+        self._shared = memoryview(mmap.mmap(-1, mmap.PAGESIZE)).cast("q")
+        # In the copy: what kind each of the job's descriptors was, by number.
+        self.descriptors: dict[int, str] = {}
+        self._parent = 0
+
+    @property
+    def pid(self) -> int:
+        return self._shared[_PID]
+
+    @property
+    def stage(self) -> int:
+        return self._shared[_STAGE]
+
+    @stage.setter
+    def stage(self, stage: int) -> None:
+        self._shared[_STAGE] = stage
+
+    @property
+    def peak_cost(self) -> int:
+        return self._shared[_COST]
+
+    def note_cost(self, cost: int) -> None:
+        self._shared[_COST] = max(cost, self.peak_cost)
+
+    @property
+    def is_running(self) -> bool:
+        return is_running(self.pid)
+
+    def kill(self) -> None:
+        kill(self.pid)
+
+    def wait_while_busy(self, is_done: Callable[[], bool], seconds: float) -> bool:
+        """False if the time ran out first, or the copy ended or got stuck."""
+        started = busy_at = monotonic()
+        while not is_done():
+            now, stats = monotonic(), [procfs.stat(pid) for pid in (self._parent, self.pid) if pid]
+            if any(stat and stat.state in "RD" for stat in stats):
+                busy_at = now
+            if now - started > seconds or now - busy_at > _SECONDS_ASLEEP:
+                return is_done()
+            sleep(_POLL_SECONDS)
+        return True
+
+    def start(self, work: Callable[[Copy], None], resident_bytes: int) -> bool:
+        """Waits until the copy has shown that it can run, and holds none of the job's files."""
+        try:
+            self._parent = self._clone(work, resident_bytes)
+            seconds = _SECONDS_TO_START + 4 * resident_bytes * _SECONDS_TO_COPY_A_BYTE
+            self.wait_while_busy(lambda: self._reap_parent() and self.stage > BORN, seconds)
+        finally:
+            if self.stage == BORN:
+                self.kill()
+            if not self._reap_parent():
+                os.kill(self._parent, signal.SIGKILL)
+                self.wait_while_busy(self._reap_parent, _SECONDS_TO_START)
+        return self.stage > BORN
+
+    def _reap_parent(self) -> bool:
+        with ignoring(ChildProcessError):
+            if self._parent and not os.waitpid(self._parent, os.WNOHANG | _WAIT_FOR_CLONES)[0]:
+                return False
+        self._parent = 0
+        return True
+
+    def _clone(self, work: Callable[[Copy], None], resident_bytes: int) -> int:
+        arguments = [ctypes.c_long(_CLONE_CALLS[os.uname().machine]), *[ctypes.c_long(0)] * 5]
+        interval, collecting, ours = sys.getswitchinterval(), gc.isenabled(), os.getpid()
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+        try:
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            # A thread's request for the GIL would be copied too, and the copy would wait for ever
+            # to hand it over. So let the requests under way be served, and put off new ones.
+            sys.setswitchinterval(0.1 + resident_bytes * _SECONDS_TO_COPY_A_BYTE)
+            served = monotonic() + min(interval, 0.05) + 0.001
+            while monotonic() < served:
+                pass
+            gc.disable()
+            parent = int(_LIBC.syscall(*arguments))
+            if parent == 0:
+                _LIBC.prctl(_PR_SET_NAME, COPY_NAME.encode(), 0, 0, 0)
+                if _LIBC.syscall(*arguments) == 0:
+                    self._shared[_PID] = os.getpid()
+                    _stand_aside()
+                    self.descriptors = _close_descriptors()
+                    work(self)
+        finally:
+            if os.getpid() != ours:
+                os._exit(0)
+            if collecting:
+                gc.enable()
+            sys.setswitchinterval(interval)
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+        if parent < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        return parent
 
 
 def is_possible() -> bool:
     return os.uname().machine in _CLONE_CALLS
 
 
-def run_in_copy(work: Work, resident_bytes: int, niceness: int = 10) -> int:
-    """Returns the copy's process id as soon as it has shown that it can run."""
-    with mmap.mmap(-1, 1) as can_run:
-        for _ in range(_ATTEMPTS):
-            pid = _clone(work, resident_bytes, niceness, can_run)
-            deadline = monotonic() + _SECONDS_TO_START
-            while not can_run[0] and monotonic() < deadline:
-                sleep(0.0005)
-            if can_run[0]:
-                return pid
+def run_in_copy(work: Callable[[Copy], None], resident_bytes: int) -> Copy:
+    """The job goes on once `work` has moved the copy's stage on from BORN."""
+    for _ in range(_ATTEMPTS):
+        copy = Copy()
+        if copy.start(work, resident_bytes):
+            return copy
+    raise RuntimeError("no copy of the process could run; another thread may have held a lock")
+
+
+def is_running(pid: int) -> bool:
+    """By its name too: a copy is no child of ours, so its id may have gone to another process."""
+    stat = procfs.stat(pid) if pid else None
+    return bool(stat and stat.name == COPY_NAME and stat.state not in "ZX")
+
+
+def kill(pid: int) -> None:
+    with ignoring(ProcessLookupError):
+        if is_running(pid):
             os.kill(pid, signal.SIGKILL)
-            wait_for(pid)
-            can_run[0] = 0
-    raise TimeoutError("each copy of the process was made while another thread held a lock")
-
-
-def _clone(work: Work, resident_bytes: int, niceness: int, can_run: mmap.mmap) -> int:
-    arguments = [ctypes.c_long(_CLONE_CALLS[os.uname().machine]), *[ctypes.c_long(0)] * 5]
-    interval, collecting, ours = sys.getswitchinterval(), gc.isenabled(), os.getpid()
-    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-    status = 1
-    try:
-        # A thread's request for the GIL would be copied too, and the copy would wait for ever to
-        # hand it over. So let the requests that are under way be served, and put off new ones.
-        sys.setswitchinterval(0.1 + resident_bytes * _SECONDS_TO_COPY_A_BYTE)
-        served = monotonic() + min(interval, 0.05) + 0.001
-        while monotonic() < served:
-            pass
-        gc.disable()
-        pid = int(_LIBC.syscall(*arguments))
-        if pid == 0:
-            _stand_aside()
-            descriptors = _close_descriptors()
-            can_run[0] = 1
-            os.nice(niceness)
-            work(descriptors)
-            status = 0
-    finally:
-        if os.getpid() != ours:
-            os._exit(status)
-        if collecting:
-            gc.enable()
-        sys.setswitchinterval(interval)
-        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
-    if pid < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return pid
-
-
-def exit_status(pid: int) -> int | None:
-    """None while the copy runs."""
-    try:
-        ended, status = os.waitpid(pid, os.WNOHANG | _WAIT_FOR_CLONES)
-    except ChildProcessError:
-        return 0
-    return status if ended else None
-
-
-def wait_for(pid: int) -> None:
-    os.waitpid(pid, _WAIT_FOR_CLONES)
 
 
 def _close_descriptors() -> dict[int, str]:
@@ -112,14 +179,13 @@ def _close_descriptors() -> dict[int, str]:
 
 def _stand_aside() -> None:
     """Opening a file here also tries malloc's lock and the GIL's."""
-    _LIBC.prctl(_PR_SET_NAME, COPY_NAME.encode(), 0, 0, 0)
     # Through libc: the signal module would refuse this outside the main thread.
     _LIBC.signal(signal.SIGALRM, ctypes.c_void_p(0))
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
     signal.alarm(COPY_SECONDS)
-    sys.settrace(None)
-    sys.setprofile(None)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+    _LIBC.PyEval_SetTrace(None, None)
+    _LIBC.PyEval_SetProfile(None, None)
     os.setpgid(0, 0)  # not a new session, to which the scheduler would give a share of its own
-    # If memory runs short, the kernel is to kill the copy and not the job.
+    # If memory runs short all the same, the kernel is to kill the copy and not the job.
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")

@@ -7,24 +7,26 @@ import itertools
 import os
 import signal
 import threading
-from functools import partial
+from collections.abc import Mapping
+from functools import cached_property, partial
 from time import monotonic
 
 from ..journal import new_path
-from ..limits import Machine
 from ..recorder import Recorder
 from ..settings import SCRATCH_FOLDER, SNAPSHOT_FOLDER, Settings
 from . import clone, handles
+from .budget import Budget
 from .depth import Depth
 from .extensions import Extensions
 from .schedule import QUICK_SNAPSHOTS
 from .snapshot import Request, take_snapshot
 from .windows import Window
 
-MAX_AT_ONCE = 4
-# A copy duplicates the pages of the objects that it walks, and keeps tables about them.
-_BYTES_PER_PYTHON_BYTE = 4
-_SPARE_BYTES = 512 * 1024**2
+MAX_HOLD_SECONDS = 1.0
+MAX_OVERRUNS = 3
+_SECONDS_BETWEEN_REQUESTS = 0.25
+_NO_ROOM = "too little memory was free for a snapshot"
+_TOO_COSTLY = "each snapshot would have gone over its memory budget"
 
 
 class Copies:
@@ -37,15 +39,17 @@ class Copies:
         self._tables: list[tuple[str, int]] = []
         self._depth: Depth | None = None
         self._has_deepened = False
-        self._free = 0
-        self._wanted: set[int] = set()
-        self._unreaped: set[int] = set()
-        # A reaped copy's id may already be another process's.
-        self._reaping = threading.Lock()
+        self._running: dict[int, clone.Copy] = {}
+        self._newest: clone.Copy | None = None
+        self._must_shed = False
+        self._overruns = 0
+        self._first_peak = 0
+        self._ask_again_at = 0.0
+        self._said: set[str] = set()
 
-    @property
-    def are_too_many(self) -> bool:
-        return len(self._wanted) >= MAX_AT_ONCE
+    @cached_property
+    def budget(self) -> Budget:
+        return Budget(self._settings)
 
     @property
     def have_baseline(self) -> bool:
@@ -55,18 +59,30 @@ class Copies:
         name = f"{self._name}.{next(self._serial)}"
         return os.path.join(self._settings.folder, SCRATCH_FOLDER, name)
 
-    def look_at_room(self) -> None:
-        """Not while tracing: this makes hundreds of tracebacks, which older Pythons never free."""
-        self._free = Machine().read()["host.free"]
+    def observe(self, sample: Mapping[str, int]) -> None:
+        self._first_peak = self._first_peak or sample.get("peak_rss", 0)
+
+    def have_room(self) -> bool:
+        """Not while tracing: this makes tracebacks, which older Pythons never free."""
+        if monotonic() < self._ask_again_at:
+            return False
+        if self._overruns >= MAX_OVERRUNS:
+            return self._skip(_TOO_COSTLY)
+        values = self._recorder.read()
+        peak, resident = values.get("peak_rss", 0), values.get("anon", 0) + values.get("file", 0)
+        # A peak from before the loop will not come again.
+        headroom = max(peak - resident - values.get("shm", 0), 0) * (peak > self._first_peak)
+        return self.budget.has_room(values, headroom) or self._skip(_NO_ROOM)
+
+    def _skip(self, reason: str) -> bool:
+        self._ask_again_at = monotonic() + _SECONDS_BETWEEN_REQUESTS
+        if reason not in self._said and not self._running:
+            self._said.add(reason)
+            self._recorder.journal.event("snapshot-skipped", reason=reason)
+        return False
 
     def start(self, step: int, windows: list[Window], traced_steps: int, census: bool) -> None:
         values, journal = self._recorder.read(), self._recorder.journal
-        needed = _BYTES_PER_PYTHON_BYTE * values.get("python", 0) + _SPARE_BYTES
-        if not windows:
-            self.look_at_room()
-        if self._free < needed:
-            journal.event("snapshot-skipped", reason="too little memory was free for a snapshot")
-            return
         started, clock = monotonic(), self._recorder.counted
         python_threads = {getattr(one, "_native_id", 0) for one in threading.enumerate()}
         header = {
@@ -83,49 +99,73 @@ class Copies:
         if not census:
             self._depth = self._depth or Depth(self._settings.threshold)
             self._depth.before_copy()
+            if self._overruns:
+                self._depth.rule_out_libraries()
         folder = os.path.join(self._settings.folder, SNAPSHOT_FOLDER)
         request = Request(
             journal_path=new_path(folder, os.getpid(), step),
             header=header,
             table_path=self.scratch_path(),
-            earlier=[(path, pid * (pid in self._unreaped)) for path, pid in self._tables[::-1]],
+            earlier=self._tables[::-1],
             sizer_path=self._settings.sizer_path or "",
             readers=self._extensions.readers,
             windows=windows,
             census=census,
             depth=None if census else self._depth,
+            budget=self.budget,
+            python_bytes=values.get("python", 0),
         )
-        pid = clone.run_in_copy(partial(take_snapshot, request), values.get("anon", 0))
-        journal.event("snapshot", pid=pid, step=step, time=started, seconds=monotonic() - started)
-        with self._reaping:
-            self._wanted.add(pid)
-            self._unreaped.add(pid)
+        anon = values.get("anon", 0)
+        copy = clone.run_in_copy(partial(take_snapshot, request), anon)
+        self._running[copy.pid] = self._newest = copy
+        self._must_shed = anon - values.get("python", 0) > self.budget.allowance.size / 2
+        seconds = monotonic() - started
+        journal.event("snapshot", pid=copy.pid, step=step, time=started, seconds=seconds)
         if not census:
-            self._tables = [*self._tables[-2:], (request.table_path, pid)]
+            self._tables = [*self._tables[-2:], (request.table_path, copy.pid)]
 
     def measured(self, levels: list[int]) -> None:
         if self._depth:
             self._depth.measured(levels)
 
+    def hold_the_job(self) -> None:
+        """Until the newest copy has dropped the data that the job is about to write over.
+
+        After an overrun the job is known to write memory that no copy can drop, and waits longer.
+        """
+        copy, self._newest = self._newest, None
+        if copy and (self._must_shed or self._overruns):
+            until = clone.DONE if self._overruns else clone.HAS_SHED
+            # A job may give each step a time limit.
+            alarm = signal.getitimer(signal.ITIMER_REAL)[0] or float("inf")
+            copy.wait_while_busy(lambda: copy.stage >= until, min(MAX_HOLD_SECONDS, alarm / 4))
+
     def drop(self) -> None:
         """They are of a loop that turned out not to be the main one."""
-        self._tables, self._depth, self._has_deepened = [], None, False
-        with self._reaping:
-            while self._wanted:
-                os.kill(self._wanted.pop(), signal.SIGKILL)
+        self._tables, self._depth, self._has_deepened, self._first_peak = [], None, False, 0
+        running, self._running = self._running, {}
+        for copy in list(running.values()):
+            copy.kill()
 
-    def reap(self) -> int:
-        """How many snapshots must be taken again."""
+    def look_after(self) -> int:
+        """From the background thread. Gives how many snapshots must be taken again."""
         depth = self._depth
         if depth and depth.became_whole_late and not self._has_deepened:
             self._has_deepened = True
             return QUICK_SNAPSHOTS - 1
-        lost = False
-        with self._reaping:
-            for pid in list(self._unreaped):
-                status = clone.exit_status(pid)
-                if status is not None:
-                    lost |= status != 0 and pid in self._wanted
-                    self._wanted.discard(pid)
-                    self._unreaped.discard(pid)
-        return int(lost)
+        copies = list(self._running.values())
+        # A copy keeps its own budget, unless it is stuck or inside a long call.
+        if copies and (cost := self.budget.measure()):
+            copies[0].note_cost(cost)
+            if cost > self.budget.allowance.size and copies[0].stage < clone.DONE:
+                copies[0].stage = clone.OVER_BUDGET
+                copies[0].kill()
+        ended = [one for one in copies if not one.is_running]
+        for copy in ended:
+            self._running.pop(copy.pid, None)
+        lost = [one for one in ended if one.stage != clone.DONE]
+        for copy in lost:
+            fields = {"pid": copy.pid, "time": monotonic(), "cost": copy.peak_cost}
+            self._recorder.journal.event("snapshot-lost", **fields)
+        self._overruns += any(copy.stage == clone.OVER_BUDGET for copy in lost)
+        return min(len(lost), 1)

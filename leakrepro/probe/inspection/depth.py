@@ -9,21 +9,21 @@ from __future__ import annotations
 import mmap
 import os
 from collections.abc import Callable, Mapping, Sequence
-from time import monotonic, sleep
+from time import monotonic
 from typing import NamedTuple
 
+from .. import procfs
 from .schedule import LEAST_PAGE_GROWTH, RESOURCES
 
 _UNEXPLAINED_SHARE = 0.1
 # A copy that waits comes to own each page that the job writes meanwhile.
 _SECONDS_FOR_A_SUCCESSOR = 3.0
 _SECONDS_FOR_ITS_ANSWER = 10.0
-_POLL_SECONDS = 0.01
 # Measured: 1.2 KiB for a small tensor, and up to 4.3 KiB for one of a MiB.
 _HOST_BYTES_A_GPU_TENSOR = 2048
 _HOST_BYTES_A_GPU_BYTE = 0.005
 _SLOTS = 8
-_NEEDS_WHOLE, _OWN_SUFFICED, _STARTED, _MEASURED, _LEVELS = range(5)
+_NEEDS_WHOLE, _OWN_SUFFICED, _TOO_COSTLY, _STARTED, _MEASURED, _LEVELS = range(6)
 
 
 class Account(NamedTuple):
@@ -74,7 +74,16 @@ class Depth:
     @property
     def became_whole_late(self) -> bool:
         """Then the first snapshots have nothing of the libraries to compare with."""
-        return self.is_whole and bool(self._shared[_OWN_SUFFICED])
+        is_late = self.is_whole and bool(self._shared[_OWN_SUFFICED])
+        return is_late and not self.has_ruled_out_libraries
+
+    @property
+    def has_ruled_out_libraries(self) -> bool:
+        return bool(self._shared[_TOO_COSTLY])
+
+    def rule_out_libraries(self) -> None:
+        """Walking them, or waiting to, has cost more memory than there is for it."""
+        self._shared[_TOO_COSTLY] = 1
 
     def before_copy(self) -> None:
         self._number += 1
@@ -86,33 +95,38 @@ class Depth:
             self._shared[place] = level
         self._shared[_MEASURED] = self._number
 
-    def levels(self) -> list[int]:
-        self._wait(lambda: self._shared[_MEASURED] >= self._number, _SECONDS_FOR_ITS_ANSWER)
+    def levels(self, wait: Callable[[], None]) -> list[int]:
+        _wait_until(lambda: self._shared[_MEASURED] >= self._number, _SECONDS_FOR_ITS_ANSWER, wait)
         return [self._shared[place] for place in self._places()]
 
     def decide(self, before: Account, now: Account) -> None:
         suffices = not self.is_whole and objects_explain(before, now, self._threshold)
         self._shared[_OWN_SUFFICED if suffices else _NEEDS_WHOLE] = 1
 
-    def is_whole_baseline_wanted(self) -> bool:
+    def is_whole_baseline_wanted(self, wait: Callable[[], None]) -> bool:
         """For the first copy, which can only wait for what the second one finds."""
-        shared = self._shared
 
         def has_successor() -> bool:
-            return shared[_STARTED] > self._number
+            return self._shared[_STARTED] > self._number
 
-        self._wait(lambda: has_successor() or os.getppid() != self._job, _SECONDS_FOR_A_SUCCESSOR)
+        def is_decided() -> bool:
+            return self.is_whole or bool(self._shared[_OWN_SUFFICED])
+
+        def has_news() -> bool:
+            return self.is_whole or has_successor() or not procfs.is_running(self._job)
+
+        _wait_until(has_news, _SECONDS_FOR_A_SUCCESSOR, wait)
         if not has_successor():
-            return os.getppid() == self._job
-        self._wait(lambda: self.is_whole or bool(shared[_OWN_SUFFICED]), _SECONDS_FOR_ITS_ANSWER)
-        return self.is_whole or not shared[_OWN_SUFFICED]
+            return self.is_whole or procfs.is_running(self._job)
+        _wait_until(is_decided, _SECONDS_FOR_ITS_ANSWER, wait)
+        return self.is_whole or not is_decided()
 
     def _places(self) -> range:
         first = _LEVELS + self._number % _SLOTS * len(RESOURCES)
         return range(first, first + len(RESOURCES))
 
-    @staticmethod
-    def _wait(is_done: Callable[[], bool], seconds: float) -> None:
-        deadline = monotonic() + seconds
-        while not is_done() and monotonic() < deadline:
-            sleep(_POLL_SECONDS)
+
+def _wait_until(is_done: Callable[[], bool], seconds: float, wait: Callable[[], None]) -> None:
+    deadline = monotonic() + seconds
+    while not is_done() and monotonic() < deadline:
+        wait()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from time import monotonic
 
+from ..quiet import no_warnings
 from ..recorder import Recorder
 from ..safety import guarded
 from ..settings import Settings
@@ -11,7 +12,8 @@ from ..steps.clock import Clock
 from .copies import Copies
 from .extensions import Extensions
 from .schedule import WINDOW_STEPS, Schedule, levels
-from .windows import DescriptorWindow, NativeWindow, ObjectWindow, Window, import_memray
+from .tracers import shared_memray
+from .windows import DescriptorWindow, NativeWindow, ObjectWindow, Window
 
 # Tracing slows a step several times over, so a window is cut short after this long.
 WINDOW_SECONDS = 2.0
@@ -19,6 +21,8 @@ MAX_WINDOWS = 6
 # With no step for this long, or for this many steps' time, the loop is taken to be over.
 _PATIENCE_SECONDS = 5.0
 _PATIENCE_STEPS = 100
+# Its import stays in the job for good.
+_LEAST_ALLOWANCE_FOR_MEMRAY = 128 * 1024**2
 _RAISED_BY_AN_IMPORT = ("heap", "arena", "python", "anon", "data", "mapped", "file", "modules")
 
 
@@ -48,10 +52,14 @@ class Inspector:
             self.abandon_window()
 
     def idle(self) -> None:
-        if lost := self._copies.reap():
+        if lost := self._copies.look_after():
             self._schedule.snapshots_lost(lost)
-        if self._open and monotonic() > self._give_up_at:
+        if self._open and (monotonic() > self._give_up_at or self._tracing_is_too_costly()):
             self.abandon_window()
+
+    def _tracing_is_too_costly(self) -> bool:
+        """The copy will keep the tracer's tables too, after the job has let go of them."""
+        return sum(one.memory() for one in self._open) > self._copies.budget.allowance.size / 4
 
     @guarded("ending allocation tracing")
     def abandon_window(self) -> None:
@@ -80,8 +88,9 @@ class Inspector:
                     window.mark_step()
         elif sample is not None:
             self._schedule.observe(step, levels(sample))
+            self._copies.observe(sample)
             self._watch_for_copying(step)
-            if not self._copies.are_too_many and self._schedule.is_due(step):
+            if self._schedule.is_due(step) and self._copies.have_room():
                 if (
                     self.is_worker
                     and not self._schedule.snapshots
@@ -105,8 +114,10 @@ class Inspector:
         if self.is_worker:
             self._extensions.copy_alarm.check_in_worker(step)
         elif self._extensions.copy_alarm.is_raised and not self._took_census:
-            self._took_census = True
-            self._copies.start(step, [], 0, census=True)
+            self._took_census = self._copies.have_room()
+            if self._took_census:
+                self._copies.start(step, [], 0, census=True)
+                self._copies.hold_the_job()
 
     def _plan(self, step: int) -> None:
         """A snapshot is due. It comes at the end of a window, if that can be opened now."""
@@ -129,11 +140,13 @@ class Inspector:
         return step >= end or (is_late and not awaits_stair)
 
     def _open_window(self, step: int) -> None:
+        if not self._copies.have_room():
+            self._planned = None
+            return
         windows = [make() for make in self._extensions.windows]
         native = self._native_window() if self._useful_windows % 2 else None
         windows += [native] if native else [DescriptorWindow(), ObjectWindow()]
         self._windows += 1
-        self._copies.look_at_room()
         self._recorder.pause()
         self._opened_at = (step, monotonic())
         for window in windows:
@@ -142,8 +155,11 @@ class Inspector:
 
     def _native_window(self) -> Window | None:
         recorder = self._recorder
-        with recorder.own_cost(_RAISED_BY_AN_IMPORT):
-            memray, gap = import_memray()
+        memray = None
+        gap: str | None = "too little memory was free for memray"
+        if self._copies.budget.allowance.size >= _LEAST_ALLOWANCE_FOR_MEMRAY:
+            with recorder.own_cost(_RAISED_BY_AN_IMPORT), no_warnings():
+                memray, gap = shared_memray.borrow()
         if gap:
             recorder.journal.event("no-memray", reason=gap)
             return None
@@ -163,6 +179,7 @@ class Inspector:
         # A window that missed its stair is tried again with the same tracer.
         self._useful_windows += bool(windows) and self._schedule.rose_unobserved(sample)
         self._schedule.snapshot_taken(step, sample)
+        self._copies.hold_the_job()
 
     def _take_windows(self) -> list[Window]:
         # One step, since the background thread may be abandoning the window at the same time.

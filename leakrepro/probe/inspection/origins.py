@@ -5,9 +5,9 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-from typing import Any
 
 from ..user_code import PROBE_HOME, UserCode
+from .tracers import tracemalloc
 
 # Innermost frame first.
 Stack = tuple[tuple[str, int], ...]
@@ -32,8 +32,7 @@ class Origins:
         if not self.has_objects:
             known = self.blocks.get(id(one))
             return known[1] if known else None
-        tracer: Any = sys.modules["_tracemalloc"]
-        frames = tracer._get_object_traceback(one)
+        frames = tracemalloc._get_object_traceback(one)
         if frames is None and sys.version_info[:2] == (3, 11):
             look_up = ctypes.pythonapi._PyTraceMalloc_GetTraceback
             look_up.restype = ctypes.py_object

@@ -41,7 +41,7 @@ class Sites:
     def unclaimed(self, claimed: set[int]) -> list[dict[str, Any]]:
         """What the window saw allocated and not freed, that is no tensor, array or object."""
         blocks = self._origins.blocks
-        objects = set(map(id, self._heap.objects)) if blocks else set()
+        objects = blocks.keys() & map(id, self._heap.objects) if blocks else set()
         unclaimed = {
             address: (stack, size)
             for address, (size, stack) in blocks.items()

@@ -2,30 +2,39 @@
 
 from __future__ import annotations
 
-import gc
+import signal
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
-from itertools import compress
-from operator import not_
 from typing import Any, NamedTuple
 
-from ..heap.kinds import Kinds
 from ..heap.payload import Reader
-from ..heap.readers import standard_readers
-from ..heap.roots import Roots, Scope
-from ..heap.table import Row, describe, fold
-from ..heap.walk import MAX_OBJECTS, MAX_WALK_SECONDS, Heap
-from ..heap.weights import Weights
+from ..heap.roots import Scope
+from ..heap.table import describe
+from ..heap.walk import MAX_OBJECTS
 from ..journal import Journal
+from ..settings import COPY_SECONDS
+from . import clone
+from .budget import Budget, OverBudget
 from .depth import Account, Depth
 from .origins import Origins
+from .shedding import shed_free_blocks
 from .sites import Sites
-from .tables import Relay, Table, Totals, most_changed
+from .survey import LIBRARIES, OWN, SAMPLE, WHOLE, Survey, Surveyor
+from .tables import Relay, Table, most_changed
 from .windows import Window
 
 _LARGEST_ROWS = 40
+# An object's page, and the walk's tables about it.
+_BYTES_AN_OBJECT = 160
+# The tables alone, for each of the interpreter's blocks, about half of which a walk reaches.
+_TABLE_BYTES_A_BLOCK = 30
+# More of the program's own objects than this are sampled, however much memory there is.
+_MOST_OBJECTS_IN_FULL = 1_000_000
+# A copy that has not looked at its budget for this long is stuck.
+_SECONDS_OF_SILENCE = 30
+_POLL_SECONDS = 0.01
 
 
 class Request(NamedTuple):
@@ -40,135 +49,167 @@ class Request(NamedTuple):
     # List the largest groups of objects, in place of those that changed.
     census: bool
     scope: Scope | None = None
-    # Without it, the whole heap is walked.
     depth: Depth | None = None
+    # Without one, as in a trial, the whole heap is walked at once.
+    budget: Budget | None = None
+    python_bytes: int = 0
 
 
-class _Tracked:
-    """What gc knew of before the snapshot made any object.
-
-    Listing them writes to every page of the heap, so it is put off until a walk needs them.
-    """
-
-    def __init__(self, scope: Scope | None) -> None:
-        # In a scope, the older objects are frozen already, and are to stay out of the list.
-        self._in_scope = gc.get_objects() if scope else None
-        if self._in_scope is None:
-            gc.freeze()
-        self.count = gc.get_freeze_count() if self._in_scope is None else len(self._in_scope)
-
-    def listed(self) -> list[object]:
-        if self._in_scope is not None:
-            return self._in_scope
-        ours = set(map(id, newer := gc.get_objects()))
-        ours.update((id(ours), id(newer)))
-        gc.unfreeze()
-        everything = gc.get_objects()
-        return list(compress(everything, map(not_, map(ours.__contains__, map(id, everything)))))
-
-
-class _Survey:
-    """One walk, weighed."""
-
-    def __init__(
-        self, request: Request, tracked: list[object], descriptors: dict[int, str], is_whole: bool
-    ) -> None:
-        sources = (standard_readers, *request.readers)
-        kinds = Kinds([reader for source in sources for reader in source()], request.sizer_path)
-        self.depth = "whole" if is_whole else "own"
-        self.heap = Heap(kinds, MAX_OBJECTS, MAX_WALK_SECONDS)
-        self.heap.walk(tracked, Roots(request.scope), is_whole)
-        self.weights = Weights(self.heap, descriptors)
-
-    @cached_property
-    def rows(self) -> dict[str, Row]:
-        """Naming attributes gives instances a dict, which a later walk would weigh."""
-        return {row.key: row for row in fold(self.heap, self.weights)}
-
-    @property
-    def totals(self) -> Totals:
-        return {key: row.totals for key, row in self.rows.items()}
-
-
-def take_snapshot(request: Request, descriptors: dict[int, str]) -> None:
+def take_snapshot(request: Request, copy: clone.Copy) -> None:
     started = time.process_time()
+    surveyor = Surveyor(request.readers, request.sizer_path, request.scope, copy.descriptors)
+    if request.budget and not request.budget.claim():
+        copy.stage = clone.FOUND_NO_ROOM
+        return
+    copy.stage = clone.RUNNING
     journal = Journal(request.journal_path, **request.header)
     try:
-        _inspect(request, journal, descriptors, _Tracked(request.scope), started)
+        _Snapshot(request, copy, surveyor).write(journal, started)
+    except (OverBudget, MemoryError):
+        copy.stage = clone.OVER_BUDGET
+        return
     except Exception as error:
         journal.event("fault", message=f"a snapshot failed ({type(error).__name__}: {error})")
+    copy.stage = clone.DONE
 
 
-def _inspect(
-    request: Request,
-    journal: Journal,
-    descriptors: dict[int, str],
-    tracked: _Tracked,
-    started: float,
-) -> None:
-    origins = Origins()
-    for window in request.windows:
-        window.read(origins)
-    survey, earlier = _look(request, tracked, descriptors)
-    heap, weights, rows = survey.heap, survey.weights, survey.rows
-    before = earlier.rows if earlier else {}
-    if request.census:
-        chosen = sorted(rows, key=lambda key: -rows[key].totals[0])[:_LARGEST_ROWS]
-    else:
-        chosen = most_changed(survey.totals, before) if earlier else []
+class _Snapshot:
+    def __init__(self, request: Request, copy: clone.Copy, surveyor: Surveyor) -> None:
+        self._request = request
+        self._copy = copy
+        self._surveyor = surveyor
+        self._relay = Relay(request.table_path, request.earlier, self._wait)
+        self._deadline = time.monotonic() + COPY_SECONDS
+        self._is_optional = False
+        self._left_out_libraries = False
 
-    sites = Sites(heap, origins, descriptors)
-    for key in chosen:
-        row = rows.get(key)
-        grew = row is not None and row.totals[0] > before.get(key, [0])[0]
-        facts = {**describe(heap, weights, row), **sites.of_row(row, grew)} if row else {}
-        chain = [step.split("\t") for step in key.split("\n")]
-        journal.event("row", chain=chain, before=before.get(key), now=row and row.totals, **facts)
-    unowned = weights.unowned_descriptors
-    journal.event(
-        "summary",
-        earlier_step=earlier.step if earlier else None,
-        time=time.monotonic(),
-        objects=len(heap.objects),
-        tracked=tracked.count,
-        depth=survey.depth,
-        partial=heap.is_partial,
-        unowned_descriptors=Counter(unowned.values()),
-        descriptor_sites=sites.tally((origins.descriptors.get(number), 1) for number in unowned),
-        native_sites=sites.unclaimed(weights.addresses),
-        seconds=round(time.process_time() - started, 3),
-    )
+    def write(self, journal: Journal, started: float) -> None:
+        request, origins = self._request, Origins()
+        for window in request.windows:
+            window.in_copy()
+        surveys = self._own_surveys() if request.budget else []
+        self._copy.stage = clone.HAS_SHED
+        for window in request.windows:
+            window.read(origins, self._check)
+        survey, earlier = self._compare(self._deeper_survey(surveys) + surveys)
 
+        heap, weights, rows = survey.heap, survey.weights, survey.rows
+        before = earlier.rows if earlier else {}
+        if request.census:
+            chosen = sorted(rows, key=lambda key: -rows[key].totals[0])[:_LARGEST_ROWS]
+        else:
+            chosen = most_changed(survey.totals, before) if earlier else []
+        sites = Sites(heap, origins, self._copy.descriptors)
+        for key in chosen:
+            self._check()
+            row = rows.get(key)
+            grew = row is not None and row.totals[0] > before.get(key, [0])[0]
+            facts = {**describe(heap, weights, row), **sites.of_row(row, grew)} if row else {}
+            chain = [step.split("\t") for step in key.split("\n")]
+            now = row and row.totals
+            journal.event("row", chain=chain, before=before.get(key), now=now, **facts)
+        unowned = weights.unowned_descriptors
+        journal.event(
+            "summary",
+            earlier_step=earlier.step if earlier else None,
+            time=time.monotonic(),
+            objects=len(heap.objects),
+            tracked=self._surveyor.tracked.count,
+            depth=survey.depths[0],
+            partial=heap.is_partial,
+            left_out_libraries=self._left_out_libraries,
+            unowned_descriptors=Counter(unowned.values()),
+            descriptor_sites=sites.tally((origins.descriptors.get(one), 1) for one in unowned),
+            native_sites=sites.unclaimed(weights.addresses),
+            seconds=round(time.process_time() - started, 3),
+            cost=self._copy.peak_cost or None,
+        )
 
-def _look(
-    request: Request, tracked: _Tracked, descriptors: dict[int, str]
-) -> tuple[_Survey, Table | None]:
-    """A survey, and the table of an earlier one that went as deep."""
-    step, depth = request.header["step"], request.depth
-    relay = Relay(request.table_path, request.earlier)
-    surveys = []
-    wants_whole = True
-    if depth and not depth.is_whole:
-        own = _Survey(request, [], descriptors, is_whole=False)
-        surveys.append(own)
-        account = Account(step, depth.levels(), own.weights.totals(own.heap))
-        before = relay.take("account")
-        if before:
-            depth.decide(Account(*before), account)
-        relay.give("account", account)  # only now, so that the next copy decides after this one
-        wants_whole = depth.is_whole if before else depth.is_whole_baseline_wanted()
-    if wants_whole:
-        surveys.insert(0, _Survey(request, tracked.listed(), descriptors, is_whole=True))
-    if request.census:
+    def _own_surveys(self) -> list[Survey]:
+        """A sample tells how many objects there are, and so whether all of them can be read."""
+        shed_free_blocks()
+        most = min(self._allowance // 2 // _BYTES_AN_OBJECT, _MOST_OBJECTS_IN_FULL)
+        sample = self._surveyor.survey(SAMPLE, most, self._check)
+        if OWN in sample.depths or sample.heap.estimated_objects > most:
+            return [sample]
+        return [*self._if_affordable(lambda: self._surveyor.survey(OWN, most, self._check)), sample]
+
+    def _deeper_survey(self, own: list[Survey]) -> list[Survey]:
+        """None or one: of the libraries too, if the program's own objects do not explain enough."""
+        request, depth = self._request, self._request.depth
+        if not own:
+            return [self._surveyor.survey(WHOLE, MAX_OBJECTS, self._check)]
+        before = None
+        if depth and not depth.is_whole:
+            held = own[0].weights.totals(own[0].heap)
+            account = Account(request.header["step"], depth.levels(self._wait), held)
+            if before := self._relay.take("account"):
+                depth.decide(Account(*before), account)
+            # Only now, so that the next copy decides after this one.
+            self._relay.give("account", account)
+            if before and not depth.is_whole:
+                return []
+        if not (depth and depth.has_ruled_out_libraries):
+            found = self._if_affordable(lambda: self._library_survey(own[0], is_first=not before))
+            if found:
+                return list(filter(None, found))
+        if depth:
+            depth.rule_out_libraries()
+        self._left_out_libraries = bool(depth and depth.is_whole)
+        return []
+
+    def _library_survey(self, own: Survey, is_first: bool) -> Any:
+        """None if it turns out not to be wanted."""
+        depth = self._request.depth
+        if depth and is_first and not depth.is_whole_baseline_wanted(self._wait):
+            return None
+        # One at a time: the copies of a process share one allowance.
+        while any(clone.is_running(pid) for _, pid in self._request.earlier):
+            self._wait()
+        if depth and depth.has_ruled_out_libraries:
+            raise OverBudget
+        needed = self._request.python_bytes + _TABLE_BYTES_A_BLOCK * sys.getallocatedblocks()
+        fits = OWN in own.depths and needed < self._allowance
+        survey = self._surveyor.survey(WHOLE if fits else LIBRARIES, MAX_OBJECTS, self._check)
+        survey.rows  # noqa: B018  (folding costs memory too)
+        return survey
+
+    def _compare(self, surveys: list[Survey]) -> tuple[Survey, Table | None]:
+        """A survey, and the table of an earlier one that went as deep. The deepest comes first."""
+        if self._request.census:
+            return surveys[0], None
+        by_depth = {depth: survey for survey in surveys for depth in survey.depths}
+        for depth, survey in by_depth.items():
+            self._relay.give(depth, Table(self._request.header["step"], survey.totals))
+        # The newest snapshot first, at any depth: intervals that overlap would count a rise twice.
+        for source in (self._relay._replace(earlier=[one]) for one in self._request.earlier):
+            for depth, survey in by_depth.items():
+                if earlier := source.take(depth):
+                    source.discard(by_depth)
+                    # Which descriptors have an owner is for the deepest walk to say.
+                    survey.weights.unowned_descriptors = surveys[0].weights.unowned_descriptors
+                    return survey, Table(*earlier)
         return surveys[0], None
 
-    for survey in surveys:
-        relay.give(survey.depth, Table(step, survey.totals))
-    # The newest snapshot first, at either depth: intervals that overlap would count a rise twice.
-    for source in (relay._replace(earlier=[one]) for one in request.earlier):
-        for survey in surveys:
-            if earlier := source.take(survey.depth):
-                # Which descriptors have an owner is for the deepest walk to say.
-                survey.weights.unowned_descriptors = surveys[0].weights.unowned_descriptors
-                return survey, Table(*earlier)
-    return surveys[0], None
+    @property
+    def _allowance(self) -> int:
+        return self._request.budget.allowance.size if self._request.budget else sys.maxsize
+
+    def _if_affordable(self, survey: Callable[[], Survey]) -> list[Survey]:
+        self._is_optional = True
+        try:
+            return [survey()]
+        except (OverBudget, MemoryError):
+            return []
+        finally:
+            self._is_optional = False
+
+    def _check(self) -> None:
+        if time.monotonic() < self._deadline:
+            signal.alarm(_SECONDS_OF_SILENCE)
+        if self._request.budget:
+            self._request.budget.check(self._copy, self._is_optional)
+
+    def _wait(self) -> None:
+        self._check()
+        time.sleep(_POLL_SECONDS)

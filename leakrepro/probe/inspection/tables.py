@@ -6,11 +6,10 @@ import contextlib
 import json
 import os
 import sys
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from .. import procfs
+from . import clone
 
 MAX_CHANGED_ROWS = 1500
 
@@ -26,6 +25,7 @@ class Relay(NamedTuple):
     stem: str
     # The earlier snapshots' stems with their writers, newest first.
     earlier: Sequence[tuple[str, int]]
+    wait: Callable[[], None]
 
     def give(self, name: str, record: object) -> None:
         with open(self.stem + ".tmp", "w", encoding="ascii") as draft:
@@ -36,13 +36,20 @@ class Relay(NamedTuple):
         """The newest record of this name, or None. Its writer may still be at work."""
         for stem, writer in self.earlier:
             path = f"{stem}.{name}"
-            while not os.path.exists(path) and procfs.is_running(writer):
-                time.sleep(0.01)
+            while not os.path.exists(path) and clone.is_running(writer):
+                self.wait()
             with contextlib.suppress(OSError), open(path, encoding="ascii") as source:
                 record = json.load(source)
                 os.remove(path)
                 return record
         return None
+
+    def discard(self, names: Iterable[str]) -> None:
+        """So that no later snapshot compares with these writers a second time."""
+        for stem, _ in self.earlier:
+            for name in names:
+                with contextlib.suppress(OSError):
+                    os.remove(f"{stem}.{name}")
 
 
 def most_changed(rows: Totals, earlier: Totals) -> list[str]:

@@ -5,84 +5,83 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-import importlib
 import os
-import re
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any
 
 from ..patches import Patches
 from ..safety import guarded
 from .origins import Origins, Stack
+from .tracers import shared_memray, shared_tracemalloc, tracemalloc
 
 TRACED_FRAMES = 24
 # A block of this size marks the end of a step in memray's record.
 _MARK_BYTES = 7919
-# Older ones trust a stack that they first saw from inside a trace function.
-OLDEST_MEMRAY = (1, 19, 1)
-_ERRORS_ONLY = 40
+_SECONDS_TO_START = 2.0
+_RECORDS_BETWEEN_CHECKS = 2000
 
 
-class Window(Protocol):
-    def open(self) -> None: ...
-
-    def before_copy(self) -> None: ...
-
-    def read(self, origins: Origins) -> None: ...
-
-    def close(self) -> None: ...
-
-
-class ObjectWindow:
-    """tracemalloc: the line that made each Python object, a tensor's wrapper included."""
-
-    def __init__(self) -> None:
-        self._tracer: Any = importlib.import_module("_tracemalloc")
-        self._allocators = [(ctypes.c_void_p * 5)() for _ in range(3)]
-        self._is_ours = False
-        self._patches = Patches()
+class Window:
+    """The methods in the order of their calls. `in_copy` and `read` are called in the copy."""
 
     def open(self) -> None:
-        self._is_ours = not self._tracer.is_tracing()
-        if self._is_ours:
-            for domain, allocator in enumerate(self._allocators):
-                ctypes.pythonapi.PyMem_GetAllocator(domain, allocator)
-            self._tracer.start(TRACED_FRAMES)
-            self._give_way_to_the_program()
+        raise NotImplementedError
 
-    def _give_way_to_the_program(self) -> None:
-        """Someone who hunts a leak may well start tracemalloc, and it is then theirs."""
-        start, is_tracing = self._tracer.start, self._tracer.is_tracing
-
-        def hand_over(*args: int) -> None:
-            self.close()
-            start(*args)
-
-        for module in filter(None, [self._tracer, sys.modules.get("tracemalloc")]):
-            self._patches.replace(module, "start", hand_over)
-            self._patches.replace(module, "is_tracing", lambda: is_tracing() and not self._is_ours)
+    def memory(self) -> int:
+        """What the tracing takes of the job's memory."""
+        return 0
 
     def before_copy(self) -> None:
         pass
 
-    def read(self, origins: Origins) -> None:
-        origins.has_objects = True
+    def in_copy(self) -> None:
+        pass
+
+    def read(self, origins: Origins, check: Callable[[], None]) -> None:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+
+class ObjectWindow(Window):
+    """tracemalloc: the line that made each Python object, a tensor's wrapper included."""
+
+    def __init__(self) -> None:
+        self._allocators = [(ctypes.c_void_p * 5)() for _ in range(3)]
+        self._is_ours = False
+
+    def open(self) -> None:
+        self._is_ours = not tracemalloc.is_tracing()
+        if self._is_ours:
+            for domain, allocator in enumerate(self._allocators):
+                ctypes.pythonapi.PyMem_GetAllocator(domain, allocator)
+            shared_tracemalloc.stop_ours = self.close
+            tracemalloc.start(TRACED_FRAMES)
+
+    def memory(self) -> int:
+        return int(tracemalloc.get_tracemalloc_memory()) if self._is_ours else 0
+
+    def in_copy(self) -> None:
         if self._is_ours:
             # Stopping would drop the traces, and going on would trace the walk itself.
             for domain, allocator in enumerate(self._allocators):
                 ctypes.pythonapi.PyMem_SetAllocator(domain, allocator)
 
+    def read(self, origins: Origins, check: Callable[[], None]) -> None:
+        origins.has_objects = True
+
     def close(self) -> None:
-        self._patches.undo()
         if self._is_ours:
             self._is_ours = False
-            self._tracer.stop()
+            tracemalloc.stop()
+            shared_tracemalloc.stop_ours = None
 
 
-class DescriptorWindow:
+class DescriptorWindow(Window):
     """The line that opened each bare descriptor, which has no object to be traced."""
 
     _OPENERS = ("open", "dup", "pipe", "pipe2", "memfd_create")
@@ -96,10 +95,7 @@ class DescriptorWindow:
             if hasattr(os, name):
                 self._patches.replace(os, name, self._recording(getattr(os, name)))
 
-    def before_copy(self) -> None:
-        pass
-
-    def read(self, origins: Origins) -> None:
+    def read(self, origins: Origins, check: Callable[[], None]) -> None:
         origins.descriptors = self._stacks
 
     def close(self) -> None:
@@ -121,7 +117,7 @@ class DescriptorWindow:
         return call
 
 
-class NativeWindow:
+class NativeWindow(Window):
     """memray: the line behind each block from malloc or mmap."""
 
     def __init__(
@@ -131,6 +127,8 @@ class NativeWindow:
         self._own_cost = own_cost  # memray leaves a pipe open
         self._path = path
         self._tracker: Any = None
+        self._has_recorded = self._is_closed = False
+        self._patches = Patches()
 
     def open(self) -> None:
         with self._own_cost():
@@ -143,13 +141,18 @@ class NativeWindow:
         @guarded("starting memray")
         def start() -> None:
             tracker.__enter__()
-            self._tracker = tracker
+            self._tracker, self._has_recorded = tracker, True
+            if self._is_closed:  # it took so long that nobody waits for it
+                self.close()
 
         # On the thread that starts it, memray leaves out the frames that are already running, and
         # if one of them is a trace function, it goes on using that frame after it is freed.
-        starter = threading.Thread(target=start, daemon=True)
+        # The name leaves "Thread-1" to the program.
+        starter = threading.Thread(target=start, name="leakrepro", daemon=True)
+        shared_memray.stop_ours = self.close
         starter.start()
-        starter.join()
+        starter.join(_SECONDS_TO_START)
+        self._patches.replace(sys, "getprofile", functools.partial(_programs, sys.getprofile))
 
     def mark_step(self) -> None:
         bytearray(_MARK_BYTES - 1)  # it adds a closing zero
@@ -157,13 +160,17 @@ class NativeWindow:
     def before_copy(self) -> None:
         self.close()  # else the copy would write to the same capture
 
-    def read(self, origins: Origins) -> None:
+    def read(self, origins: Origins, check: Callable[[], None]) -> None:
+        if not self._has_recorded:
+            return
         kinds = self._memray.AllocatorType
         releases = (int(kinds.FREE), int(kinds.MUNMAP))
         live: dict[int, tuple[int, Any]] = {}
         marks = []
         with self._memray.FileReader(self._path) as capture:
             for number, record in enumerate(capture.get_allocation_records()):
+                if not number % _RECORDS_BETWEEN_CHECKS:
+                    check()
                 if record.allocator in releases:
                     live.pop(record.address, None)
                 else:
@@ -184,6 +191,8 @@ class NativeWindow:
             os.remove(self._path)
 
     def close(self) -> None:
+        self._patches.undo()
+        self._is_closed, shared_memray.stop_ours = True, None
         tracker, self._tracker = self._tracker, None
         if tracker is not None:
             profiler: Any = sys.getprofile()
@@ -193,19 +202,13 @@ class NativeWindow:
             # memray has just removed whatever profiler there was, even one that the program began.
             if type(profiler).__module__ in ("cProfile", "_lsprof"):
                 profiler.enable()
-            elif callable(profiler) and not type(profiler).__module__.startswith("memray"):
+            elif callable(profiler) and not _is_memrays(profiler):
                 sys.setprofile(profiler)
 
 
-def import_memray() -> tuple[Any, str | None]:
-    """The module, or why it cannot serve."""
-    if sys.getprofile() is not None:
-        return None, "another profiler is running"
-    try:
-        memray = importlib.import_module("memray")
-    except ImportError:
-        return None, "memray is not installed in the job's environment"
-    if tuple(map(int, re.findall(r"\d+", memray.__version__))) < OLDEST_MEMRAY:
-        return None, "the job's memray is older than " + ".".join(map(str, OLDEST_MEMRAY))
-    memray.set_log_level(_ERRORS_ONLY)  # else it warns on the job's stderr under some Pythons
-    return memray, None
+def _programs(get_profile: Callable[[], object]) -> object:
+    return None if _is_memrays(profiler := get_profile()) else profiler
+
+
+def _is_memrays(profiler: object) -> bool:
+    return type(profiler).__module__.startswith("memray")

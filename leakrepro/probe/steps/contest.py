@@ -45,6 +45,14 @@ class Contest:
     def is_settled(self) -> bool:
         return self.leader is not None and self.leader.steps >= YOUNG_TURNS
 
+    @property
+    def is_in_main_loop(self) -> bool:
+        return self.leader is not None and not self.leader.is_provisional
+
+    def give_up(self) -> None:
+        """No more turns will be seen, as the program has a trace function of its own."""
+        self.recorder.journal.event("loops-unwatched", time=monotonic())
+
     def turn(self, loop: Loop, frame: FrameType) -> None:
         loop.turn(monotonic())
         if loop.steps >= loop.review_at:

@@ -25,6 +25,9 @@ class MainThreadCall:
                 self._requested = False
 
     def __bool__(self) -> bool:
-        self._requested = False
-        self._function()
+        try:
+            self._function()
+        finally:
+            # Only now: else a slow call would be asked for again and again, and starve the program.
+            self._requested = False
         return False

@@ -11,6 +11,7 @@ from typing import Any
 from ..safety import guarded
 from .contest import Contest
 from .marks import Mark
+from .stack_depth import is_deep_here
 
 # The ids that Python sets aside for no debugger, coverage tool, profiler or optimizer.
 _FREE_TOOL_IDS = (4, 3)
@@ -54,7 +55,10 @@ class MonitoringWatcher:
 
     def _on_start(self, code: CodeType, _offset: int) -> object:
         if code is not self._model_call:
-            self._instrument(code)
+            try:  # noqa: SIM105  (at the limit, there is no room for suppress)
+                self._instrument(code)
+            except RecursionError:
+                pass
             return self._api.DISABLE
         if self._contest.awaits_model_call and get_ident() == self._thread:
             self._contest.model_called(sys._getframe(1))
@@ -89,7 +93,7 @@ class MonitoringWatcher:
         return self._api.DISABLE
 
     def _turn(self, mark: Mark, frame: FrameType) -> object:
-        if mark.loop.retired or self._stopped:
+        if mark.loop.retired or self._stopped or is_deep_here():
             return self._api.DISABLE
         if get_ident() == self._thread:
             self._contest.turn(mark.loop, frame)

@@ -4,8 +4,13 @@ from __future__ import annotations
 
 import ast
 import functools
+import io
 from typing import NamedTuple
 
+from ..quiet import no_warnings
+from ..safety import ignoring
+
+_UNREADABLE = (OSError, SyntaxError, ValueError, RecursionError)
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -37,11 +42,10 @@ class Outline(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def outline(filename: str) -> Outline:
-    try:
-        with open(filename, "rb") as source:
-            pending: list[tuple[ast.AST, str]] = [(ast.parse(source.read()), "<module>")]
-    except (OSError, SyntaxError, ValueError, RecursionError):
-        return Outline([], {}, [])
+    pending: list[tuple[ast.AST, str]] = []
+    # The interpreter has warned of this file's escape sequences once already.
+    with ignoring(*_UNREADABLE), no_warnings(), io.FileIO(filename) as source:
+        pending.append((ast.parse(source.read()), "<module>"))
     loops, calls, work = [], [], []
     handlers: list[tuple[range, str]] = []
     for node, scope in pending:

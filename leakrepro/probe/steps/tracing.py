@@ -3,21 +3,28 @@
 A trace function slows every frame of its thread. So tracing is switched off on entering any call
 that is known to hold no loop of interest, and a token left in that call's frame switches it on
 again when the frame is freed. Library code then runs at full speed.
+
+The program does not see this trace function, and its own always takes the place of it.
 """
 
 from __future__ import annotations
 
 import functools
 import sys
+from collections.abc import Callable
+from itertools import repeat, starmap
+from operator import is_, methodcaller
 from threading import get_ident
 from types import CodeType, FrameType
 from typing import Any
 
+from ..patches import Patches
 from ..safety import guarded
 from ..user_code import PROBE_HOME
 from .contest import MAX_FUNCTIONS, YOUNG_TURNS, Contest
 from .main_thread import MainThreadCall
 from .marks import LineMark
+from .stack_depth import is_deep, is_deep_here
 
 # A library function is followed this often, to see whether it calls back into the user's loops.
 LIBRARY_VISITS = 3
@@ -34,6 +41,7 @@ _IGNORE_CALLS: Any = ().__init__  # type: ignore[misc]
 _COPIES_VARIABLES = sys.version_info < (3, 11)
 # In 3.9, a frame with a trace function reports the line of its last trace event.
 _TRACED_LINES_GO_STALE = sys.version_info < (3, 10)
+_settrace, _gettrace = sys.settrace, sys.gettrace
 
 
 class _RefreshOnExit(functools.partial):  # type: ignore[type-arg]
@@ -61,6 +69,8 @@ class TracingWatcher:
         self._calls = 0
         self._seen_event = False
         self._steps_when_idle = -1
+        self._patches = Patches()
+        self._has_given_way = False
         self._wake = MainThreadCall(self._resume)
         self._trace_call = self._on_call
         self._trace_line = self._on_line
@@ -68,7 +78,7 @@ class TracingWatcher:
 
         class Token:
             # No Python code runs here, where a signal handler's exception would be swallowed.
-            __del__ = staticmethod(functools.partial(sys.settrace, self._trace_call))
+            __del__ = staticmethod(_tracing_if_none(self._trace_call))
 
             def __call__(self, *_: object) -> None:
                 pass
@@ -76,29 +86,60 @@ class TracingWatcher:
         self._token = Token
 
     def start(self) -> None:
-        if sys.gettrace() is None:  # else a debugger or a coverage tool came first
-            sys.settrace(self._trace_call)
-        else:
+        if _gettrace() is None:
+            self._hide()
+            _settrace(self._trace_call)
+        else:  # a debugger or a coverage tool came first
+            self._contest.give_up()
             self._stopped = True
 
     def stop(self) -> None:
         self._stopped = True
-        del self._token.__del__
-        if get_ident() != self._thread:
-            return
-        if sys.gettrace() in (self._trace_call, _IGNORE_CALLS):
-            sys.settrace(None)
+        self._token.__del__ = staticmethod(int)
+        if get_ident() == self._thread:
+            self._leave_the_stack()
+
+    def _hide(self) -> None:
+        def gettrace() -> object:
+            return None if self._is_ours(_gettrace()) else _gettrace()
+
+        def settrace(function: Any, /) -> None:
+            if function is not None and get_ident() == self._thread:
+                self._give_way()
+            if function is not None or not self._is_ours(_gettrace()):
+                _settrace(function)
+
+        if sys.gettrace is _gettrace:
+            self._patches.replace(sys, "gettrace", gettrace)
+            self._patches.replace(sys, "settrace", settrace)
+
+    def _is_ours(self, function: object) -> bool:
+        return function is self._trace_call or function is _IGNORE_CALLS
+
+    def _give_way(self) -> None:
+        """Until `idle` finds the program's trace function gone; for good if steps would be lost."""
+        if not self._stopped and (self._has_given_way or self._contest.is_in_main_loop):
+            self._contest.give_up()
+            self.stop()
+        self._has_given_way, self._awake = True, True
+        self._leave_the_stack()
+
+    def _leave_the_stack(self) -> None:
+        if self._is_ours(_gettrace()):
+            _settrace(None)
+        self._patches.undo()
         frame: FrameType | None = sys._getframe()
         while frame is not None:
-            if frame.f_trace in (self._trace_line, self._trace_exception):
+            if frame.f_trace is self._trace_line or frame.f_trace is self._trace_exception:
                 frame.f_trace = None
                 _drop_copied_variables(frame)
+            frame.f_trace_lines = True
             frame = frame.f_back
 
     def catch_up(self) -> None:
         """Take in the functions that were already running at the start."""
-        if sys.gettrace() is self._trace_call:
-            sys.settrace(None)
+        if _gettrace() is self._trace_call:
+            _settrace(None)
         self._resume()
 
     def watch_model_calls(self, code: CodeType) -> None:
@@ -107,21 +148,23 @@ class TracingWatcher:
     def idle(self) -> None:
         """From the background thread: wake the tracing if it sleeps through a loop."""
         steps = self._contest.leader.steps if self._contest.leader else 0
-        if not self._stopped and steps == self._steps_when_idle and self._is_missing_turns():
-            self._wake.request()
+        if not self._stopped and steps == self._steps_when_idle:
+            frame = sys._current_frames().get(self._thread)
+            if not is_deep(frame) and self._is_missing_turns(frame):
+                self._wake.request()
         self._steps_when_idle, self._seen_event = steps, False
 
     def _on_call(self, frame: FrameType, _event: str, _arg: object) -> Any:
         _refresh = _refresh_on_exit(frame) if _COPIES_VARIABLES else None
         if self._stopped or get_ident() != self._thread:
-            sys.settrace(None)
+            _settrace(None)
             return None
         self._awake = self._seen_event = True
         self._calls += 1
         limit = CALLS_A_LINE if self._contest.is_settled else CALLS_A_LINE_WHILE_SEARCHING
         if self._calls > limit and self._contest.leader and self._is_in_leader(frame):
             self._awake = False
-            sys.settrace(_IGNORE_CALLS)
+            _settrace(_IGNORE_CALLS)
             return None
         return self._enter(frame)
 
@@ -137,14 +180,19 @@ class TracingWatcher:
             return None
         if code is self._model_call and self._contest.awaits_model_call:
             self._contest.model_called(frame)
-        if self._has_live_marks(code):
+        has_marks = self._has_live_marks(code)
+        follows = has_marks or not _dies_on_return(code) or self._is_worth_following(code)
+        follows = follows and not is_deep_here()
+        if follows and has_marks:
             self._remember_callers(frame)
             return self._trace_line
         frame.f_trace_lines = False
-        if not _dies_on_return(code) or self._is_worth_following(code):
+        if follows:
             return self._trace_exception
         self._skipped, self._skipped_frame = id(code), id(frame)
         self._sleep()
+        if not _dies_on_return(code):  # `idle` must wake it
+            return None
         if _TRACED_LINES_GO_STALE:
             frame.f_locals["<leakrepro>"] = self._token()
             return None
@@ -152,8 +200,8 @@ class TracingWatcher:
 
     def _on_line(self, frame: FrameType, event: str, _arg: object) -> None:
         _refresh = _refresh_on_exit(frame) if _COPIES_VARIABLES else None
-        if sys.gettrace() is _IGNORE_CALLS:
-            sys.settrace(self._trace_call)
+        if _gettrace() is _IGNORE_CALLS:
+            _settrace(self._trace_call)
         self._awake = self._seen_event = True
         if event != "line":
             return
@@ -176,7 +224,8 @@ class TracingWatcher:
 
     def _sleep(self) -> None:
         self._awake = False
-        sys.settrace(None)
+        if self._is_ours(_gettrace()):
+            _settrace(None)
 
     def _has_live_marks(self, code: CodeType) -> bool:
         """Loops inside a settled main loop are not worth the cost of counting."""
@@ -213,11 +262,10 @@ class TracingWatcher:
             self._leads_to_marks.add(id(caller.f_code))
             caller = caller.f_back
 
-    def _is_missing_turns(self) -> bool:
+    def _is_missing_turns(self, frame: FrameType | None) -> bool:
         if self._awake:
             # Python drops a trace function that raised, as it does when a signal handler raises.
             return not self._seen_event
-        frame = sys._current_frames().get(self._thread)
         if any(loop.retired for loop in self._contest.open_loops(frame)):
             return False
         unwatched = False
@@ -233,9 +281,14 @@ class TracingWatcher:
 
     @guarded("watching loops")
     def _resume(self) -> None:
-        if self._stopped or sys.gettrace() not in (None, _IGNORE_CALLS):
+        current = _gettrace()
+        if self._stopped or current is self._trace_call or is_deep_here():
             return
-        was_skipping = not self._awake and sys.gettrace() is None
+        if current is not None and current is not _IGNORE_CALLS:
+            self._give_way()  # it was set from C, or has stayed for long
+            return
+        self._hide()
+        was_skipping = not self._awake and _gettrace() is None
         frame: FrameType | None = sys._getframe()
         in_skipped_call = False
         while frame is not None:
@@ -247,7 +300,14 @@ class TracingWatcher:
         if was_skipping and not in_skipped_call:
             self._outliving.add(self._skipped)
         self._awake = True
-        sys.settrace(self._trace_call)
+        _settrace(self._trace_call)
+
+
+def _tracing_if_none(function: Callable[..., Any]) -> Callable[[], object]:
+    """Sets this trace function unless there is one, as a chain of C iterators."""
+    actions = {True: functools.partial(_settrace, function), False: int}
+    is_free = map(is_, starmap(_gettrace, repeat(())), repeat(None))
+    return map(methodcaller("__call__"), map(actions.get, is_free)).__next__
 
 
 def _dies_on_return(code: CodeType) -> bool:

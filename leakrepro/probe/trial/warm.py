@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from types import FunctionType, ModuleType
 from typing import NamedTuple
 
+from ..heap.addresses import AddressSet
 from ..heap.kinds import load_pympler
 from ..heap.roots import Root, Scope
 from ..heap.safe import attributes
@@ -22,7 +23,7 @@ _SHARED_BY_ALL = (type, ModuleType, FunctionType)
 class Older(NamedTuple):
     """What the process held before the candidate began."""
 
-    objects: set[int]
+    objects: AddressSet
     modules: set[str]
 
     def scope(self, library_root: tuple[str, str] | None) -> Scope:
@@ -35,7 +36,7 @@ class Older(NamedTuple):
         return Scope(self.objects, ["__main__", *newer], roots)
 
 
-_older = Older(set(), set())
+_older = Older(AddressSet(), set())
 # If one of them were freed, an object of the candidate's could get its id.
 _kept_alive: list[object] = []
 

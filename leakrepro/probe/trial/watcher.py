@@ -11,6 +11,7 @@ from ..allocators import MallocHeap, PythonHeap
 from ..inspection import clone
 from ..inspection.snapshot import Request, take_snapshot
 from ..inspection.windows import ObjectWindow
+from ..settings import COPY_SECONDS
 from .orders import Orders, Watch
 from .warm import Older
 
@@ -78,7 +79,7 @@ class TurnWatcher:
         stem = os.path.join(self._orders.notes, str(os.getpid()))
         header = {"step": self._turns, "gc_enabled": gc.isenabled()}
 
-        def take(descriptors: dict[int, str]) -> None:
+        def take(copy: clone.Copy) -> None:
             request = Request(
                 journal_path=f"{stem}-{self._turns}.snapshot",
                 header=header,
@@ -90,6 +91,7 @@ class TurnWatcher:
                 census=False,
                 scope=self._older.scope(self._watch.library_root),
             )
-            take_snapshot(request, descriptors)
+            take_snapshot(request, copy)
 
-        clone.wait_for(clone.run_in_copy(take, procfs.status().get("anon", 0), niceness=0))
+        copy = clone.run_in_copy(take, procfs.status().get("anon", 0))
+        copy.wait_while_busy(lambda: copy.stage >= clone.DONE, COPY_SECONDS)

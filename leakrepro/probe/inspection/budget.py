@@ -1,0 +1,156 @@
+"""How much memory the copies of one process may cost, and what they do cost.
+
+A copy costs each page that it no longer shares with the job, whichever of the two wrote to it.
+"""
+
+from __future__ import annotations
+
+import mmap
+import os
+import resource
+from collections.abc import Iterable, Mapping
+from time import monotonic
+from typing import NamedTuple
+
+from .. import procfs
+from ..limits import Machine
+from ..safety import ignoring
+from ..settings import SCRATCH_FOLDER, Settings, machine_id, room_path
+from . import clone, ledger
+
+_MIB = 1024**2
+LEAST_BUDGET = 256 * _MIB
+PROCESS_SHARE = 0.1
+# What a walk of the program's own objects needs, with torch imported.
+LEAST_ALLOWANCE = 32 * _MIB
+MAX_COPIES = 4
+# Work that a snapshot can do without stops at this share, so that the rest can still be written.
+_OPTIONAL_SHARE = 0.9
+_SECONDS_BETWEEN_CHECKS = 0.01
+# On a file system without locks, this many processes are taken to be inspected at once.
+_UNKNOWN_SHARERS = 16
+_START, _SIZE = range(MAX_COPIES, MAX_COPIES + 2)
+
+
+class OverBudget(BaseException):
+    """Not an Exception: the walk passes over those, as coming from one odd object."""
+
+
+class Allowance(NamedTuple):
+    """For one process's copies, out of `on_node` for all of the node's."""
+
+    size: int
+    on_node: int
+
+
+def allowance_of(resident: int, room: int, own_room: float, ranks: int) -> Allowance:
+    """`room` is left for the node, and `own_room` under the limits of this one process."""
+    on_node = room // 2
+    budget = max(int(PROCESS_SHARE * resident), LEAST_BUDGET)
+    # Where an even share is of no use to anyone, the ranks take turns.
+    share = max(on_node // ranks, 2 * LEAST_ALLOWANCE)
+    return Allowance(int(min(budget, share, on_node, own_room / 2)), on_node)
+
+
+def cost_of(job: int, copies: Iterable[int]) -> int | None:
+    """None where the kernel does not tell shared pages from private ones."""
+    seen = {pid: pages for pid in copies if (pages := procfs.sharing(pid))}
+    if not seen:
+        return None
+    cost = sum(one["private_dirty"] + procfs.page_tables(pid) for pid, one in seen.items())
+    if len(seen) > 1 and (jobs := procfs.sharing(job)):
+        # What the job has rewritten, its copies may still share with each other.
+        cost += max(max(one["shared_dirty"] for one in seen.values()) - jobs["shared_dirty"], 0)
+    return cost
+
+
+class Budget:
+    """Made in the job, and inherited by its copies."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.allowance = Allowance(0, 0)
+        self._settings = settings
+        self._job = os.getpid()
+        self._machine = Machine()
+        self._ranks = max(int(os.environ.get("LOCAL_WORLD_SIZE") or 1), 1)
+        self._ledger = os.path.join(settings.folder, SCRATCH_FOLDER, f"{machine_id()}.ledger")
+        self._has_locks = True
+        # The copies that hold the claim, and its range.
+        self._shared = memoryview(mmap.mmap(-1, mmap.PAGESIZE)).cast("q")
+        self._cost = 0
+        self._due = 0.0
+
+    def has_room(self, values: Mapping[str, int], headroom: int) -> bool:
+        """Works out the allowance. `headroom` is what a step takes above its level at rest."""
+        if holders := self._holders():
+            return len(holders) < MAX_COPIES
+        resident = sum(values.get(name, 0) for name in ("anon", "file", "shm"))
+        room = self._room() - headroom * self._ranks
+        self.allowance = allowance_of(resident, room, _own_room(values) - headroom, self._ranks)
+        # The kernel copies pinned pages at once, and may charge a copy for all that is writable.
+        commits = self._machine.commit_room()
+        if self.allowance.size < LEAST_ALLOWANCE + procfs.cost_of_forking() or (
+            commits is not None and 2 * values.get("data", 0) > commits // 2
+        ):
+            return False
+        with ignoring(OSError), open(self._ledger, "a+b", buffering=0) as file:
+            return ledger.first_gap(file.fileno(), *self.allowance) is not None
+        self._has_locks = False
+        share = self.allowance.on_node // max(self._ranks, _UNKNOWN_SHARERS)
+        self.allowance = self.allowance._replace(size=min(self.allowance.size, share))
+        return share >= LEAST_ALLOWANCE
+
+    def claim(self) -> bool:
+        """In a new copy, while the job waits. The claim lasts as long as the copy."""
+        if self._has_locks:
+            file, shared = os.open(self._ledger, os.O_RDWR | os.O_CREAT, 0o644), self._shared
+            # Only a holder that is still there afterwards shows that the range is still ours.
+            if not (ledger.join(file, shared[_START], shared[_SIZE] or 1) and self._holders()):
+                ledger.leave(file)
+                start = ledger.claim(file, *self.allowance)
+                if start is None:
+                    return False
+                shared[_START], shared[_SIZE] = start, self.allowance.size
+        slot = next(n for n in range(MAX_COPIES) if not clone.is_running(self._shared[n]))
+        self._shared[slot] = os.getpid()
+        self._cost, self._due = 0, 0.0
+        return True
+
+    def measure(self) -> int | None:
+        """The cost of this process's copies now, or None if it is too soon to ask again."""
+        started = monotonic()
+        if started < self._due:
+            return None
+        cost = cost_of(self._job, self._holders())
+        self._due = monotonic() + max(_SECONDS_BETWEEN_CHECKS, 3 * (monotonic() - started))
+        return cost
+
+    def check(self, copy: clone.Copy, is_optional: bool) -> None:
+        """In a copy. Raises OverBudget if, at its present pace, it would soon cost too much."""
+        cost = self.measure()
+        if cost is None:
+            return
+        copy.note_cost(cost)
+        rise, self._cost = max(cost - (self._cost or cost), 0), cost
+        size, on_node = self.allowance
+        # The job may have grown into the room since then.
+        limit = min(size, self._room() // max(min(self._ranks, on_node // size), 1))
+        if cost + rise > limit * (_OPTIONAL_SHARE if is_optional else 1):
+            raise OverBudget
+
+    def _holders(self) -> list[int]:
+        return list(filter(clone.is_running, self._shared[:MAX_COPIES]))
+
+    def _room(self) -> int:
+        free, settings = self._machine.free_memory(), self._settings
+        if not settings.has_memory_limit or settings.own_node() != settings.node:
+            return free
+        return min(free, int(procfs.read(room_path(settings.folder, settings.node)) or 0))
+
+
+def _own_room(values: Mapping[str, int]) -> float:
+    """Under `ulimit -v` and `ulimit -d`."""
+    limits = {"mapped": resource.RLIMIT_AS, "data": resource.RLIMIT_DATA}
+    soft = {name: resource.getrlimit(limit)[0] for name, limit in limits.items()}
+    rooms = (n - values.get(name, 0) for name, n in soft.items() if n != resource.RLIM_INFINITY)
+    return min(rooms, default=float("inf"))
