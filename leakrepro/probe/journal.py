@@ -22,6 +22,8 @@ RECURRING_KINDS = {"exit": 512} | dict.fromkeys(
     ("counting", "teardown", "beat", "joined", "hang", "resumed"), 1
 )
 _BYTES_A_ROW = 256
+# Then the line is dropped: the other thread may be in a finalizer that waits for this one.
+_SECONDS_TO_WAIT = 2.0
 
 Row = list[Optional[float]]
 _encode = json.JSONEncoder(separators=(",", ":")).encode
@@ -46,19 +48,27 @@ class Journal:
         self.event("header", format=FORMAT, **header)
 
     def event(self, kind: str, **fields: object) -> None:
-        with self._lock:
+        if not self._lock.acquire(timeout=_SECONDS_TO_WAIT):
+            return
+        try:
             size = self._write({"kind": kind, **fields})
             if kind in RECURRING_KINDS:
                 self._count_rows(1 + size // _BYTES_A_ROW)
+        finally:
+            self._lock.release()
 
     def sample(self, clock: int, step: int, time: float, values: Mapping[str, int]) -> None:
-        with self._lock:
+        if not self._lock.acquire(timeout=_SECONDS_TO_WAIT):
+            return
+        try:
             if not self._known.issuperset(values):
                 self._columns += [name for name in values if name not in self._known]
                 self._known.update(values)
                 self.event("columns", names=[*AXES, *self._columns])
             self._write([clock, step, round(time, 5), *map(values.get, self._columns)])
             self._count_rows(1)
+        finally:
+            self._lock.release()
 
     def close(self) -> None:
         """Takes no lock: a forked child calls this, and the lock's owner may not exist there."""
@@ -77,10 +87,9 @@ class Journal:
 
     def _write(self, record: object) -> int:
         line = (_encode(record) + "\n").encode()
-        with self._lock:
-            if not self._owns_descriptor():
-                self._open()
-            return os.write(self._descriptor, line)
+        if not self._owns_descriptor():
+            self._open()
+        return os.write(self._descriptor, line)
 
     def _count_rows(self, rows: int) -> None:
         self._rows += rows

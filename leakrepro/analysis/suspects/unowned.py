@@ -17,6 +17,8 @@ from leakrepro.probe.heap.table import TOTALS
 from leakrepro.record.run import Process
 from leakrepro.record.track import Event, Track
 
+_PAGE_BYTES = 4096
+
 
 def native_tallies(growth: Growth) -> list[tuple[Event, float]]:
     """The sites of the last memray window, each with the bytes that it left behind a step."""
@@ -120,9 +122,14 @@ def adopt(candidate: Candidate, holder: Candidate | None) -> Candidate:
 def inherited_objects(rank: Process, reading: Reading) -> Iterator[Candidate]:
     """Copy-on-access: the rank's largest group of objects, if it is enough to be the cause."""
     host = TOTALS.index("host")
+
+    def most_copied(totals: list[int]) -> int:
+        """Reading an object copies one page, however much hangs below it."""
+        return min(totals[host], totals[0] * _PAGE_BYTES)
+
     for snapshot in rank.snapshots:
         rows = rows_of(snapshot) if snapshot.header["census"] else {}
-        for chain, row in sorted(rows.items(), key=lambda item: -item[1]["now"][host])[:1]:
+        for chain, row in sorted(rows.items(), key=lambda item: -most_copied(item[1]["now"]))[:1]:
             count, size = row["now"][0], row["now"][host]
             copied = float(np.ptp(reading.series.y)) / len(reading.source.processes)
             if size >= copied / 2:

@@ -77,7 +77,7 @@ class Budget:
         self._has_locks = True
         # The copies that hold the claim, and its range.
         self._shared = memoryview(mmap.mmap(-1, mmap.PAGESIZE)).cast("q")
-        self._cost = 0
+        self._slot = self._cost = 0
         self._due = 0.0
 
     def has_room(self, values: Mapping[str, int], headroom: int) -> bool:
@@ -111,10 +111,14 @@ class Budget:
                 if start is None:
                     return False
                 shared[_START], shared[_SIZE] = start, self.allowance.size
-        slot = next(n for n in range(MAX_COPIES) if not clone.is_running(self._shared[n]))
-        self._shared[slot] = os.getpid()
+        self._slot = next(n for n in range(MAX_COPIES) if not clone.is_running(self._shared[n]))
         self._cost, self._due = 0, 0.0
+        self.hold()
         return True
+
+    def hold(self) -> None:
+        """Names this process as a holder of the claim."""
+        self._shared[self._slot] = os.getpid()
 
     def measure(self) -> int | None:
         """The cost of this process's copies now, or None if it is too soon to ask again."""

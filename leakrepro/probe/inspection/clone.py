@@ -2,7 +2,7 @@
 
 The copy is made by the bare system call, not by os.fork(). So the program's fork handlers do not
 run, other threads' frames stay readable, and no SIGCHLD or wait() of the program's sees the copy.
-It is the child of a child that leaves at once, so it is not in the program's list of children.
+Before the job goes on, the copy clones itself and exits, so the job has no child of ours.
 The price is that the copy may inherit a held lock. It is then made again, or dies of its alarm.
 """
 
@@ -16,7 +16,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
-from time import monotonic, sleep
+from time import monotonic, process_time, sleep
 
 from .. import procfs
 from ..safety import ignoring
@@ -37,7 +37,7 @@ _POLL_SECONDS = 0.001
 _PID, _STAGE, _COST = range(3)
 
 # The stages of a copy's life. It ends in one of the last three, unless it is killed.
-BORN, RUNNING, HAS_SHED, DONE, OVER_BUDGET, FOUND_NO_ROOM = range(6)
+BORN, RUNNING, DONE, OVER_BUDGET, FOUND_NO_ROOM = range(5)
 
 
 class Copy:
@@ -47,7 +47,8 @@ class Copy:
         self._shared = memoryview(mmap.mmap(-1, mmap.PAGESIZE)).cast("q")
         # In the copy: what kind each of the job's descriptors was, by number.
         self.descriptors: dict[int, str] = {}
-        self._parent = 0
+        self._child = 0
+        self._seconds_as_child = 0.0
 
     @property
     def pid(self) -> int:
@@ -75,11 +76,26 @@ class Copy:
     def kill(self) -> None:
         kill(self.pid)
 
+    @property
+    def cpu_seconds(self) -> float:
+        """In the copy."""
+        return self._seconds_as_child + process_time()
+
+    def detach(self) -> None:
+        """In the copy: goes on as an orphan, under a new process id."""
+        self._seconds_as_child = process_time()
+        orphan = _clone_call()
+        # By both, since either may run first.
+        self._shared[_PID] = max(orphan, 0) if orphan else os.getpid()
+        if orphan:
+            os._exit(0)
+        signal.alarm(COPY_SECONDS)
+
     def wait_while_busy(self, is_done: Callable[[], bool], seconds: float) -> bool:
         """False if the time ran out first, or the copy ended or got stuck."""
         started = busy_at = monotonic()
         while not is_done():
-            now, stats = monotonic(), [procfs.stat(pid) for pid in (self._parent, self.pid) if pid]
+            now, stats = monotonic(), [procfs.stat(pid) for pid in (self._child, self.pid) if pid]
             if any(stat and stat.state in "RD" for stat in stats):
                 busy_at = now
             if now - started > seconds or now - busy_at > _SECONDS_ASLEEP:
@@ -87,29 +103,28 @@ class Copy:
             sleep(_POLL_SECONDS)
         return True
 
-    def start(self, work: Callable[[Copy], None], resident_bytes: int) -> bool:
+    def start(self, work: Callable[[Copy], None], resident_bytes: int, hold: float) -> bool:
         """Waits until the copy has shown that it can run, and holds none of the job's files."""
         try:
-            self._parent = self._clone(work, resident_bytes)
-            seconds = _SECONDS_TO_START + 4 * resident_bytes * _SECONDS_TO_COPY_A_BYTE
-            self.wait_while_busy(lambda: self._reap_parent() and self.stage > BORN, seconds)
+            self._child = self._clone(work, resident_bytes)
+            seconds = _SECONDS_TO_START + hold + 4 * resident_bytes * _SECONDS_TO_COPY_A_BYTE
+            self.wait_while_busy(lambda: self._reap_child() and self.stage > BORN, seconds)
         finally:
             if self.stage == BORN:
                 self.kill()
-            if not self._reap_parent():
-                os.kill(self._parent, signal.SIGKILL)
-                self.wait_while_busy(self._reap_parent, _SECONDS_TO_START)
+            if not self._reap_child():
+                os.kill(self._child, signal.SIGKILL)
+                self.wait_while_busy(self._reap_child, _SECONDS_TO_START)
         return self.stage > BORN
 
-    def _reap_parent(self) -> bool:
+    def _reap_child(self) -> bool:
         with ignoring(ChildProcessError):
-            if self._parent and not os.waitpid(self._parent, os.WNOHANG | _WAIT_FOR_CLONES)[0]:
+            if self._child and not os.waitpid(self._child, os.WNOHANG | _WAIT_FOR_CLONES)[0]:
                 return False
-        self._parent = 0
+        self._child = 0
         return True
 
     def _clone(self, work: Callable[[Copy], None], resident_bytes: int) -> int:
-        arguments = [ctypes.c_long(_CLONE_CALLS[os.uname().machine]), *[ctypes.c_long(0)] * 5]
         interval, collecting, ours = sys.getswitchinterval(), gc.isenabled(), os.getpid()
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
         try:
@@ -121,14 +136,13 @@ class Copy:
             while monotonic() < served:
                 pass
             gc.disable()
-            parent = int(_LIBC.syscall(*arguments))
-            if parent == 0:
+            child = _clone_call()
+            if child == 0:
                 _LIBC.prctl(_PR_SET_NAME, COPY_NAME.encode(), 0, 0, 0)
-                if _LIBC.syscall(*arguments) == 0:
-                    self._shared[_PID] = os.getpid()
-                    _stand_aside()
-                    self.descriptors = _close_descriptors()
-                    work(self)
+                self._shared[_PID] = os.getpid()
+                _stand_aside()
+                self.descriptors = _close_descriptors()
+                work(self)
         finally:
             if os.getpid() != ours:
                 os._exit(0)
@@ -136,20 +150,23 @@ class Copy:
                 gc.enable()
             sys.setswitchinterval(interval)
             signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
-        if parent < 0:
+        if child < 0:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        return parent
+        return child
 
 
 def is_possible() -> bool:
     return os.uname().machine in _CLONE_CALLS
 
 
-def run_in_copy(work: Callable[[Copy], None], resident_bytes: int) -> Copy:
-    """The job goes on once `work` has moved the copy's stage on from BORN."""
+def run_in_copy(work: Callable[[Copy], None], resident_bytes: int, hold: float = 0.0) -> Copy:
+    """The job goes on once `work` has detached the copy and moved its stage on from BORN.
+
+    It may put that off for `hold` seconds.
+    """
     for _ in range(_ATTEMPTS):
         copy = Copy()
-        if copy.start(work, resident_bytes):
+        if copy.start(work, resident_bytes, hold):
             return copy
     raise RuntimeError("no copy of the process could run; another thread may have held a lock")
 
@@ -164,6 +181,11 @@ def kill(pid: int) -> None:
     with ignoring(ProcessLookupError):
         if is_running(pid):
             os.kill(pid, signal.SIGKILL)
+
+
+def _clone_call() -> int:
+    number = ctypes.c_long(_CLONE_CALLS[os.uname().machine])
+    return int(_LIBC.syscall(number, *[ctypes.c_long(0)] * 5))
 
 
 def _close_descriptors() -> dict[int, str]:

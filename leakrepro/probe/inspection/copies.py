@@ -41,7 +41,6 @@ class Copies:
         self._has_deepened = False
         self._running: dict[int, clone.Copy] = {}
         self._newest: clone.Copy | None = None
-        self._must_shed = False
         self._overruns = 0
         self._first_peak = 0
         self._ask_again_at = 0.0
@@ -102,6 +101,8 @@ class Copies:
             if self._overruns:
                 self._depth.rule_out_libraries()
         folder = os.path.join(self._settings.folder, SNAPSHOT_FOLDER)
+        anon = values.get("anon", 0)
+        must_shed = anon - values.get("python", 0) > self.budget.allowance.size / 2
         request = Request(
             journal_path=new_path(folder, os.getpid(), step),
             header=header,
@@ -114,11 +115,10 @@ class Copies:
             depth=None if census else self._depth,
             budget=self.budget,
             python_bytes=values.get("python", 0),
+            hold_seconds=_hold_seconds() if must_shed else 0.0,
         )
-        anon = values.get("anon", 0)
-        copy = clone.run_in_copy(partial(take_snapshot, request), anon)
+        copy = clone.run_in_copy(partial(take_snapshot, request), anon, request.hold_seconds)
         self._running[copy.pid] = self._newest = copy
-        self._must_shed = anon - values.get("python", 0) > self.budget.allowance.size / 2
         seconds = monotonic() - started
         journal.event("snapshot", pid=copy.pid, step=step, time=started, seconds=seconds)
         if not census:
@@ -129,16 +129,10 @@ class Copies:
             self._depth.measured(levels)
 
     def hold_the_job(self) -> None:
-        """Until the newest copy has dropped the data that the job is about to write over.
-
-        After an overrun the job is known to write memory that no copy can drop, and waits longer.
-        """
+        """After an overrun the job is known to write memory that no copy can drop. So it waits."""
         copy, self._newest = self._newest, None
-        if copy and (self._must_shed or self._overruns):
-            until = clone.DONE if self._overruns else clone.HAS_SHED
-            # A job may give each step a time limit.
-            alarm = signal.getitimer(signal.ITIMER_REAL)[0] or float("inf")
-            copy.wait_while_busy(lambda: copy.stage >= until, min(MAX_HOLD_SECONDS, alarm / 4))
+        if copy and self._overruns:
+            copy.wait_while_busy(lambda: copy.stage >= clone.DONE, _hold_seconds())
 
     def drop(self) -> None:
         """They are of a loop that turned out not to be the main one."""
@@ -169,3 +163,9 @@ class Copies:
             self._recorder.journal.event("snapshot-lost", **fields)
         self._overruns += any(copy.stage == clone.OVER_BUDGET for copy in lost)
         return min(len(lost), 1)
+
+
+def _hold_seconds() -> float:
+    # A job may give each step a time limit.
+    alarm = signal.getitimer(signal.ITIMER_REAL)[0] or float("inf")
+    return min(MAX_HOLD_SECONDS, alarm / 4)

@@ -7,6 +7,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..heap.payload import Reader
@@ -53,23 +54,24 @@ class Request(NamedTuple):
     # Without one, as in a trial, the whole heap is walked at once.
     budget: Budget | None = None
     python_bytes: int = 0
+    # How long the job may be kept waiting, while the copy drops the data that it is to write over.
+    hold_seconds: float = 0.0
 
 
 def take_snapshot(request: Request, copy: clone.Copy) -> None:
-    started = time.process_time()
     surveyor = Surveyor(request.readers, request.sizer_path, request.scope, copy.descriptors)
     if request.budget and not request.budget.claim():
         copy.stage = clone.FOUND_NO_ROOM
         return
-    copy.stage = clone.RUNNING
-    journal = Journal(request.journal_path, **request.header)
+    snapshot = _Snapshot(request, copy, surveyor)
     try:
-        _Snapshot(request, copy, surveyor).write(journal, started)
+        snapshot.take()
     except (OverBudget, MemoryError):
         copy.stage = clone.OVER_BUDGET
         return
     except Exception as error:
-        journal.event("fault", message=f"a snapshot failed ({type(error).__name__}: {error})")
+        message = f"a snapshot failed ({type(error).__name__}: {error})"
+        snapshot.journal.event("fault", message=message)
     copy.stage = clone.DONE
 
 
@@ -80,15 +82,24 @@ class _Snapshot:
         self._surveyor = surveyor
         self._relay = Relay(request.table_path, request.earlier, self._wait)
         self._deadline = time.monotonic() + COPY_SECONDS
+        self._hold_until = time.monotonic() + request.hold_seconds
         self._is_optional = False
         self._left_out_libraries = False
 
-    def write(self, journal: Journal, started: float) -> None:
+    @cached_property
+    def journal(self) -> Journal:
+        """Not before the copy has its final process id: one that is made again leaves no file."""
+        return Journal(self._request.journal_path, **self._request.header)
+
+    def take(self) -> None:
         request, origins = self._request, Origins()
+        if not request.hold_seconds:
+            self._let_the_job_go()
         for window in request.windows:
             window.in_copy()
         surveys = self._own_surveys() if request.budget else []
-        self._copy.stage = clone.HAS_SHED
+        self._let_the_job_go()
+        journal = self.journal
         for window in request.windows:
             window.read(origins, self._check)
         survey, earlier = self._compare(self._deeper_survey(surveys) + surveys)
@@ -121,7 +132,7 @@ class _Snapshot:
             unowned_descriptors=Counter(unowned.values()),
             descriptor_sites=sites.tally((origins.descriptors.get(one), 1) for one in unowned),
             native_sites=sites.unclaimed(weights.addresses),
-            seconds=round(time.process_time() - started, 3),
+            seconds=round(self._copy.cpu_seconds, 3),
             cost=self._copy.peak_cost or None,
         )
 
@@ -130,7 +141,7 @@ class _Snapshot:
         shed_free_blocks()
         most = min(self._allowance // 2 // _BYTES_AN_OBJECT, _MOST_OBJECTS_IN_FULL)
         sample = self._surveyor.survey(SAMPLE, most, self._check)
-        if OWN in sample.depths or sample.heap.estimated_objects > most:
+        if self._request.census or OWN in sample.depths or sample.heap.estimated_objects > most:
             return [sample]
         return [*self._if_affordable(lambda: self._surveyor.survey(OWN, most, self._check)), sample]
 
@@ -139,6 +150,8 @@ class _Snapshot:
         request, depth = self._request, self._request.depth
         if not own:
             return [self._surveyor.survey(WHOLE, MAX_OBJECTS, self._check)]
+        if request.census:
+            return []
         before = None
         if depth and not depth.is_whole:
             held = own[0].weights.totals(own[0].heap)
@@ -204,7 +217,16 @@ class _Snapshot:
         finally:
             self._is_optional = False
 
+    def _let_the_job_go(self) -> None:
+        if self._copy.stage == clone.BORN:
+            self._copy.detach()
+            if self._request.budget:
+                self._request.budget.hold()
+            self._copy.stage = clone.RUNNING
+
     def _check(self) -> None:
+        if time.monotonic() > self._hold_until:
+            self._let_the_job_go()
         if time.monotonic() < self._deadline:
             signal.alarm(_SECONDS_OF_SILENCE)
         if self._request.budget:
