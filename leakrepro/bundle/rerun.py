@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from leakrepro.analysis.results import Report
@@ -11,7 +12,9 @@ from leakrepro.api import execute
 from leakrepro.bundle.manifest import Leak, Manifest, Recipe
 from leakrepro.launch.options import Options, Target
 from leakrepro.launch.supervisor import Observer
+from leakrepro.minimize.guard import guard_for, kernel_limit, variables_for
 from leakrepro.minimize.runs import inside
+from leakrepro.probe.trial.orders import Orders
 from leakrepro.record.minimization import REPRO_FILE
 from leakrepro.report import wording
 
@@ -47,10 +50,15 @@ def rerun(
     observer: Observer | None = None,
     variables: Mapping[str, str] | None = None,
 ) -> Report:
+    """It can write only to `folder` and `out`."""
     target = Target(REPRO_FILE, script=Path(REPRO_FILE), args=tuple(recipe.args))
     out = out.absolute()
-    with inside(folder, {**recipe.variables, **(variables or {})}):
-        return execute(target, options, out, observer)
+    with tempfile.TemporaryDirectory(prefix="leakrepro-", ignore_cleanup_errors=True) as scratch:
+        guard = guard_for(Path(scratch), [folder, out])
+        options = replace(options, writable=kernel_limit(guard))
+        given = {**recipe.variables, **(variables or {})}
+        with inside(folder, {**given, **variables_for(Orders(guard))}):
+            return execute(target, options, out, observer)
 
 
 def judge(manifest: Manifest, report: Report) -> Outcome:

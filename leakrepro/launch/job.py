@@ -9,17 +9,26 @@ import select
 import socket
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from leakrepro.launch import keeper
 from leakrepro.probe.settings import COPY_NAME, COPY_SECONDS, KEEPER_VARIABLE, SETTINGS_VARIABLE
+from leakrepro.probe.trial import landlock
 
 # A process stuck in a driver ignores SIGKILL. The keeper goes on trying; the report need not wait.
 _LONGEST_STOP_SECONDS = keeper.GRACE_SECONDS + COPY_SECONDS
 
 
 class Job:
-    def __init__(self, command: list[str], environment: dict[str, str], log: Path) -> None:
+    def __init__(
+        self,
+        command: list[str],
+        environment: dict[str, str],
+        log: Path,
+        writable: Sequence[str] | None = None,
+    ) -> None:
+        """With `writable`, Landlock refuses the job's writes anywhere else."""
         self._link, keepers_end = socket.socketpair()
         with keepers_end, log.open("ab") as output:
             self._keeper = subprocess.Popen(
@@ -34,7 +43,7 @@ class Job:
             )
         self.keeper_pid = self._keeper.pid
         request = {
-            "command": command,
+            "command": command if writable is None else landlock.restricted(command, writable),
             "env": {**environment, KEEPER_VARIABLE: str(self.keeper_pid)},
         }
         self._link.sendall(json.dumps(request).encode() + b"\n")

@@ -38,6 +38,8 @@ class Options:
     nodes: Nodes = ONE_NODE
     # Whether a single rank is started by its framework's launcher. None: only if it needs one.
     uses_launcher: bool | None = None
+    # If given, Landlock refuses the job's writes anywhere else.
+    writable: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.nproc < 1:

@@ -67,7 +67,7 @@ def _start_and_follow(
         if plan.uses_launcher:
             environment = {k: v for k, v in environment.items() if k not in _RANK_VARIABLES}
         log = launcher_log(folder, monitor.node if nodes.are_several else None)
-        job = Job(plan.command, environment, log)
+        job = Job(plan.command, environment, log, plan.options.writable)
         cleanup.callback(job.end)
         monitor.begin(keeper=job.keeper_pid)
 

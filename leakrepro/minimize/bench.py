@@ -23,11 +23,13 @@ from leakrepro.launch.job import Job
 from leakrepro.launch.plan import Plan
 from leakrepro.minimize.files import Files, working_copy
 from leakrepro.minimize.frameworks import LAZY_IMPORTS, STARTS_COLD
+from leakrepro.minimize.guard import SHADOW, guard_for, kernel_limit, variables_for
 from leakrepro.probe.settings import SETTINGS_VARIABLE, Settings
 from leakrepro.probe.trial.orders import (
     EVENTS_FILE,
     SOCKET_FILE,
     Census,
+    Guard,
     Launch,
     Orders,
     Watch,
@@ -76,17 +78,19 @@ class Bench:
         self._serial = itertools.count()
         self._libraries = LAZY_IMPORTS.get(plan.framework.name, [])
         self._home = self.new_folder()
-        orders = self._orders(self._home)._replace(writable=None, preload=self._shared_imports())
+        # Each trial narrows this to its own folder.
+        guard = self._servers_guard = self.guard(self._home, scratch)
+        orders = self._orders(self._home, guard)._replace(preload=self._shared_imports())
         inherited = {k: v for k, v in os.environ.items() if k not in _INHERITED_RANK}
         environment = Settings("", "").environment(
             # One thread, as under torchrun: trials run side by side, and a pool would not fork.
-            {"OMP_NUM_THREADS": "1", **inherited, **plan.variables, **orders.as_variables()}
+            {"OMP_NUM_THREADS": "1", **inherited, **plan.variables, **variables_for(orders)}
         )
         del environment[SETTINGS_VARIABLE]
         # Not from the project's folder, whose modules would then be found and loaded for good.
         serve = f"import os; os.chdir({str(self._home)!r}); {_SERVE}"
         command = [plan.interpreter.executable, "-B", "-c", serve]
-        self._server = Job(command, environment, self._home / "server.log")
+        self._server = Job(command, environment, self._home / "server.log", kernel_limit(guard))
         self._folder = os.open(self._home, os.O_PATH)
 
     def close(self) -> None:
@@ -102,13 +106,11 @@ class Bench:
 
     def new_folder(self) -> Path:
         folder = self.scratch / str(next(self._serial))
-        (folder / "tmp").mkdir(parents=True)
+        folder.mkdir()
         return folder
 
-    def variables(self, folder: Path, orders: Orders) -> dict[str, str]:
-        temporary = str(folder / "tmp")
-        caches = dict.fromkeys(("TMPDIR", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"), temporary)
-        return {**caches, "PYTHONDONTWRITEBYTECODE": "1", **orders.as_variables()}
+    def guard(self, folder: Path, *also_writable: Path) -> Guard:
+        return guard_for(folder, [*also_writable, *self.writable])
 
     @contextlib.contextmanager
     def trial(
@@ -117,15 +119,18 @@ class Bench:
         """The trial's folder lasts as long as this context."""
         folder = self.new_folder()
         try:
-            work = working_copy(folder, setting.companions)
+            # A library may count on the cache folder that it made when the server imported it.
+            shutil.copytree(self._servers_guard.shadow, folder / SHADOW, symlinks=True)
+            guard = self.guard(folder)
+            work = working_copy(folder, setting.companions, guard)
             (work / REPRO_FILE).unlink(missing_ok=True)
             (work / REPRO_FILE).write_text(code, encoding="utf-8")
-            orders = self._orders(folder)
+            orders = self._orders(folder, guard)
             if isinstance(task, Watch):
                 orders = orders._replace(watch=task)
             else:
                 orders = orders._replace(census=task)
-            variables = {**self.variables(folder, orders), **self._rendezvous(setting.nproc)}
+            variables = {**variables_for(orders), **self._rendezvous(setting.nproc)}
             script, stops = str(work / REPRO_FILE), not to_the_end
             launch = Launch(
                 script, str(work), setting.nproc, variables, seconds, self.memory, stops
@@ -144,9 +149,9 @@ class Bench:
             return self._libraries
         return [one for one in self._libraries if one.partition(".")[0] in sys.stdlib_module_names]
 
-    def _orders(self, folder: Path) -> Orders:
+    def _orders(self, folder: Path, guard: Guard) -> Orders:
         return Orders(
-            writable=[str(folder), *self.writable],
+            guard=guard,
             notes=str(folder),
             preload=self._libraries,
             sizer_path=str(files("pympler") / "asizeof.py"),

@@ -9,6 +9,7 @@ import libcst as cst
 from leakrepro.minimize.bench import Bench, Setting
 from leakrepro.minimize.census import Census, take_census
 from leakrepro.minimize.conditions import Variant
+from leakrepro.minimize.guard import is_refusal
 from leakrepro.minimize.judge import Judge
 from leakrepro.minimize.original import Original
 from leakrepro.minimize.passes.deletion import deletion_of
@@ -18,7 +19,6 @@ from leakrepro.minimize.syntax import marks
 from leakrepro.minimize.syntax.probes import with_clock
 from leakrepro.minimize.syntax.program import Edit, Program
 from leakrepro.minimize.trial_judge import Length, TrialJudge
-from leakrepro.probe.trial.guard import REFUSAL
 
 _MOST_CLOCKS = 3
 _MOST_REFUSALS = 20
@@ -72,14 +72,14 @@ class Calibrator:
         return Start(program, judge)
 
     def _census_without_refused_writes(self, program: Program, setting: Setting) -> Census:
-        """The job may well save to a folder of its own. That statement has to go first."""
+        """A write that cannot be redirected has to go, if the first run did not get to it."""
         timeout = _PATIENCE * self._original.seconds + _SPARE_SECONDS
         for _ in range(_MOST_REFUSALS):
             census = take_census(
                 self._bench, program, setting, timeout, self._original.enough_seconds
             )
             edits = filter(None, (deletion_of(program, one) for one in census.failed_at))
-            edit = next(edits, None) if REFUSAL in (census.error or "") else None
+            edit = next(edits, None) if is_refusal(census.error or "") else None
             if edit is None:
                 break
             self.last_error = census.error

@@ -14,10 +14,10 @@ from rich.live import Live
 from rich.text import Text
 
 from leakrepro.minimize.folder import ORIGINAL_RUN
+from leakrepro.minimize.guard import is_refusal
 from leakrepro.minimize.header import command_of, needs_lines
 from leakrepro.minimize.reproducer import Outcome
 from leakrepro.minimize.session import Status
-from leakrepro.probe.trial.guard import REFUSAL
 from leakrepro.record.minimization import REPRO_FILE, Minimization
 from leakrepro.report import wording
 from leakrepro.report.plain import inert, one_line
@@ -25,12 +25,17 @@ from leakrepro.report.suspects import suspect_blocks
 
 CRASHED, NO_LEAK, INTERRUPTED = 3, 4, 130
 _LONGEST_SHOWN = 60
+_MOST_NAMED_PATHS = 3
+_AFTER_CRASH = (
+    "mend that first, or, if it fails only here, give --writable the folders it writes to"
+)
 _LIVE_SECONDS, _PLAIN_SECONDS = 0.25, 5.0
 
 
 @contextlib.contextmanager
 def showing_progress(status: Status, console: Console) -> Iterator[None]:
     started, is_over = monotonic(), threading.Event()
+    status.say = lambda text: console.print(Text(one_line(f"leakrepro: {text}")), soft_wrap=True)
 
     def line() -> Text:
         lines = status.lines()
@@ -74,7 +79,7 @@ def _why_not(outcome: Outcome) -> tuple[int, str]:
     if report is None:
         return INTERRUPTED, "stopped before there was a reproducer"
     if outcome.why_not:
-        refused = REFUSAL in outcome.why_not
+        refused = is_refusal(outcome.why_not)
         mend = (
             "give --writable its folder" if refused else "`leakrepro bundle` takes the run as it is"
         )
@@ -85,7 +90,7 @@ def _why_not(outcome: Outcome) -> tuple[int, str]:
         failure = wording.failure_line(report.failure)
         return (
             CRASHED,
-            f"{report.target} failed before it showed a leak ({failure}); mend that first",
+            f"{report.target} failed before it showed a leak ({failure}); {_AFTER_CRASH}",
         )
     if report.verdict == "clean":
         stopped = " as far as it was run" if report.stopped_by else ""
@@ -117,6 +122,17 @@ def _print_reproducer(outcome: Outcome, summary: Minimization, folder: str, out:
         say("It leaks in a trial, and was not verified under the real launcher.")
     else:
         say("It leaks in a trial, but runs under the real launcher did not show the same leak.")
+    if warning := _warning_of_writes(outcome, summary):
+        say(warning)
     if not summary.finished:
         say(f"It may shrink further: leakrepro minimize {shlex.quote(folder)} --resume")
     say(f"Next: leakrepro bundle {shlex.quote(folder)} -o leak.zip")
+
+
+def _warning_of_writes(outcome: Outcome, summary: Minimization) -> str | None:
+    if paths := outcome.writes_outside:
+        more = f" and {len(paths) - _MOST_NAMED_PATHS:,} more" * (len(paths) > _MOST_NAMED_PATHS)
+        return f"Take care: run by itself, it changes {', '.join(paths[:_MOST_NAMED_PATHS])}{more}."
+    if not (summary.finished and outcome.verified):
+        return "Take care: it may still write where your program does, and nothing then stops it."
+    return None

@@ -6,10 +6,12 @@ import contextlib
 import os
 import shutil
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from leakrepro.probe.trial.orders import Guard
+from leakrepro.probe.trial.overlay import STAND_IN, way_through_shadow
 from leakrepro.record.folder import DEFAULT_PARENT
 
 # Beyond these, files and folders are linked to, for reading, and not copied.
@@ -82,15 +84,22 @@ def _listing(folder: Path) -> list[Path]:
         return []
 
 
-def working_copy(scratch: Path, files: Files) -> Path:
+def working_copy(scratch: Path, files: Files, guard: Guard) -> Path:
     """Gives the working folder."""
+
+    def link_target(source: Path) -> str:
+        is_allowed = any(source.resolve().is_relative_to(one) for one in guard.writable)
+        if guard.has_landlock or is_allowed:
+            return STAND_IN + str(source)[1:]
+        return way_through_shadow(guard.shadow, str(source))
+
     work = scratch / _WORK
     work.mkdir(parents=True)
-    lay_out(work, files)
+    lay_out(work, files, link_target)
     return work
 
 
-def lay_out(folder: Path, files: Files) -> None:
+def lay_out(folder: Path, files: Files, link_target: Callable[[Path], str] = str) -> None:
     for name, (source, is_copied) in files.items():
         path = Path(os.path.normpath(folder / name))
         # Never through a link: that would write to the user's own folder.
@@ -99,7 +108,7 @@ def lay_out(folder: Path, files: Files) -> None:
         with contextlib.suppress(FileNotFoundError, FileExistsError, NotADirectoryError):
             path.parent.mkdir(parents=True, exist_ok=True)
             if not is_copied:
-                path.symlink_to(source)
+                os.symlink(link_target(source), path)
             elif source.is_dir():
                 path.mkdir()
             else:

@@ -20,12 +20,15 @@ from leakrepro.minimize import folder
 from leakrepro.minimize.bench import Bench, Setting, Stopped
 from leakrepro.minimize.conditions import Variant
 from leakrepro.minimize.files import Entry, Files, list_files
+from leakrepro.minimize.first_run import first_run
+from leakrepro.minimize.guard import NO_LANDLOCK
 from leakrepro.minimize.original import Original
 from leakrepro.minimize.project import Project
 from leakrepro.minimize.recorded import recorded_job
-from leakrepro.minimize.runs import first_run, inside
+from leakrepro.minimize.runs import inside
 from leakrepro.minimize.session import Session, Status
 from leakrepro.minimize.syntax.program import Program
+from leakrepro.probe.trial import landlock
 from leakrepro.record.minimization import REPRO_FILE, Minimization, read_minimization
 from leakrepro.record.run import read_run
 
@@ -53,6 +56,8 @@ class Outcome:
     verified: Report | None = None
     why_not: str | None = None
     was_interrupted: bool = False
+    # What the verified reproducer changes outside its folder when nothing holds it back.
+    writes_outside: Sequence[str] = ()
 
 
 def minimize(target: Target, options: Options, out: Path | None, limits: Limits) -> Outcome:
@@ -66,7 +71,9 @@ def minimize(target: Target, options: Options, out: Path | None, limits: Limits)
     root = home if home in script.parents or target.module else script.parent
     with _bench(plan, limits) as bench, contextlib.suppress(Stopped):
         files = list_files(dict.fromkeys([root, home]), script, [out, bench.scratch])
-        original, project = first_run(bench, files, root, out / folder.ORIGINAL_RUN)
+        original, project = first_run(
+            bench, files, root, out / folder.ORIGINAL_RUN, limits.status.say
+        )
         if not any(finding.per_step for finding in original.report.findings):
             return Outcome(out, original.report)
         summary = Minimization(
@@ -140,7 +147,9 @@ def _carry_out(
         return Outcome(out, original.report, why_not=reason)
     session.reduce(start, deadline)
     stopped = bench.interrupted.is_set()
-    return Outcome(out, original.report, session.summary, session.report, None, stopped)
+    return Outcome(
+        out, original.report, session.summary, session.report, None, stopped, session.writes_outside
+    )
 
 
 def _variants(plan: Plan, project: Project, original: Original, files: Files) -> Iterator[Variant]:
@@ -181,13 +190,27 @@ def _users_file(project: Project, path: Path, files: Files) -> Path:
 
 @contextlib.contextmanager
 def _bench(plan: Plan, limits: Limits) -> Iterator[Bench]:
+    if not landlock.version():
+        limits.status.say(NO_LANDLOCK)
+    writable = [_existing(one) for one in limits.writable]
     with (
         catching_interrupts() as interrupted,
         tempfile.TemporaryDirectory(prefix="leakrepro-", ignore_cleanup_errors=True) as scratch,
     ):
-        writable = [os.path.abspath(one) for one in limits.writable]
         with contextlib.closing(
             Bench(plan, Path(scratch).resolve(), writable, interrupted)
         ) as bench:
             limits.status.trials = lambda: bench.trials
             yield bench
+
+
+def _existing(folder: str) -> str:
+    """Landlock can allow only what is there."""
+    try:
+        if not os.path.exists(folder):
+            os.makedirs(folder)
+    except OSError as error:
+        raise UsageError(
+            f"cannot make {folder} ({error.strerror}); give --writable another folder"
+        ) from None
+    return os.path.abspath(folder)

@@ -1,4 +1,4 @@
-"""Whole runs, in fresh processes under the real launcher: the first, and those that verify."""
+"""Whole runs, in fresh processes under the real launcher, and the judge that uses them."""
 
 from __future__ import annotations
 
@@ -17,15 +17,16 @@ from leakrepro.launch.plan import make_plan
 from leakrepro.launch.supervisor import supervise
 from leakrepro.minimize import leaks
 from leakrepro.minimize.bench import Bench, Setting, Stopped
-from leakrepro.minimize.files import Files, working_copy
+from leakrepro.minimize.files import working_copy
+from leakrepro.minimize.guard import kernel_limit, variables_for
 from leakrepro.minimize.judge import Judge, Sighting
 from leakrepro.minimize.leaks import Leak
 from leakrepro.minimize.original import Original
-from leakrepro.minimize.project import Project
 from leakrepro.minimize.source import ORIGIN_COMMENT, finished_source
 from leakrepro.minimize.syntax import marks
 from leakrepro.minimize.syntax.program import Program
-from leakrepro.probe.trial.orders import Orders, read_lines
+from leakrepro.probe.trial.orders import Orders
+from leakrepro.probe.trial.overlay import changes_in
 from leakrepro.record.folder import claim
 from leakrepro.record.minimization import REPRO_FILE
 from leakrepro.record.run import read_run
@@ -33,24 +34,6 @@ from leakrepro.report.files import write_reports
 
 _PATIENCE = 3
 _SPARE_SECONDS = 30.0
-
-
-def first_run(bench: Bench, files: Files, root: Path, out: Path) -> tuple[Original, Project]:
-    """The target as it is, in a copy of its folder."""
-    plan, folder = bench.plan, bench.new_folder()
-    work = working_copy(folder, files)
-    script = Path(os.path.abspath(plan.interpreter.source or ""))
-    script = work / script.relative_to(root) if root in script.parents else script
-    shown = Path(os.path.relpath(script, work))
-    target = plan.target if plan.target.module else replace(plan.target, script=shown)
-    options = replace(plan.options, python=plan.interpreter.executable)
-    log = str(folder / "imports.jsonl")
-    started = monotonic()
-    with inside(work, bench.variables(folder, Orders(import_log=log))):
-        report = _run(bench, target, options, out)
-    bench.plan = replace(plan, uses_launcher=read_run(out).needs_launcher)
-    project = Project.of_run(plan, script, work, dict(read_lines(log)))
-    return Original(report, monotonic() - started), project
 
 
 class RunJudge(Judge):
@@ -70,6 +53,8 @@ class RunJudge(Judge):
         self._original = original
         self._wanted = [wanted] if wanted else original.suspects(resource)
         self._steps = steps
+        # What the last run would have changed outside its folder.
+        self.redirected: list[str] = []
 
     def sighting(self, program: Program, thoroughly: bool) -> Sighting | None:
         return super().sighting(program, thoroughly=True)
@@ -95,12 +80,13 @@ class RunJudge(Judge):
         )
         bench.trials += 1
         try:
-            work = working_copy(folder, self.setting.companions)
+            guard = bench.guard(folder, out)
+            work = working_copy(folder, self.setting.companions, guard)
             (work / REPRO_FILE).unlink(missing_ok=True)
             (work / REPRO_FILE).write_text(source, encoding="utf-8")
-            orders = Orders(writable=[str(folder), str(out), *bench.writable])
-            with inside(work, bench.variables(folder, orders)):
-                report = _run(bench, Target(REPRO_FILE, Path(REPRO_FILE)), options, out)
+            target = Target(REPRO_FILE, Path(REPRO_FILE))
+            report = guarded_run(bench, target, options, work, Orders(guard), out)
+            self.redirected = changes_in(guard.shadow)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
         if report.failure or report.stopped_by not in (None, "steps"):
@@ -136,11 +122,19 @@ def _suspects(finding: Finding) -> list[Leak]:
     return [leaks.of_suspect(one, finding.resource, REPRO_FILE) for one in finding.suspects]
 
 
-def _run(bench: Bench, target: Target, options: Options, out: Path) -> Report:
+def guarded_run(
+    bench: Bench, target: Target, options: Options, work: Path, orders: Orders, out: Path
+) -> Report:
     folder = claim(out, "")
-    supervise(make_plan(target, options), folder, bench.interrupted, None)
-    if bench.interrupted.is_set():
-        raise Stopped
+    options = replace(options, writable=kernel_limit(orders.guard))
+    with inside(work, variables_for(orders)):
+        supervise(make_plan(target, options), folder, bench.interrupted, None)
+        if bench.interrupted.is_set():
+            raise Stopped
+        return report_on(folder)
+
+
+def report_on(folder: Path) -> Report:
     recorded = read_run(folder)
     report = analyse(recorded)
     write_reports(recorded, report)

@@ -34,6 +34,8 @@ class Status:
     stage: str = "first run"
     lines: Callable[[], int | None] = lambda: None
     trials: Callable[[], int] = lambda: 0
+    # Tells the user something at once.
+    say: Callable[[str], None] = lambda text: None
 
 
 class Session:
@@ -48,6 +50,8 @@ class Session:
     ) -> None:
         self.summary = summary
         self.report: Report | None = None
+        # What the verified file changes outside its folder.
+        self.writes_outside: list[str] = []
         self._bench = bench
         self._original = original
         self._out = out
@@ -154,9 +158,10 @@ class Session:
             variant, start = self._confirmed[-1 - back]
             run = self._bench.new_folder() / "run"
             whole = finished and not back
-            found = self._verifier(variant, start).run(self._source(variant, start, whole), run)
+            verifier = self._verifier(variant, start)
+            found = verifier.run(self._source(variant, start, whole), run)
             if found:
-                self.report = found[0]
+                self.report, self.writes_outside = found[0], verifier.redirected
                 folder.keep_verifying_run(self._out, run)
                 self._save(variant, start, whole)
                 return

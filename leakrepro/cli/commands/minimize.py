@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @click.option("--duration", metavar="TIME", help="Or after this long.  [default: budget / 5]")
 @click.option("--step-at", metavar="FILE:LINE", help="Count a step whenever this line runs.")
 @click.option("--threshold", metavar="SIZE", help="Least leak, per step.  [default: 1KiB]")
-@click.option("--writable", metavar="DIR", multiple=True, help="Let candidates write here too.")
+@click.option("--writable", metavar="DIR", multiple=True, help="Let the job really write here.")
 def minimize(
     words: tuple[str, ...],
     module: str | None,

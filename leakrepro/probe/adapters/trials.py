@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import functools
-import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..heap.payload import Reader
 from .oneflow_heap import OneFlowReaders
@@ -17,6 +16,33 @@ from .torch_heap import TorchReaders
 _READERS: dict[str, Callable[[Any], Iterable[Reader]]] = {
     "torch": TorchReaders,
     "oneflow": OneFlowReaders,
+}
+
+
+class FileCall(NamedTuple):
+    """A function that hands a path to native code, where Python cannot see it being opened."""
+
+    name: str
+    # Where among its arguments the path is.
+    position: int
+    keyword: str
+    # As for `open`.
+    mode: str
+
+
+# By module. One that a version lacks is passed over.
+NATIVE_FILE_CALLS = {
+    "torch": [
+        FileCall("serialization._open_zipfile_writer", 0, "name_or_buffer", "w"),
+        FileCall("UntypedStorage.from_file", 0, "filename", "r"),
+        FileCall("jit.RecursiveScriptModule.save", 1, "f", "w"),
+        FileCall("jit.load", 0, "f", "r"),
+    ],
+    "torch.distributed.rendezvous": [FileCall("FileStore", 0, "file_name", "a+")],
+    "safetensors": [
+        FileCall("serialize_file", 1, "filename", "w"),
+        FileCall("safe_open", 0, "filename", "r"),
+    ],
 }
 
 
@@ -56,17 +82,3 @@ def _tensor_like(framework: str, tensor: Any) -> str:
     # Zero is a valid label and index everywhere.
     maker = "randn" if "float" in dtype else "zeros"
     return f"{framework}.{maker}({', '.join(arguments)})"
-
-
-def check_native_writes(torch: Any, check: Callable[[str], None]) -> None:
-    """torch.save opens a path in C++, where no audit hook sees it."""
-    opener = getattr(torch.serialization, "_open_zipfile_writer", None)
-    if opener is None:
-        return
-
-    def open_checked(destination: Any) -> Any:
-        if isinstance(destination, (str, os.PathLike)):
-            check(os.fspath(destination))
-        return opener(destination)
-
-    torch.serialization._open_zipfile_writer = open_checked

@@ -14,6 +14,8 @@ Stack = tuple[tuple[str, int], ...]
 MOST_USER_FRAMES = 3
 # Python 3.11 looks an instance's trace up at the wrong address: it forgets the dict's two pointers.
 _INSTANCE_HEADER_BYTES = 32
+# Its wrappers only pass the program's own calls on.
+_REDIRECTS = os.path.join(PROBE_HOME, "trial", "redirects.py")
 
 
 class Origins:
@@ -46,7 +48,8 @@ class Origins:
 
     def site(self, stack: Stack) -> tuple[Stack, Stack]:
         """The user's frames, and the library frame that they led to, if it was not their own."""
-        if stack[0][0].startswith(PROBE_HOME):  # the probe's own allocation
+        maker = next((name for name, _ in stack if name != _REDIRECTS), _REDIRECTS)
+        if maker.startswith(PROBE_HOME):  # the probe's own allocation
             return (), ()
         frames = [frame for frame in stack if not frame[0].startswith(PROBE_HOME)]
         users = [frame for frame in frames if self._user_code.includes(frame[0])]

@@ -8,11 +8,13 @@ from types import ModuleType
 
 from ..imports import ask_later_finders
 from .orders import append
+from .overlay import Overlay
 
 
 class ImportLog:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, overlay: Overlay) -> None:
         self._path = path
+        self._overlay = overlay
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -20,5 +22,8 @@ class ImportLog:
         spec = ask_later_finders(self, name, path, target)
         if spec is not None:
             folders = list(spec.submodule_search_locations or [])
-            append(self._path, [name, spec.origin or next(iter(folders), None)])
+            origin = spec.origin or next(iter(folders), None)
+            if origin and origin.startswith("/"):  # its reader has no overlay
+                origin = self._overlay.for_reading(origin)
+            append(self._path, [name, origin])
         return spec

@@ -39,9 +39,17 @@ class Census(NamedTuple):
     turns: int | None = None
 
 
+class Guard(NamedTuple):
+    """Where a program may write. The paths have no links in them."""
+
+    writable: list[str]
+    # The folder that takes its other writes.
+    shadow: str
+    has_landlock: bool
+
+
 class Orders(NamedTuple):
-    # The folders that may be written to. None sets no limit.
-    writable: list[str] | None = None
+    guard: Guard
     import_log: str | None = None
     notes: str = ""
     preload: list[str] | None = None
@@ -72,6 +80,7 @@ class Launch(NamedTuple):
 def read_orders() -> Orders:
     orders = Orders(*json.loads(os.environ[TRIAL_VARIABLE]))
     return orders._replace(
+        guard=Guard(*orders.guard),
         watch=Watch(*orders.watch) if orders.watch else None,
         census=Census(*orders.census) if orders.census else None,
     )

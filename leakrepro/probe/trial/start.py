@@ -15,16 +15,14 @@ from .watcher import TurnWatcher
 
 def start() -> None:
     orders = read_orders()
+    overlay = guard.confine(orders.guard)
     if orders.import_log:
-        sys.meta_path.insert(0, ImportLog(orders.import_log))
+        sys.meta_path.insert(0, ImportLog(orders.import_log, overlay))
     if "--multiprocessing-fork" in sys.argv and orders.notes:  # a spawned worker or trainer
         obey(orders)
-    elif orders.writable is not None:
-        guard.confine(orders.writable)
 
 
 def obey(orders: Orders) -> None:
-    guard.confine(orders.writable or [])
     older = warm_up(orders.preload or [], orders.sizer_path)
     if orders.census:
         taker = CensusTaker(orders, orders.census)
