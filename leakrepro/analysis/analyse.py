@@ -15,8 +15,10 @@ from leakrepro.analysis.limitations import recording_notes, why_no_samples
 from leakrepro.analysis.own_memory import own_peak
 from leakrepro.analysis.ranks import RankResult, read_ranks
 from leakrepro.analysis.reading import Reading
+from leakrepro.analysis.redacted import redacted
 from leakrepro.analysis.results import SCHEMA, Finding, Note, RankSummary, Report, SeriesSummary
 from leakrepro.record.run import Node, Run
+from leakrepro.redaction.known import redactor_for
 from leakrepro.units import name_ranks
 
 CURVE_POINTS = 16
@@ -56,7 +58,7 @@ def analyse(run: Run, results: list[RankResult] | None = None, *, whole_job: boo
         )
     header = run.node.header
     stop = next(filter(None, (node.last("stop") for node in run.nodes)), None)
-    return Report(
+    report = Report(
         schema=SCHEMA,
         verdict="leak" if findings else "inconclusive" if doubts else "clean",
         failure=failure,
@@ -74,6 +76,7 @@ def analyse(run: Run, results: list[RankResult] | None = None, *, whole_job: boo
         missing_nodes=gaps.nodes,
         own_peak=own_peak(run),
     )
+    return redacted(report, redactor_for(run))
 
 
 def _framework_seen(run: Run) -> str:

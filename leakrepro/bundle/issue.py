@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import html
+import re
 from dataclasses import dataclass
+from importlib.util import decode_source
 
 from leakrepro.analysis.results import Report
-from leakrepro.bundle.reproducer import Reproducer, is_binary
-from leakrepro.launch.secrets import MASK
+from leakrepro.bundle.reproducer import Reproducer
+from leakrepro.bundle.sources import is_binary
 from leakrepro.minimize.header import needs_lines
+from leakrepro.probe.secrets.text import MASK
 from leakrepro.record.minimization import REPRO_FILE, Minimization
 from leakrepro.report import markdown, wording
 from leakrepro.report.markdown import bullets, escaped, fenced
@@ -19,6 +22,7 @@ MAX_LENGTH = 65_536
 _SECTION_BYTES = 6_000
 _TITLE_LENGTH = 200
 _MAX_LISTED = 60
+_CODING = re.compile(r"\A((?:.*\n)??[ \t]*#.*?coding[:=][ \t]*)[-\w.]+")
 _ATTACHED = (
     "The attached zip holds the samples, their charts in `report.html`, `report.json` and "
     "`environment.json`."
@@ -90,13 +94,19 @@ class Issue:
     def _steps(self) -> list[str]:
         if self.reproducer is None:
             return [escaped(self.check)]
-        recipe = self.reproducer.recipe
+        recipe, files = self.reproducer.recipe, self.reproducer.files.items()
         remarks = [f"{REPRO_FILE} prints each rank's memory, and its growth since the imports."]
         if recipe.steps or recipe.duration:
             until = f"{recipe.steps:,} steps" if recipe.steps else f"{recipe.duration:.0f} s"
             remarks.append(f"The original was stopped after {until}; stop this one with Ctrl-C.")
         if any(MASK in word for word in recipe.args):
             remarks.append(f"A secret in the arguments was replaced by {MASK}.")
+        if any(MASK.encode() in text for name, text in files if not name.endswith(".py")):
+            remarks.append(f"A secret in its settings was replaced by {MASK}.")
+        if left_out := len(self.reproducer.left_out):
+            remarks.append(
+                f"Files that it uses, such as data, and that are not here: {left_out:,}."
+            )
         if small := self.minimization:
             remarks.append(f"It was cut down from {small.original_lines:,} lines to {small.lines}.")
             remarks += needs_lines(small)
@@ -129,15 +139,27 @@ class Issue:
             listed = [f"{name} ({len(text.splitlines()):,} lines)" for name, text in files.items()]
             blocks.append(bullets(listed[:_MAX_LISTED] + ["and more"] * (len(files) > _MAX_LISTED)))
         for name, content in files.items():
-            if is_binary(content):
+            text = _as_pasted(name, content)
+            if text is None:
                 continue
-            text = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
             code = fenced(text, "python" if name.endswith(".py") else "")
             if len(files) > 1:
                 summary = f"<summary>{html.escape(one_line(name))}</summary>"
                 code = f"<details>{summary}\n\n{code}\n\n</details>"
             blocks.append(code)
         return blocks
+
+
+def _as_pasted(name: str, content: bytes) -> str | None:
+    if is_binary(content):
+        return None
+    if not name.endswith(".py"):
+        return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    try:
+        # Whoever pastes it saves it as UTF-8.
+        return _CODING.sub(r"\1utf-8", decode_source(content), count=1)
+    except (SyntaxError, UnicodeError):
+        return None
 
 
 def _size(blocks: list[str]) -> int:

@@ -13,9 +13,12 @@ from leakrepro.analysis.ranks import read_ranks
 from leakrepro.analysis.results import Report
 from leakrepro.bundle.archive import write_zip
 from leakrepro.bundle.issue import Issue
+from leakrepro.bundle.last_check import refuse_secrets
+from leakrepro.bundle.listing import listing
 from leakrepro.bundle.manifest import MANIFEST_FILE, Leak, Manifest
 from leakrepro.bundle.privacy import Scrubber
 from leakrepro.bundle.program import Program, find_program
+from leakrepro.bundle.project import find_project
 from leakrepro.bundle.reproducer import Reproducer, make_reproducer
 from leakrepro.bundle.requirements import distributions, linked_wheels, requirements_text
 from leakrepro.bundle.rerun import judge, options_of, rerun
@@ -23,10 +26,11 @@ from leakrepro.bundle.samples import copy_samples, identities
 from leakrepro.errors import UsageError
 from leakrepro.launch.description import installed_versions
 from leakrepro.launch.frameworks import PLAIN
-from leakrepro.launch.secrets import mask_text
 from leakrepro.record.folder import PAGE_FILE, REPORT_FILE
 from leakrepro.record.minimization import REPRO_FILE, is_minimization, read_minimization
+from leakrepro.record.reads import files_read
 from leakrepro.record.run import Run
+from leakrepro.redaction.known import redactor_for
 from leakrepro.report import wording
 from leakrepro.report.charts import plot_ranks
 from leakrepro.report.drawing import DrawingError, chart_png
@@ -57,11 +61,13 @@ def make_bundle(
     other_nodes: Sequence[Path] = (),
     verify: bool = True,
     harmless: Collection[str] = (),
+    included: Sequence[Path] = (),
     complaints: Sequence[str] = (),
     announce: Callable[[str], None] = lambda line: None,
 ) -> Bundle:
     """`harmless` are the lines, as FILE:LINE, that only look like a secret.
 
+    `included` are files and folders to take besides source and settings.
     `complaints` say why the run is reported, where its own report does not.
     """
     check_zip_path(output)
@@ -69,12 +75,23 @@ def make_bundle(
     minimization = read_minimization(folder) if is_minimization(folder) else None
     with tempfile.TemporaryDirectory(prefix="bundle-") as scratch, refusing_damage(folder):
         stage = Path(scratch, "stage")
-        scrub = Scrubber(identities(run), {Path(scratch, "empty"): ".", Path(scratch): "."})
         program = find_program(run, folder.absolute(), minimization)
         companions = minimization.companions if minimization else []
-        reproducer = (
-            make_reproducer(run, report, program, companions, harmless) if program else None
+        # A minimization's last run was in a scratch folder, which is gone.
+        read = (
+            [] if minimization else [p for one in (folder, *other_nodes) for p in files_read(one)]
         )
+        project = find_project(program, read, companions, included) if program else None
+        redactor = redactor_for(run, [*project.places, *project.left_out] if project else [])
+        temporary = {Path(scratch, "empty"): ".", Path(scratch): "."}
+        scrub = Scrubber(identities(run), temporary, redactor)
+        reproducer = None
+        if program and project:
+            reproducer = make_reproducer(
+                run, report, program, project, redactor, companions, harmless
+            )
+        for line in listing(reproducer):
+            announce(line)
         wheels = linked_wheels(run.node.header["variables"])
         imports = {report.framework, *(reproducer.imports if reproducer else ())} - {PLAIN.name}
         versions, told = _versions(run, program.search_path if program else [], imports, wheels)
@@ -82,7 +99,7 @@ def make_bundle(
         versions = {scrub(name): one and scrub(one) for name, one in versions.items()}
         told = {scrub(name): scrub(one) for name, one in told.items()}
         base = program.base if program and not program.is_installed else None
-        copy_samples(run, stage / SAMPLE_FOLDER, base, told)
+        copy_samples(run, stage / SAMPLE_FOLDER, base, told, redactor)
 
         copy, shown = reopen(stage / SAMPLE_FOLDER)
         shown = replace(reproducer.relocated(shown) if reproducer else shown, folder=SAMPLE_FOLDER)
@@ -101,9 +118,9 @@ def make_bundle(
         if program and reproducer and verify:
             announce(f"Running the reproducer in an empty folder: {reproducer.recipe.command()}")
             is_confirmed, check = _verify(program, reproducer, manifest, Path(scratch))
-            check = scrub(mask_text(check))
+            check = scrub(redactor.output(check))
         small = minimization and replace(minimization, companions=list(map(scrub, companions)))
-        said = [scrub(mask_text(line)) for line in complaints]
+        said = [scrub(redactor.output(line)) for line in complaints]
         issue = Issue(shown, reproducer, small, check, manifest.environment, wheels, said)
         texts = {
             "ISSUE.md": issue.text(),
@@ -114,6 +131,7 @@ def make_bundle(
         }
         files |= {name: text.encode() for name, text in texts.items()}
         _write_all(stage, {**(reproducer.files if reproducer else {}), **files})
+        refuse_secrets(stage, reproducer.excused if reproducer else ())
         write_zip(stage, output)
     return Bundle(reproducer, check, is_confirmed)
 

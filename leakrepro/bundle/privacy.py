@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from leakrepro.launch.description import identity
-from leakrepro.launch.secrets import MASK, is_secret_name
+from leakrepro.redaction.redactor import Redactor
 
 # Not "~": a program that makes its output folder would leave one of that name to be removed.
 HOME = "HOME"
@@ -27,18 +27,18 @@ _ORDINARY = {
 _ANY_HOME = re.compile(r"(?<![\w.])/(?:home|Users)/[\w.@-]+")
 _PATH_OR_ADDRESS = re.compile(r"""(?<![\w.])/[^\s"']+|(?<![\w.-])[\w.-]+@[\w.-]+""")
 _LOOPBACK = re.compile(r"localhost.*|127\.[\d.]+|0\.0\.0\.0|")
-_SHORTEST_SECRET = 8
-
-
-def secrets_in_environment() -> list[str]:
-    values = (value for name, value in os.environ.items() if is_secret_name(name))
-    return [value for value in values if len(value) >= _SHORTEST_SECRET and value[0] != "/"]
 
 
 class Scrubber:
     """`identities` are those of the run's machines; this machine's is added."""
 
-    def __init__(self, identities: Iterable[Mapping[str, str]], folders: Mapping[Path, str]):
+    def __init__(
+        self,
+        identities: Iterable[Mapping[str, str]],
+        folders: Mapping[Path, str],
+        redactor: Redactor,
+    ):
+        self.redactor = redactor
         known = [*identities, identity()]
         homes = {Path(one["home"]): HOME for one in known if one.get("home")}
         stand_ins = {**homes, **folders}
@@ -53,10 +53,11 @@ class Scrubber:
         self._rare_name, self._any_name = (
             _any_of(names, r"(?<![^\W_])", r"(?![^\W_])") for names in (rare, self._names)
         )
-        self._secret = _any_of(secrets_in_environment())
 
     def __call__(self, text: str) -> str:
-        text = self._secret.sub(MASK, text)
+        return self.without_names(self.redactor.known.mask(text))
+
+    def without_names(self, text: str) -> str:
         text = _ANY_HOME.sub(HOME, self._folder.sub(lambda found: self._folders[found[0]], text))
         text = _PATH_OR_ADDRESS.sub(lambda found: self._any_name.sub(self._name, found[0]), text)
         return self._rare_name.sub(self._name, text)
@@ -65,6 +66,6 @@ class Scrubber:
         return self._names[found[0]]
 
 
-def _any_of(words: Iterable[str], before: str = "", after: str = "") -> re.Pattern[str]:
+def _any_of(words: Iterable[str], before: str, after: str) -> re.Pattern[str]:
     longest_first = sorted(words, key=len, reverse=True)
     return re.compile(f"{before}(?:{'|'.join(map(re.escape, longest_first)) or '(?!)'}){after}")

@@ -15,8 +15,8 @@ from leakrepro.errors import UsageError
 from leakrepro.launch.description import TUNING_VARIABLES
 from leakrepro.launch.frameworks import FRAMEWORKS, PLAIN
 from leakrepro.launch.interpreter import question
-from leakrepro.launch.secrets import mask_arguments
 from leakrepro.probe.adapters.torch import FLIGHT_RECORDER_VARIABLES
+from leakrepro.probe.secrets.values import mask_arguments
 from leakrepro.record.minimization import REPRO_FILE, SUMMARY_FILE, Minimization
 from leakrepro.record.run import Run
 from leakrepro.suite.cases import library

@@ -1,26 +1,25 @@
-"""Finds the files of the user's own that a program needs, by reading it."""
+"""Chooses the files that enter a bundle: source and settings that the run used, and no others."""
 
 from __future__ import annotations
 
-import ast
-import contextlib
 import itertools
 import os
-import sys
-import warnings
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from leakrepro import units
+from leakrepro.bundle.program import Program
+from leakrepro.bundle.static_search import files_needed, named_files, packages_imported
 from leakrepro.errors import UsageError
-from leakrepro.launch.detection import imported_names, module_files
-from leakrepro.launch.secrets import is_secret_name
+from leakrepro.redaction import settings
+from leakrepro.redaction.known import is_store
 
 MAX_FILES = 1000
-MAX_SETTINGS_BYTES = 256 * 1024
-_SETTINGS = (".yaml", ".yml", ".toml", ".cfg", ".ini", ".gin")
-# These may as well be data, so each must be named to be taken.
-_NAMED_ONLY = (".json", ".txt", ".py")
+MAX_INCLUDED_BYTES = 64 * 1024**2
+_DATA_FOLDER = re.compile(r"(.*[_-])?(data|datasets?)([_-].*)?", re.IGNORECASE)
+_DATA = "data"
 
 
 @dataclass
@@ -29,84 +28,85 @@ class Project:
     places: dict[Path, str] = field(default_factory=dict)
     # The top-level names of what it imports, beyond itself and the standard library.
     imports: set[str] = field(default_factory=set)
+    # Those that the user asked for.
+    included: set[Path] = field(default_factory=set)
+    # What the program uses and the bundle lacks, with the reason.
+    left_out: dict[Path, str] = field(default_factory=dict)
 
 
 def find_project(
-    entry: Path, base: Path, roots: list[Path], args: Iterable[str], companions: Iterable[str]
+    program: Program, read: Sequence[Path], companions: Iterable[str], included: Sequence[Path]
 ) -> Project:
-    """`base` is the folder that the program runs in, and `roots` those that it imports from."""
-    project = Project()
-    named = [word.rpartition("=")[2] for word in args]
-    # A minimization links to what was too large to copy.
-    beside = (base / name for name in companions if not name.startswith("../"))
-    copied = [path for path in beside if path.is_file() and not path.is_symlink()]
-    waiting = [*copied, *_named_files(named, [base]), entry]
-    while waiting:
-        path = Path(os.path.abspath(waiting.pop()))
-        if path in project.places:
-            continue
+    """`read` is empty where no such list was recorded; then the source must tell."""
+    entry, base, roots = program.entry, program.base, program.roots
+    named = set(named_files((word.rpartition("=")[2] for word in program.args), [program.cwd]))
+    if read:
+        # leakrepro's own, if it is checked out below the project, is no part of the program.
+        own = Path(__file__).parents[1]
+        inside = (path for path in read if any(map(path.is_relative_to, (base, *roots))))
+        used = [*(p for p in inside if not p.is_relative_to(own)), *named.intersection(read)]
+    else:
+        beside = named_files((name for name in companions if not name.startswith("../")), [base])
+        given = [*named, *beside]
+        sources = [entry, *(path for path in given if path.suffix == ".py")]
+        used = [*given, *files_needed(sources, base, roots)]
+
+    project = Project(included=set(_files_in(included)))
+    jsons = [path.parent for path in used if path.suffix == ".json"]
+    data_sets = {one for one, files in itertools.groupby(sorted(jsons)) if _are_many(files)}
+    for path in filter(os.path.isfile, dict.fromkeys([entry, *project.included, *used])):
         home = next((root for root in (base, *roots) if path.is_relative_to(root)), path.parent)
-        project.places[path] = path.relative_to(home).as_posix()
+        place = path.relative_to(home)
+        is_chosen = path == entry or path in project.included
+        if not is_chosen and (reason := _why_not(path, place, data_sets)):
+            project.left_out[path] = reason
+            continue
+        project.places[path] = place.as_posix()
         if len(project.places) > MAX_FILES:
             raise UsageError(f"{entry} needs over {MAX_FILES:,} files; shrink it with --minimize")
         if path.suffix == ".py" or path == entry:
-            waiting += _needs(path, base, roots, project.imports)
-    project.imports -= {*sys.stdlib_module_names, ""}
+            project.imports |= packages_imported(path, roots)
     return project
 
 
-def parse(source: bytes) -> ast.Module | None:
-    """None for syntax that is newer than this Python's."""
-    with warnings.catch_warnings(), contextlib.suppress(SyntaxError, ValueError, RecursionError):
-        warnings.simplefilter("ignore")
-        return ast.parse(source)
-    return None
+def _why_not(path: Path, place: Path, data_sets: set[Path]) -> str | None:
+    if is_store(path):
+        return "named like a store of secrets"
+    if any(part.startswith(".") for part in place.parts):
+        return "hidden"
+    if path.suffix == ".py":
+        return None
+    if path.suffix not in settings.SUFFIXES:
+        return _DATA
+    # JSON is as often data. YAML under configs/data/ is not.
+    is_among_data = path.parent in data_sets or any(map(_DATA_FOLDER.fullmatch, place.parts[:-1]))
+    if path.suffix == ".json" and is_among_data:
+        return _DATA
+    try:
+        return _DATA if settings.SettingsFile(path).is_table else None
+    except settings.UnreadableSettings as reason:
+        return str(reason)
 
 
-def _needs(path: Path, base: Path, roots: list[Path], imports: set[str]) -> Iterator[Path]:
-    tree = parse(path.read_bytes())
-    constants = (n.value for n in ast.walk(tree) if isinstance(n, ast.Constant)) if tree else ()
-    strings = {text for text in constants if isinstance(text, str) and 0 < len(text) < 200}
-    for name in imported_names(path):
-        package = name.partition(".")[0]
-        own = (
-            [] if package == "leakrepro" else list(module_files(name, path, [*roots, path.parent]))
-        )
-        yield from own
-        if not own:
-            imports.add(package)
-    if path.name == "__init__.py" or b"import_module" in path.read_bytes():
-        # A registry imports modules by names that it works out, mostly those around it.
-        packages = [
-            path.parent,
-            *(root / text.partition(".")[0] for root in roots for text in strings),
-        ]
-        for folder in packages:
-            if folder not in roots and os.path.isfile(folder / "__init__.py"):
-                yield from (*folder.glob("*.py"), *folder.glob("*/__init__.py"))
-    inside = (
-        text for text in strings if not os.path.isabs(text) or Path(text).is_relative_to(base)
-    )
-    for named in _named_files(list(inside), [base, path.parent, path.parent.parent]):
-        if any(Path(os.path.abspath(named)).is_relative_to(root) for root in (base, *roots)):
-            yield named
+def _are_many(files: Iterable[Path]) -> bool:
+    return len(list(files)) >= settings.MAX_RECORDS
 
 
-def _named_files(names: list[str], folders: list[Path]) -> Iterator[Path]:
-    for folder, name in itertools.product(folders, names):
-        path = folder / name
-        if os.path.isfile(path):
-            found = [path] if path.suffix in (*_SETTINGS, *_NAMED_ONLY) else []
-        elif os.path.isdir(path) and name.strip("./") and not os.path.isabs(name):
-            within = itertools.islice(path.rglob("*.*"), MAX_FILES)  # it may be a data set
-            found = [one for one in within if one.suffix in _SETTINGS or one.name in names]
-        else:
-            continue
-        yield from filter(_may_travel, found)
+def _files_in(included: Sequence[Path]) -> Iterator[Path]:
+    count = size = 0
+    for given in included:
+        if not (os.path.isfile(given) or os.path.isdir(given)):
+            raise UsageError(f"--include {given} is no file or folder; check the path")
+        within = (one for one in given.rglob("*") if one.is_file() and not _is_hidden(one, given))
+        for path in within if given.is_dir() else [given]:
+            count, size = count + 1, size + path.stat().st_size
+            if count > MAX_FILES or size > MAX_INCLUDED_BYTES:
+                raise UsageError(
+                    f"--include takes at most {units.size(MAX_INCLUDED_BYTES)} in {MAX_FILES:,} "
+                    f"files, and {given} goes past that; include a small part of it"
+                )
+            yield Path(os.path.abspath(path))
 
 
-def _may_travel(path: Path) -> bool:
-    if path.name.startswith(".") or is_secret_name(path.stem.removesuffix("s")):
-        return False
-    is_text = path.suffix in (*_SETTINGS, *_NAMED_ONLY)
-    return is_text and path.is_file() and path.stat().st_size <= MAX_SETTINGS_BYTES
+def _is_hidden(path: Path, folder: Path) -> bool:
+    return any(part.startswith(".") for part in path.relative_to(folder).parts)

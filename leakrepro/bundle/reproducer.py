@@ -12,17 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from leakrepro.analysis.results import Report
-from leakrepro.bundle.literals import secret_lines
 from leakrepro.bundle.manifest import Recipe
 from leakrepro.bundle.meter import meter
 from leakrepro.bundle.privacy import Scrubber
 from leakrepro.bundle.program import Program, make_recipe
-from leakrepro.bundle.project import Project, find_project, parse
+from leakrepro.bundle.project import Project
 from leakrepro.bundle.samples import PROJECT, identities
-from leakrepro.errors import UsageError
+from leakrepro.bundle.sources import read_sources
+from leakrepro.bundle.static_search import parse
 from leakrepro.record.minimization import REPRO_FILE
 from leakrepro.record.run import Run
-from leakrepro.report.text import shortest
+from leakrepro.redaction.redactor import Redactor
 
 SOURCE_FOLDER = "source"
 _TAKEN = {"report.json", "bundle.json", "environment.json", "requirements.txt"}
@@ -47,6 +47,10 @@ class Reproducer:
     scrubbed: list[str]
     # The files that were edited after the run.
     newer: list[str]
+    # What the program uses and the bundle lacks, with the reason.
+    left_out: dict[Path, str]
+    # What looks like a secret, on the lines that the user says hold none.
+    excused: set[str]
     # Where repro.py is the user's script itself: that one's name, and the lines put into it.
     inlined: tuple[str, range] | None
 
@@ -75,14 +79,16 @@ def make_reproducer(
     run: Run,
     report: Report,
     program: Program,
+    project: Project,
+    redactor: Redactor,
     companions: Collection[str],
     harmless: Collection[str],
 ) -> Reproducer:
     """`harmless` are the places, as FILE:LINE, that only look like a secret."""
     base, entry = program.base, program.entry
-    project = find_project(entry, base, program.roots, program.args, companions)
-    scrub = Scrubber(identities(run), {program.cwd: ".", base: "."})
-    sources, changed = _read_sources(project, entry, scrub, harmless)
+    scrub = Scrubber(identities(run), {program.cwd: ".", base: "."}, redactor)
+    read = read_sources(project, entry, scrub, harmless)
+    sources = read.contents
     names = {path: scrub(place) for path, place in project.places.items()}
     spawns = not program.uses_launcher and len(report.ranks) > 1
     preamble = meter(report.findings, spawns, "leakrepro" in project.imports).encode()
@@ -110,47 +116,18 @@ def make_reproducer(
     file, _, line = (run.node.header["step_at"] or "").rpartition(":")
     stepping = (Path(os.path.abspath(folder / file)) for folder in (program.cwd, entry.parent))
     step_at = next((place(path, int(line)) for path in stepping if path in names), None)
-    args = [scrub(_moved_argument(word, project)) for word in program.args]
+    args = [redactor.text(scrub(_moved_argument(word, project))) for word in program.args]
     recipe = make_recipe(run, report, program, args, step_at)
     return Reproducer(
         files,
         replace(recipe, variables={name: scrub(text) for name, text in recipe.variables.items()}),
         project.imports - {"leakrepro"},
-        [place(path, line) for path, line in changed],
+        [place(path, line) for path, line in read.changed],
         [name for path, name in names.items() if path.stat().st_mtime > program.recorded_at],
+        project.left_out,
+        read.excused,
         None if start is None else (scrub(project.places[entry]), added),
     )
-
-
-def is_binary(content: bytes) -> bool:
-    return b"\0" in content
-
-
-def _read_sources(
-    project: Project, entry: Path, scrub: Scrubber, harmless: Collection[str]
-) -> tuple[dict[Path, bytes], list[tuple[Path, int]]]:
-    sources, changed, secrets = {}, [], []
-    for path in sorted(project.places, key=lambda path: (path != entry, project.places[path])):
-        text = path.read_bytes().decode(errors="surrogateescape")
-        lines = secret_lines(text, path.suffix == ".py" or path == entry)
-        secrets += [f"{shortest(str(path))}:{line}" for line in lines]
-        clean = scrub(text)
-        if clean != text and is_binary(path.read_bytes()):
-            raise UsageError(
-                f"{shortest(str(path))} holds a private path or name, and is not text that can be "
-                "changed; move it away, and bundle again"
-            )
-        pairs = enumerate(zip(text.split("\n"), clean.split("\n")), start=1)
-        changed += [(path, line) for line, (before, after) in pairs if before != after]
-        sources[path] = clean.encode(errors="surrogateescape")
-    allowed = set(map(os.path.abspath, harmless))
-    if secrets := [place for place in secrets if os.path.abspath(place) not in allowed]:
-        more = f" (and so do {', '.join(secrets[1:6])})" if secrets[1:] else ""
-        raise UsageError(
-            f"{secrets[0]} seems to hold a secret{more}, so no bundle was written; "
-            f"read it from the environment instead, or give --not-secret {secrets[0]}"
-        )
-    return sources, changed
 
 
 def _end_of_header(source: bytes) -> int | None:

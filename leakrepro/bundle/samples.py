@@ -10,9 +10,9 @@ from typing import Any
 
 from leakrepro.bundle.privacy import Scrubber
 from leakrepro.launch.description import TUNING_VARIABLES
-from leakrepro.launch.secrets import MASK, looks_random, mask_text
 from leakrepro.record.run import Run
 from leakrepro.record.track import Event
+from leakrepro.redaction.redactor import Redactor
 
 PROJECT = "/project"
 _SAMPLE = re.compile(rb'(\[|\{"kind":"span","row":\[)([-+.,\de\[\]}]|null|"min":|"max":)*')
@@ -22,6 +22,8 @@ _HOSTS = re.compile(
 )
 # Their values are the format's own words, which a user's name may happen to equal.
 _VOCABULARY = ("kind", "role", "names", "framework", "mode")
+# These hold command lines, where the rest is code and names.
+_TYPED = ("args", "command", "target")
 _PRIVATE = ("identity", "search_path", "python", "source")
 
 
@@ -36,11 +38,11 @@ def identities(run: Run) -> list[dict[str, str]]:
 
 
 def copy_samples(
-    run: Run, destination: Path, base: Path | None, packages: Mapping[str, str]
+    run: Run, destination: Path, base: Path | None, packages: Mapping[str, str], redactor: Redactor
 ) -> None:
     """Of what was installed, only `packages` are told. The logs stay behind."""
     folders = [base, *(Path(node.journal.header["cwd"]) for node in run.nodes)]
-    scrub = Scrubber(identities(run), dict.fromkeys(filter(None, folders), PROJECT))
+    scrub = Scrubber(identities(run), dict.fromkeys(filter(None, folders), PROJECT), redactor)
     for track in run.tracks:
         copy = destination / track.path.parent.name / scrub(track.path.name)
         copy.parent.mkdir(parents=True, exist_ok=True)
@@ -57,6 +59,8 @@ def _line(line: bytes, scrub: Scrubber, packages: Mapping[str, str]) -> bytes:
         return b"damaged"  # still no record, so the report still has its note
     if isinstance(record, dict) and record.get("kind") == "header":
         _trim(record, packages)
+    if isinstance(record, dict) and record.get("kind") == "secrets":
+        record["places"] = []
     return json.dumps(_scrubbed(record, scrub), separators=(",", ":")).encode()
 
 
@@ -81,6 +85,7 @@ def _scrubbed(value: Any, scrub: Scrubber, key: str = "") -> Any:
         }
     if not isinstance(value, str):
         return value
-    if key in ("message", "traceback"):  # an error may quote a key, with nothing to say so
-        value = re.sub(r"[A-Za-z0-9]{24,}", lambda m: MASK if looks_random(m[0]) else m[0], value)
-    return scrub(mask_text(_INSTALLED.sub("/site-packages/", value)))
+    redactor = scrub.redactor
+    is_output = key in ("message", "traceback")
+    mask = redactor.output if is_output else redactor.text if key in _TYPED else redactor.code
+    return scrub(mask(_INSTALLED.sub("/site-packages/", value)))

@@ -15,7 +15,7 @@ from leakrepro.check.entries import TIMEOUT_SECONDS, Entry, Expectation, working
 from leakrepro.check.keys import SHARED_KEYS, SUITE_KEYS, TARGET_KEYS, read_table
 from leakrepro.errors import UsageError
 from leakrepro.launch.options import Options
-from leakrepro.launch.secrets import mask_text
+from leakrepro.probe.secrets.text import mask_text
 from leakrepro.suite.targets import means_a_file, resolve_target
 
 if sys.version_info >= (3, 11):

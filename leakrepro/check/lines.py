@@ -12,7 +12,7 @@ from leakrepro.analysis.results import Report
 from leakrepro.check.entries import Entry
 from leakrepro.check.judge import TIMEOUT
 from leakrepro.check.runner import Outcome
-from leakrepro.launch.secrets import mask_arguments
+from leakrepro.probe.secrets.values import mask_arguments
 from leakrepro.report.plain import inert, one_line
 from leakrepro.report.suspects import suspect_blocks
 from leakrepro.report.text import TRACEBACK_LINES, shortest

@@ -13,7 +13,7 @@ from leakrepro.api import execute
 from leakrepro.errors import UsageError
 from leakrepro.launch.options import Options, Target
 from leakrepro.launch.plan import make_plan
-from leakrepro.launch.secrets import mask_arguments
+from leakrepro.probe.secrets.values import mask_arguments
 
 
 @dataclass(frozen=True)

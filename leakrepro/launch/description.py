@@ -13,7 +13,7 @@ from typing import Any
 
 from leakrepro.launch.interpreter import Interpreter
 from leakrepro.launch.plan import Plan
-from leakrepro.launch.secrets import mask_arguments
+from leakrepro.probe.secrets.values import mask_arguments
 
 # The only variables that are ever recorded. These change how memory is used, on any machine.
 TUNING_VARIABLES = (

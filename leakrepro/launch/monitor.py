@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
@@ -21,6 +21,7 @@ from leakrepro.probe.settings import Settings, machine_id, room_path
 from leakrepro.record.folder import NODE_FOLDER, Presence
 from leakrepro.record.live import LiveRanks
 from leakrepro.record.track import Event
+from leakrepro.redaction.known import find_places
 from leakrepro.sampler.sampler import Sampler
 
 POLL_SECONDS = 0.025
@@ -45,9 +46,16 @@ class Monitor:
     """Opens a node's part of a run folder. `header` adds to what the options say."""
 
     def __init__(
-        self, folder: Path, options: Options, header: Event, machine: Machine | None = None
+        self,
+        folder: Path,
+        options: Options,
+        header: Event,
+        machine: Machine | None = None,
+        arguments: Sequence[str] = (),
     ) -> None:
         self.folder = folder
+        # As they were typed. The header has them without their secrets.
+        self._arguments = arguments
         self.node = os.urandom(4).hex()
         self.started = time.monotonic()
         self.ranks = LiveRanks(folder, self.node)
@@ -138,6 +146,8 @@ class Monitor:
         self.stop_sampling()
         with suppress(OSError):
             self.journal.event("own-memory", rss=self._own_rss)
+            places = find_places(self.folder, self.node, self._arguments)
+            self.journal.event("secrets", places=places)
         self.journal.close()
         self._presence.end()
 

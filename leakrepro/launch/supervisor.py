@@ -57,7 +57,8 @@ def _start_and_follow(
     """Whether the job exited with an error before its main loop was under way."""
     nodes = plan.options.nodes
     with refusing_a_full_disk(folder), ExitStack() as cleanup:
-        monitor = Monitor(folder, plan.options, {**_header(plan), "second_start": is_second_start})
+        header = {**_header(plan), "second_start": is_second_start}
+        monitor = Monitor(folder, plan.options, header, arguments=plan.target.args)
         cleanup.callback(monitor.close)
         settings = monitor.settings(plan.step_at)._replace(
             has_launcher=plan.uses_launcher,

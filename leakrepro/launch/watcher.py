@@ -18,10 +18,10 @@ from leakrepro.launch.keeper import GRACE_SECONDS
 from leakrepro.launch.monitor import POLL_SECONDS, Monitor, refusing_a_full_disk
 from leakrepro.launch.options import Options
 from leakrepro.launch.relay import Relay
-from leakrepro.launch.secrets import mask_arguments
 from leakrepro.probe import procfs
 from leakrepro.probe.inspection import clone
 from leakrepro.probe.limits import Machine
+from leakrepro.probe.secrets.values import mask_arguments
 from leakrepro.probe.settings import COPY_SECONDS
 from leakrepro.record.track import Event
 from leakrepro.sampler.family import Family, is_copy
@@ -43,7 +43,8 @@ def watch_command(
 ) -> int:
     """The command's exit status; negative for a signal."""
     try:
-        monitor = Monitor(folder, options, _header("watch", command, describe_environment(None)))
+        header = _header("watch", command, describe_environment(None))
+        monitor = Monitor(folder, options, header, arguments=command)
     except OSError as error:
         say(f"cannot write to {folder} ({error.strerror}); the job runs unrecorded")
         relay.start(command, os.environ)

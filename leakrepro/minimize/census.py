@@ -11,13 +11,14 @@ from pathlib import Path
 
 import libcst as cst
 
-from leakrepro.launch.secrets import has_secret_shape, is_secret_name, looks_random
 from leakrepro.minimize.bench import Bench, Setting, Trial
 from leakrepro.minimize.passes.values import Value
 from leakrepro.minimize.syntax import marks
 from leakrepro.minimize.syntax.probes import Probed, probed
 from leakrepro.minimize.syntax.program import Program
 from leakrepro.minimize.syntax.tree import Node, Statement, body_of, code_of, find
+from leakrepro.probe.secrets.names import is_secret_name, looks_random
+from leakrepro.probe.secrets.text import has_secret_shape
 from leakrepro.probe.trial import orders
 from leakrepro.probe.trial.census import COUNTS_SUFFIX
 

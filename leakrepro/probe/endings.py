@@ -12,6 +12,7 @@ from types import TracebackType
 from . import procfs
 from .recorder import Recorder
 from .safety import guarded
+from .secrets.values import KnownValues, in_arguments, in_variables
 from .user_code import PROBE_HOME
 
 MAX_TRACEBACK_CHARACTERS = 16_000
@@ -49,8 +50,10 @@ class Endings:
         self._crashed = True
         summary = traceback.TracebackException.from_exception(error)
         summary.stack[:] = [f for f in summary.stack if not f.filename.startswith(PROBE_HOME)]
-        text = "".join(summary.format())[-MAX_TRACEBACK_CHARACTERS:]
-        lines = "".join(summary.format_exception_only()).splitlines()
+        # Only this process knows the variables that it set itself. A cut must not halve a secret.
+        known = KnownValues([*in_variables(os.environ), *in_arguments(list(map(str, sys.argv)))])
+        text = known.mask("".join(summary.format()))[-MAX_TRACEBACK_CHARACTERS:]
+        lines = known.mask("".join(summary.format_exception_only())).splitlines()
         headline = next((line for line in lines if not line.startswith(" ")), "")
         self._write("exception", message=headline[:500], traceback=text)
 

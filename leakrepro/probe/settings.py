@@ -20,6 +20,7 @@ PROBE_FOLDER = "probe"
 LOG_FOLDER = "logs"
 SNAPSHOT_FOLDER = "snapshots"
 SCRATCH_FOLDER = "scratch"
+READS_FOLDER = "reads"
 
 # The name of a process's copy that walks its heap, and how long that copy may live.
 COPY_NAME = "leakrepro-heap"

@@ -11,6 +11,7 @@ from .children import exit_hooks
 from .imports import AfterImport, StandInPackage
 from .place import Identity, is_helper, read_place
 from .process import ProcessProbe, open_journal
+from .reads import ReadFiles
 from .safety import guarded
 from .settings import Settings, from_environment
 
@@ -33,6 +34,7 @@ def start() -> None:
         AfterImport(exit_hooks(open_journal(settings, role, None).event)).install()
         return
 
+    ReadFiles(settings).install()
     sys.meta_path.append(StandInPackage(step))
     _probe = ProcessProbe(settings, identity, role)
     hooks = exit_hooks(_probe.note)

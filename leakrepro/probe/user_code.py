@@ -21,11 +21,11 @@ class UserCode:
         if filename.startswith("<"):
             return False
         if filename not in self._verdicts:
-            self._verdicts[filename] = _is_users(os.path.abspath(filename))
+            self._verdicts[filename] = is_users(os.path.abspath(filename))
         return self._verdicts[filename]
 
 
-def _is_users(path: str) -> bool:
+def is_users(path: str) -> bool:
     if path.startswith(PROBE_HOME) or any(one.search(path) for one in GENERATED_FILES):
         return False
     package = _installed_package(path)

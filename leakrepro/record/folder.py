@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 import re
 import shutil
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from leakrepro.errors import UsageError
-from leakrepro.probe.settings import LOG_FOLDER, PROBE_FOLDER, SCRATCH_FOLDER, SNAPSHOT_FOLDER
+from leakrepro.probe.settings import (
+    LOG_FOLDER,
+    PROBE_FOLDER,
+    READS_FOLDER,
+    SCRATCH_FOLDER,
+    SNAPSHOT_FOLDER,
+)
 from leakrepro.record.replacing import replacing
+from leakrepro.record.track import read_header
 
 SAMPLER_FOLDER = "sampler"
 NODE_FOLDER = "nodes"
@@ -19,7 +28,7 @@ REPORT_FILE, PAGE_FILE = "report.json", "report.html"
 DEFAULT_PARENT = "leakrepro-runs"
 # For each rank. Older ones' journals are deleted, or a long job's folder would grow without end.
 ENDED_WORKERS_KEPT = 64
-_LOG_TAIL_BYTES = 4000
+LOG_TAIL_BYTES = 4000
 _PRESENCE_SECONDS = 10.0
 _STALE_SECONDS = 120.0
 # The scratch folder comes first: it tells another node that this run is under way.
@@ -30,6 +39,7 @@ _SUBFOLDERS = (
     SAMPLER_FOLDER,
     SNAPSHOT_FOLDER,
     LOG_FOLDER,
+    READS_FOLDER,
 )
 
 
@@ -40,10 +50,21 @@ def launcher_log(folder: Path, node: str | None = None) -> Path:
 def log_tail(log: Path) -> str | None:
     try:
         with log.open("rb") as text:
-            text.seek(max(log.stat().st_size - _LOG_TAIL_BYTES, 0))
-            return text.read().decode(errors="replace") or None
+            is_cut = text.seek(max(log.stat().st_size - LOG_TAIL_BYTES, 0))
+            tail = text.read().decode(errors="replace")
     except OSError:
         return None
+    # Half a line may begin with half a secret, which nothing could recognise.
+    return (re.sub(r"^(.*[\r\n](?=.)|\S*)", "", tail) if is_cut else tail) or None
+
+
+def journals_of(folder: Path, node: str) -> Iterator[Path]:
+    """Those of a node that quote the job: its supervisor's, its processes' and its snapshots."""
+    for subfolder in (NODE_FOLDER, PROBE_FOLDER, SNAPSHOT_FOLDER):
+        for path in (folder / subfolder).glob("*.jsonl"):
+            with contextlib.suppress(FileNotFoundError):  # pruned by another node
+                if read_header(path).get("node", "").partition("@")[0] == node:
+                    yield path
 
 
 def discard_journals(folder: Path) -> None:

@@ -89,7 +89,7 @@ def test_no_token_home_user_or_host_reaches_the_zip_and_it_replays(monkeypatch):
     """
     name = script(LOOP + ending, str(home / "project/train.py"))
     report = run(name, ["--api-key", from_arguments, f"--out={home}/out"], out="run")
-    assert from_arguments in report.failure.message
+    assert "swordfish" not in report.to_json()
     assert "swordfish" not in next(Path("run/nodes").iterdir()).read_text()
 
     made = command("bundle", "run", "-o", "bug.zip")

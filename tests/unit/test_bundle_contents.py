@@ -1,7 +1,9 @@
 """What goes into a bundle, for scripted runs of programs that never ran."""
 
+import ast
 import json
 import re
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -21,8 +23,8 @@ def without_pictures(monkeypatch):
     monkeypatch.setattr(make, "_pictures", lambda run, report: {})
 
 
-def bundled(folder):
-    make.make_bundle(folder, Path("bug.zip"), verify=False)
+def bundled(folder, **options):
+    make.make_bundle(folder, Path("bug.zip"), verify=False, **options)
     return contents("bug.zip")
 
 
@@ -59,7 +61,7 @@ def test_repro_py_and_its_copy_in_the_issue_are_python_however_the_script_begins
         compile(text, "repro.py", "exec")
 
 
-def test_a_project_brings_what_it_imports_and_its_settings_and_nothing_else():
+def test_without_a_list_of_reads_a_project_brings_what_it_imports_and_names():
     wanted = {
         "train.py": "import json, yaml, absent\nfrom net import head\nopen('conf/a.json')\n"
         "open('secrets.json'), open('.env'), open('weights.pt'), open('../outside.json')",
@@ -108,12 +110,13 @@ def test_a_secret_in_the_source_stops_the_bundle_and_names_its_line():
     assert "source/hub.py  (2 lines)" in output
 
 
-def test_a_minimization_brings_its_companions_and_its_conditions():
+def test_a_minimization_brings_its_conditions_and_its_data_if_asked():
     Path("small").mkdir()
     scripted_project({"small/repro.py": "kept = []\n", "small/table.bin": "1"}).rename("small/last")
     known = ("train.py", "python", "torch", True, 2, [], ["table.bin"], ["DDP"], ["workers"])
     Minimization(*known, 367, 12, 80, True, "last").write(Path("small"))
-    files = bundled(Path("small"))
+    assert "table.bin" not in bundled(Path("small"))
+    files = bundled(Path("small"), included=[Path("small/table.bin")])
     assert files["repro.py"].endswith("kept = []\n")
     assert files["table.bin"] == "1"
     assert "from 367 lines to 12.\n- The leak needs DDP." in files["ISSUE.md"]
@@ -157,3 +160,87 @@ def test_no_setting_or_package_gives_away_its_user():
     files = bundled(scripted_project({"train.py": "import jdoe, jdoe_tools"}, launch=launch))
     assert [name for name, text in files.items() if "jdoe" in text] == []
     assert "MALLOC_CONF=prof:true,prof_prefix:HOME/heap torchrun" in files["ISSUE.md"]
+
+
+def having_read(read, unread=(), args=()):
+    folder = scripted_project({**read, **dict(unread)}, args)
+    (folder / "reads").mkdir(exist_ok=True)
+    lines = [json.dumps(str(Path(name).absolute())) + "\n" for name in read]
+    (folder / "reads/node-program.txt").write_text("".join(lines))
+    return folder
+
+
+def test_only_source_and_settings_that_the_run_read_go_in():
+    wanted = {
+        "train.py": "import net\nif False:\n import unused\n open('conf/spare.yaml')",
+        "plugins/found_by_name.py": "",
+        "conf/data/mnist.yaml": "size: 28",
+        "conf/model.json": '{"layers": [1, 2, 3]}',
+    }
+    data = {
+        "corpus.txt": "To be",
+        "rows.json": '[{"a": 1}]',
+        "labels.json": json.dumps({"rows": [{"id": n} for n in range(30)]}),
+        "datasets/meta.json": "{}",
+        **{f"samples/{n}.json": "{}" for n in range(25)},
+        ".env": "A=1",
+        ".private/more.yaml": "a: 1",
+        "credentials.json": "{}",
+        "broken.yaml": "a: [",
+    }
+    unread = dict.fromkeys(("unused.py", "conf/spare.yaml", "conf/given.yaml"), "a: 1")
+    having_read({**wanted, **data}, unread, ["--also", "conf/given.yaml"])
+    code, output, _ = call("bundle", "run", "--no-verify")
+    assert code == 0
+    assert sources(contents("run.zip")) == set(wanted)
+    assert "corpus.txt  (data)" in output
+
+
+def test_data_goes_in_when_it_is_asked_for():
+    folder = having_read(
+        {"train.py": "x = 1", "data/a.txt": "a"}, {"data/b.txt": "", "data/.c": ""}
+    )
+    files = bundled(folder, included=[Path("data")])
+    assert sources(files) == {"train.py", "data/a.txt", "data/b.txt"}
+    assert "--include nothing is no file" in refusal("bundle", "run", "--include", "nothing")
+    with open("huge.bin", "wb") as huge:
+        huge.truncate(100 * 1024**2)
+    assert "takes at most 64" in refusal("bundle", "run", "--include", "huge.bin")
+
+
+def test_the_files_are_listed_before_the_zip_is_written():
+    said = []
+    folder = having_read({"train.py": "x = 1", "a.toml": "pw = 'eel'"})
+    bundled(folder, announce=lambda line: said.append((line, Path("bug.zip").exists())))
+    assert ("  source/a.toml  (1 lines)", False) in said
+    assert ("Secrets, paths or names were replaced at source/a.toml:1", False) in said
+
+
+def test_a_setting_that_is_no_secret_can_be_kept():
+    folder = having_read({"train.py": "x = 1", "a.yaml": "token: beginning\npw: swordfish\n"})
+    files = bundled(folder, harmless=["a.yaml:1"])
+    assert files["source/a.yaml"] == 'token: beginning\npw: "***"\n'
+
+
+def test_a_secret_from_a_store_that_stays_behind_is_masked_where_it_turns_up():
+    read = {"train.py": "x = 1", "a.yaml": "note: swordfish", ".env": "export DB_PASS='swordfish'"}
+    assert not any("swordfish" in text for text in bundled(having_read(read)).values())
+
+
+def test_the_scanner_stops_a_key_that_got_past_everything_else():
+    key = "sk_" + "live_" + "a1B2c3" * 4
+    having_read({"train.py": "x = 1", f"{key}.yaml": "a: 1"})
+    code, _, said = call("bundle", "run", "--no-verify")
+    assert code == 2 and "looks like a key" in said and key not in said
+    assert not Path("run.zip").exists()
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "cp1251"])
+def test_a_source_in_another_encoding_reads_right_in_the_issue(encoding):
+    word = {"latin-1": "größe", "cp1251": "размер"}[encoding]
+    folder = having_read({"train.py": ""})
+    Path("train.py").write_bytes(f"# -*- coding: {encoding} -*-\nx = '{word}'\n".encode(encoding))
+    pasted = re.search(r"(?s)```python\n(.*?)```", bundled(folder)["ISSUE.md"])[1]
+    with zipfile.ZipFile("bug.zip") as archive:
+        for source in (pasted.encode(), archive.read("repro.py")):
+            assert ast.parse(source).body[-1].value.value == word

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from leakrepro.bundle.literals import secret_lines
 from leakrepro.bundle.privacy import Scrubber
+from leakrepro.redaction.redactor import Redactor
 
 HUB_TOKEN = "hf_" + "aB3" * 11
 
@@ -23,12 +23,18 @@ HUB_TOKEN = "hf_" + "aB3" * 11
         f'wandb.login(key="{"0a1b2c3d" * 5}")',
         'url = "postgres://me:hunter2@db/runs"',
         'fetch("https://store/set?token=correct-horse")',
+        'pyodbc.connect("Server=db;Uid=me;Pwd=hunter2;")',
+        'requests.get(url, auth=("me", "correct-horse"))',
+        'headers = {"Authorization": "Basic bWU6aHVudGVyMg=="}',
+        'db = {"pass": "hunter2"}',
+        f'stripe.configure("{"sk_" + "live_" + "a1B2c3" * 4}")',
         'use("what-the-environment-holds")',
     ],
 )
-def test_a_secret_literal_is_found_on_its_line(line, monkeypatch):
-    monkeypatch.setenv("MY_SECRET", "what-the-environment-holds")
-    assert secret_lines(f"import os\n{line}\nprint()\n", is_python=True) == [2]
+def test_a_secret_literal_is_found_on_its_line(line):
+    code = f"import os\n{line}\nprint()\n"
+    spans = Redactor(["what-the-environment-holds"]).code_spans(code)
+    assert {code.count("\n", 0, start) + 1 for start, _ in spans} == {2}
 
 
 @pytest.mark.parametrize(
@@ -45,16 +51,14 @@ def test_a_secret_literal_is_found_on_its_line(line, monkeypatch):
         'url = f"postgres://{user}:{password}@db/runs"',
         'headers = {"Authorization": f"Bearer {token}"}',
         "# Bearer authentication, as in postgres://user:password@host/db",
+        'model = build(key="resnet152", forward_pass="checkpointed")',
+        'print("token=" + token, f"key={key}", "password=%s" % word)',
+        "y = x[a:b]@w",
         'sorted(rows, key="validation_loss")',
     ],
 )
 def test_the_usual_lines_of_training_code_are_no_secret(line):
-    assert secret_lines(line, is_python=True) == []
-
-
-def test_a_setting_needs_no_quotes_to_be_a_secret():
-    text = "lr: 0.1\nwandb:\n  api_key: correct-horse\n  token: ${oc.env:TOKEN}\n"
-    assert secret_lines(text, is_python=False) == [3]
+    assert Redactor().code_spans(line) == []
 
 
 @pytest.mark.parametrize(
@@ -69,11 +73,11 @@ def test_a_setting_needs_no_quotes_to_be_a_secret():
 )
 def test_homes_users_and_hosts_of_another_machine_are_replaced(text, kept):
     there = {"home": "/nfs/people/jdoe", "user": "jdoe", "host": "gpu-17.corp.example"}
-    assert Scrubber([there], {Path("/nfs/people/jdoe/det"): "."})(text) == kept
+    assert Scrubber([there], {Path("/nfs/people/jdoe/det"): "."}, Redactor())(text) == kept
 
 
 def test_a_name_that_is_also_a_word_of_programs_is_replaced_only_in_paths_and_addresses():
-    scrub = Scrubber([{"user": "max", "host": "worker"}], {})
+    scrub = Scrubber([{"user": "max", "host": "worker"}], {}, Redactor())
     assert scrub("max(worker.loss) /scratch/max/a max@worker") == (
         "max(worker.loss) /scratch/USER/a USER@HOST"
     )

@@ -1,8 +1,10 @@
 import shlex
+from pathlib import Path
 
 import pytest
 
-from leakrepro.launch.secrets import mask_arguments
+from leakrepro.probe.secrets.values import mask_arguments
+from leakrepro.redaction.redactor import Redactor
 
 # Put together here, so that no scanner takes this file for a spill.
 HUB_TOKEN = "hf_" + "aB3" * 11
@@ -22,6 +24,19 @@ FORTY_HEX = "0123456789abcdef" * 2 + "01234567"
         ("--data s3://me:swordfish@store/set", "--data s3://***@store/set"),
         ("--data 'https://store/set?v=1&sig=abc&x=2'", "--data https://store/set?v=1&sig=***&x=2"),
         ("""--log '{"api_key": "swordfish"}'""", """--log {"api_key": "***"}"""),
+        ("--smtp-pass swordfish --pw=eel", "--smtp-pass *** --pw=***"),
+        ("SOLVER.LR 0.1 HUB.ACCESS_TOKEN swordfish N 2", "SOLVER.LR 0.1 HUB.ACCESS_TOKEN *** N 2"),
+        ("-H 'Authorization: Token swordfish'", "-H Authorization: Token ***"),
+        ("-H 'X-Api-Key: swordfish'", "-H X-Api-Key: ***"),
+        ("--db 'Host=a;Password={sword;fish};Port=1'", "--db Host=a;Password={***};Port=1"),
+        ("--db 'host=a password=swordfish user=b'", "--db host=a password=*** user=b"),
+        ("--db 'mysql://me:sw@rd/fi#sh@db/runs'", "--db mysql://***@db/runs"),
+        ("--cache redis://:swordfish@box:6379/0", "--cache redis://***@box:6379/0"),
+        ("--db 'me:swordfish@tcp(db)/runs'", "--db ***@tcp(db)/runs"),
+        ("--repo https://x9y8z7w6v5@git.example/a", "--repo https://***@git.example/a"),
+        ("--api-keys one two --lr 1", "--api-keys *** *** --lr 1"),
+        ("-u me:swordfish tracker.key=q1w2e3r4t5", "-u *** tracker.key=***"),
+        ("--password=swordfish --note=try-swordfish", "--password=*** --note=try-***"),
         ("-c 'python train.py --token swordfish -v'", "-c python train.py --token *** -v"),
     ],
 )
@@ -36,8 +51,53 @@ def test_a_secret_argument_is_masked_and_its_neighbours_are_not(typed, kept):
         "--use-auth-token --steps 5",
         "--use_auth_token True --token-file secrets/hub.txt --text-key caption",
         f"--revision {FORTY_HEX} --model meta-llama/Llama-2-70b-chat-hf",
+        "--forward-pass fused --two_pass yes --pass 2 --sort_key length --key resnet50",
+        "--auth-type basic --secret-name prod --password-file pw.txt --max_new_tokens 123456",
+        "model@backbone=vit MODEL.WEIGHTS best.pt http://box:8080/a@b image:v1@sha256:ab",
         "--init tcp://127.0.0.1:29500 --out runs/task-resnet50-baseline-2026-12-25",
     ],
 )
 def test_the_usual_arguments_of_training_are_kept(typed):
     assert mask_arguments(shlex.split(typed)) == shlex.split(typed)
+
+
+def test_an_argument_that_repeats_a_secret_variable_is_masked(monkeypatch):
+    monkeypatch.setenv("STORE_PASS", "sword fish/1")
+    monkeypatch.setenv("DATABASE_URL", "postgres://me:tr0ut@db/runs")
+    monkeypatch.setenv("PWD", str(Path.cwd()))
+    typed = ["--login", "sword fish/1", "http://a/?q=sword%20fish%2F1", "tr0ut", str(Path.cwd())]
+    assert mask_arguments(typed) == ["--login", "***", "http://a/?q=***", "***", str(Path.cwd())]
+
+
+@pytest.mark.parametrize(
+    ("printed", "kept"),
+    [
+        ("no route to amqp://me:swordfish@mq/", "no route to amqp://***@mq/"),
+        ("wrong password: swordfish", "wrong password: ***"),
+        ("invalid key q1w2e3r4t5 given", "invalid key *** given"),
+        ("{'client_secret': 'two words', 'n': 2}", "{'client_secret': '***', 'n': 2}"),
+        (r'b"{\"token\": \"swordfish\"}"', r'b"{\"token\": \"***\"}"'),
+        ("as " + "SG." + "a1" * 11 + "." + "b2" * 21 + "c", "as ***"),
+        (
+            '  File "a.py", line 1\n    f(token="swordfish", pw=args.pw)\nE: pw=eel',
+            '  File "a.py", line 1\n    f(token="***", pw=args.pw)\nE: pw=***',
+        ),
+    ],
+)
+def test_a_secret_in_an_error_is_masked(printed, kept):
+    assert Redactor().output(printed) == kept
+
+
+@pytest.mark.parametrize(
+    "printed",
+    [
+        "SyntaxError: unexpected token: foo",
+        "KeyError: 'attention_mask'",
+        'Missing key(s) in state_dict: "layer1.0.conv1.weight"',
+        "the password is missing; max_tokens=4096, token=5",
+        f"no file /cache/models/snapshots/{FORTY_HEX}/config.json",
+        "CUDA out of memory. Tried to allocate 20.00 MiB in the backward pass: step 3",
+    ],
+)
+def test_the_usual_errors_of_training_are_kept(printed):
+    assert Redactor().output(printed) == printed

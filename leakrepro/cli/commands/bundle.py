@@ -22,12 +22,20 @@ _LARGEST_ATTACHMENT = 25 * 1000**2
 @click.option(
     "--not-secret", multiple=True, metavar="FILE:LINE", help="This line only looks like a secret."
 )
+@click.option(
+    "--include",
+    multiple=True,
+    metavar="PATH",
+    type=Path,
+    help="Also take this file or folder, such as data.",
+)
 def bundle(
     folders: tuple[Path, ...],
     output: Path | None,
     minimize: bool,
     no_verify: bool,
     not_secret: tuple[str, ...],
+    include: tuple[Path, ...],
 ) -> None:
     """Pack the folder of a run or a minimization, to attach to a bug report.
 
@@ -56,21 +64,12 @@ def bundle(
         other_nodes=other_nodes,
         verify=not no_verify,
         harmless=not_secret,
+        included=include,
         announce=say,
     )
     say(made.check)
-    if reproducer := made.reproducer:
-        if not (made.is_confirmed or no_verify):
-            say(
-                "A maintainer may not see it either. Does it need data or a file that is not below?"
-            )
-        say("Source in the bundle; check that you may share it:")
-        for name, content in reproducer.files.items():
-            say(f"  {name}  ({len(content.splitlines()):,} lines)")
-        if reproducer.scrubbed:
-            say(f"Paths or names were replaced at {', '.join(reproducer.scrubbed)}")
-        if reproducer.newer:
-            say(f"Edited since the run: {', '.join(reproducer.newer)}")
+    if made.reproducer and not (made.is_confirmed or no_verify):
+        say("A maintainer may not see it either. If it needs a file, give --include PATH.")
     size = output.stat().st_size
     told = f" ({units.size(size)})" if size else ""  # a pipe has no size
     say(f"Bundle: {output}{told}. Paste its ISSUE.md, and attach the zip.")

@@ -1,0 +1,110 @@
+"""Finds the secrets in a message, a URL, a connection string or a list of arguments."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from .names import is_secret, is_secret_name, looks_generated, looks_random
+
+MASK = "***"
+
+Span = tuple[int, int]
+
+_KNOWN_SHAPES = re.compile(
+    r"(?<![A-Za-z0-9])(?:hf_[A-Za-z0-9]{20,}|sk-(?=[\w-]*\d)[\w-]{20,}|gh[pousr]_[A-Za-z0-9]{20,}"
+    r"|github_pat_\w{20,}|glpat-[\w-]{16,}|wandb_v1_\w{20,}|xox[abprs]-[\w-]{10,}"
+    r"|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[\sA-Za-z0-9+/=]|\\n)*"
+    # People leave "@" and "/" unescaped in a URL's password. Digits and a "/" are a port.
+    r"|(?<=://)[^\s/:'\"{}]{,200}:(?!pass(word)?@|[$%<]\w+>?@|\*+@|\d+[/,])"
+    r"[^\s'\"{}\\@]{1,200}(?:@[^\s'\"{}\\,]{,200})?(?=@)"
+    r"|(?<![\w.:/-])[\w.-]{1,64}:(?!\*+@)[^\s/:@'\"{}]{1,200}(?=@(?:tcp\(|[\w.-]+:\d{2,5}\b))"
+    r"|(?<=Bearer )(?=\S*\d)[\w.~+/=-]{8,}|(?<=hooks\.slack\.com/services/)[\w/]+"
+)
+# A token may stand in a URL in place of the user.
+_URL_USER = re.compile(r"(?<=://)[\w.~%-]+(?=:?@)")
+# `--name value`, `name=value` and `"name": "value"`, wherever they stand in a text.
+_NAMED = re.compile(
+    r"""(?<![\w.-])(?=(?P<name>[\w.-]{2,80})(?P<link>\\?["']?\]?[ \t]*[=:][ \t]*|\ (?!-))"""
+    r"""(?:b?\\?(?P<quote>["'])|(?<==)(?P<brace>\{))?(?:(?i:basic|bearer|token|digest)\ )?"""
+    r"""(?P<value>(?(quote)[^\n]{,2000}?(?=\\?(?P=quote)|$)"""
+    r"""|(?(brace)[^\n}]{1,200}(?=\})|[^\s"'&,;\\(){}\[\]<>]{1,2000}))))""",
+    re.MULTILINE,
+)
+_AFTER_A_WORD = re.compile(r"(?<=[A-Za-z] )[A-Za-z]+:? ")
+_SETTING = re.compile(r"([\w.+/@-]+)=(.+)", re.DOTALL)
+# `NAME value`, as yacs and `aws configure set` take it.
+_BARE_NAME = re.compile(r"[A-Z]\w*|\w+([.-]\w+)+|\w+_\w+")
+_DIGEST_NAME = re.compile(
+    r"(rev|revision|commit|hash|sha\d*|md5|checksum|digest|id)$", re.IGNORECASE
+)
+_LOGIN_FLAG = re.compile(r"-u|--(user|login)")
+
+
+def shape_spans(text: str) -> Iterator[Span]:
+    """Secrets that need no name: known kinds of token, and passwords in URLs."""
+    yield from (found.span() for found in _KNOWN_SHAPES.finditer(text))
+    yield from (found.span() for found in _URL_USER.finditer(text) if looks_generated(found[0]))
+
+
+def has_secret_shape(text: str) -> bool:
+    return any(shape_spans(text))
+
+
+def text_spans(text: str) -> Iterator[Span]:
+    """For a text in which a secret is one word among others."""
+    yield from shape_spans(text)
+    for found in _NAMED.finditer(text):
+        name, link, value = found["name"], found["link"], found["value"]
+        if not is_secret(name, value) or (found["brace"] and value.isidentifier()):
+            continue
+        if link == " ":
+            is_prose = not name.startswith("-")
+        else:  # "unexpected token: foo" and "backward pass: foo", but not "wrong password: foo"
+            is_in_sentence = bool(_AFTER_A_WORD.match(text, found.start()))
+            is_prose = is_in_sentence and "=" not in link and "passw" not in name.lower()
+        if not is_prose or looks_generated(value):
+            yield found.span("value")
+
+
+def setting_spans(name: str, value: str) -> list[Span]:
+    """For the value of one flag, variable or entry of a configuration."""
+    is_unnamed_key = looks_random(value) and not _DIGEST_NAME.search(name)
+    is_login = _LOGIN_FLAG.fullmatch(name) and ":" in value
+    if is_secret(name, value) or is_unnamed_key or is_login:
+        return [(0, len(value))]
+    return list(text_spans(value))
+
+
+def argument_spans(words: Iterable[str]) -> Iterator[list[Span]]:
+    """The secrets in each word, which the word before it may name."""
+    name = ""
+    for word in words:
+        setting = _SETTING.fullmatch(word)
+        is_named = is_secret_name(name) and not word.startswith("-")
+        if setting and not is_named:
+            at = setting.start(2)
+            yield [(at + start, at + end) for start, end in setting_spans(*setting.groups())]
+            name = ""
+        elif word.startswith("-"):
+            yield list(text_spans(word))
+            name = word
+        else:
+            yield setting_spans(name, word)
+            takes_several = is_named and name.startswith("-") and name.endswith(("keys", "tokens"))
+            if not takes_several:
+                name = word if not is_named and _BARE_NAME.fullmatch(word) else ""
+
+
+def masked(text: str, spans: Iterable[Span]) -> str:
+    kept, done = [], 0
+    for start, end in sorted(spans):
+        if start >= done:
+            kept += [text[done:start], MASK]
+        done = max(done, end)
+    return "".join(kept) + text[done:]
+
+
+def mask_text(text: str) -> str:
+    return masked(text, text_spans(text))

@@ -1,0 +1,101 @@
+"""Collects the values of a run's secrets, without ever storing one.
+
+Its variables and arguments are gone by the time that a report or a bundle is made. So the
+supervisor records where those values occur, and a later reader takes them from there.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+import os
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from leakrepro.probe.secrets import values
+from leakrepro.probe.secrets.names import is_secret_name
+from leakrepro.probe.settings import LOG_FOLDER
+from leakrepro.record.folder import LOG_TAIL_BYTES, journals_of
+from leakrepro.record.reads import files_read
+from leakrepro.record.run import Run
+from leakrepro.redaction import settings
+from leakrepro.redaction.redactor import Redactor
+
+# A file, an offset in it, a length, and a checksum that shows whether the file was edited since.
+Place = tuple[str, int, int, int]
+
+# A job that reads more such files than this reads them as data.
+_MAX_FILES = 200
+_MAX_SOURCES = 2000
+_STORES = (".env", ".netrc", ".pgpass", ".git-credentials")
+
+
+def redactor_for(run: Run, files: Iterable[Path] = ()) -> Redactor:
+    """`files` are more of the project's, whose secrets count as well."""
+    found = [*values.in_variables(os.environ), *in_files(files)]
+    for node in run.nodes:
+        if event := node.journal.last("secrets"):
+            found += [one for place in event["places"] for one in _at(node.folder, place)]
+        elif node.is_supervised:  # it is still running, or its supervisor was killed
+            found += in_files(files_read(node.folder, node.journal.header["node"]))
+    return Redactor(found)
+
+
+def find_places(folder: Path, node: str, arguments: Sequence[str]) -> list[Place]:
+    """Where the values occur in what a report or a bundle may quote."""
+    read = files_read(folder, node)
+    found = [*values.in_variables(os.environ), *values.in_arguments(arguments), *in_files(read)]
+    wanted = {os.fsencode(one) for one in values.KnownValues(found).spellings}
+    quotable = [path for path in read if path.suffix == ".py"][:_MAX_SOURCES]
+    quotable += [path for path in read if path.suffix in settings.SUFFIXES][:_MAX_FILES]
+    logs = list((folder / LOG_FOLDER).glob("*.log"))
+    places: list[Place] = []
+    for path in [*journals_of(folder, node), *logs, *quotable] if wanted else ():
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            skipped = max(path.stat().st_size - 2 * LOG_TAIL_BYTES, 0) if path in logs else 0
+            file.seek(skipped)
+            content = file.read(16 * settings.MAX_BYTES)
+            name = str(path.relative_to(folder) if path.is_relative_to(folder) else path)
+            for value in wanted:
+                if (offset := content.find(value)) >= 0:
+                    places.append((name, skipped + offset, len(value), _checksum(value)))
+    return places
+
+
+def in_files(paths: Iterable[Path]) -> Iterator[str]:
+    """The secrets that files of settings and stores of credentials hold."""
+    wanted = (path for path in paths if path.suffix in settings.SUFFIXES or is_store(path))
+    for path in itertools.islice(sorted(wanted, key=lambda p: p.suffix == ".json"), _MAX_FILES):
+        with contextlib.suppress(OSError, settings.UnreadableSettings):
+            if path.suffix in settings.SUFFIXES:
+                yield from settings.SettingsFile(path).secrets()
+            elif path.stat().st_size <= settings.MAX_BYTES:
+                text = path.read_text("utf-8-sig", errors="replace")
+                is_one_word = len(text.split()) == 1 and "=" not in text.strip("=\n")
+                yield from [text] if is_one_word else values.in_text(text)
+
+
+def is_store(path: Path) -> bool:
+    """A file that is there to hold secrets."""
+    is_named_so = is_secret_name(path.stem) and path.suffix != ".py"
+    return is_named_so or path.name.startswith(_STORES) or path.suffix in (".env", ".key", ".pem")
+
+
+def _at(folder: Path, place: Place) -> Iterator[str]:
+    name, offset, length, checksum = place
+    with contextlib.suppress(OSError, ValueError):
+        if not (folder / name).is_file():
+            return
+        with (folder / name).open("rb") as file:
+            file.seek(offset)
+            found = file.read(length)
+        if _checksum(found) == checksum:
+            yield os.fsdecode(found)
+            yield json.loads(b'"%b"' % found)  # a journal has it escaped
+
+
+def _checksum(value: bytes) -> int:
+    """Too short to confirm a guess at the value."""
+    return zlib.crc32(value) & 0xFFFF
