@@ -9,7 +9,10 @@ from pathlib import Path
 
 import psutil
 import pytest
+from command_line import call
 from jobs import COMMAND, PATIENCE_SECONDS, ROOT, command, run, script, wait_until
+
+from leakrepro.probe.trial import landlock
 
 STORE = """
     from collections import deque
@@ -193,10 +196,81 @@ def test_no_candidate_deletes_or_writes_outside_its_scratch_folder(tmp_path):
         open({str(precious / "log")!r}, "a").write("x")
     """
     minimized(script(source, "job/train.py"))
-    assert contents(precious) == {
-        precious / "weights.pt": b"a week of work",
-        precious / "log": b"x",
-    }
+    assert contents(precious) == {precious / "weights.pt": b"a week of work"}
+
+
+def saving(statement):
+    """A leaking job that saves over checkpoints: large, linked, beside it, and anywhere."""
+    for name, size in {"job/big.pt": 9_000_000, "store/a.pt": 9, "b.pt": 9, "far/c.pt": 9}.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_bytes(b"w" * size)
+    Path("job/linked").symlink_to(Path("store").absolute())
+    source = f"""
+        import ctypes, subprocess
+        kept = []
+        for step in range(200):
+            kept.append(bytearray(30000))
+            for path in ("big.pt", "linked/a.pt", "../b.pt", {os.path.abspath("far/c.pt")!r}):
+                if step % 50 == 0:
+                    {statement}
+    """
+    script(source, "job/train.py")
+    return contents(Path())
+
+
+def assert_untouched(before):
+    assert [path for path, content in before.items() if path.read_bytes() != content] == []
+
+
+needs_landlock = pytest.mark.skipif(not landlock.version(), reason="the kernel has no Landlock")
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "open(path, 'w').write('lost')",
+        pytest.param("ctypes.CDLL(None).creat(path.encode(), 0o600)", marks=needs_landlock),
+        pytest.param("subprocess.run(['truncate', '-s0', path], check=True)", marks=needs_landlock),
+    ],
+)
+def test_a_job_that_saves_over_checkpoints_is_minimized_and_they_stay(statement):
+    before = saving(statement)
+    assert len(minimized("train.py", cwd="job")) == 3
+    assert_untouched(before)
+
+
+def test_without_landlock_it_says_so_first_and_pythons_writes_are_held_back(monkeypatch):
+    before = saving("open(path, 'w').write('lost')")
+    monkeypatch.setattr(landlock, "version", lambda: 0)
+    monkeypatch.chdir("job")
+    done = call("minimize", "train.py", "--out", "../out")
+    monkeypatch.chdir("..")
+    assert done.code == 0
+    assert "no Landlock" in (done.stderr + done.stdout)[:200]
+    assert_untouched(before)
+
+
+def test_a_writable_folder_is_made_and_written():
+    source = f"""
+        open({os.path.abspath("cache/made")!r}, "w").close()
+        kept = []
+        for step in range(200):
+            kept.append(bytearray(30000))
+    """
+    minimized(script(source, "job/train.py"), "--writable", "cache")
+    assert Path("cache/made").exists()
+
+
+@needs_landlock
+def test_neither_making_nor_replaying_a_bundle_writes_outside():
+    saving("os.path.isabs(path) and open(path, 'w').write('lost')")
+    Path("job/train.py").write_text("import os\n" + Path("job/train.py").read_text())
+    assert command("run", "train.py", "--out", "../run", cwd="job").returncode == 1
+    Path("far/c.pt").write_text("new")
+    # A bundle turns the paths of the project and of home into others, but not this one.
+    assert "leaked again" in command("bundle", "run", "-o", "bug.zip").stdout
+    assert "SAME" in command("run", "bug.zip", "--yes").stdout
+    assert Path("far/c.pt").read_text() == "new"
 
 
 def test_ctrl_c_leaves_a_leaking_file_and_no_process_and_resume_finishes_it(project):

@@ -147,8 +147,9 @@ def test_library_code_is_not_traced_once_the_loop_is_found():
     source = """
         import json, sys
         traced = []
+        gettrace = sys.modules["_leakrepro_probe.steps.tracing"]._gettrace  # sys's hides ours
         for step in range(100):
-            json.loads("{}", object_hook=lambda _: traced.append(sys.gettrace() is not None))
+            json.loads("{}", object_hook=lambda _: traced.append(gettrace() is not None))
         sys.exit(any(traced[40:]))
     """
     report = run(script(source))
