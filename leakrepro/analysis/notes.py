@@ -123,7 +123,8 @@ def inspection_notes(explanation: Explanation) -> Iterator[Note]:
             "the heap is too large to read in full, so long containers were read at both ends, "
             "the rest of them is estimated, and garbage was not looked for",
         )
-    if any(summary.get("left_out_libraries") for summary in summaries):
+    latest = sorted(summaries, key=lambda summary: summary.get("time", 0))[-3:]
+    if any(summary.get("left_out_libraries") for summary in latest):
         yield reading.note(
             "partial",
             "the libraries' objects and garbage were not read, as that would have gone over the "

@@ -196,12 +196,10 @@ def _bench(plan: Plan, limits: Limits) -> Iterator[Bench]:
     with (
         catching_interrupts() as interrupted,
         tempfile.TemporaryDirectory(prefix="leakrepro-", ignore_cleanup_errors=True) as scratch,
+        contextlib.closing(Bench(plan, Path(scratch).resolve(), writable, interrupted)) as bench,
     ):
-        with contextlib.closing(
-            Bench(plan, Path(scratch).resolve(), writable, interrupted)
-        ) as bench:
-            limits.status.trials = lambda: bench.trials
-            yield bench
+        limits.status.trials = lambda: bench.trials
+        yield bench
 
 
 def _existing(folder: str) -> str:

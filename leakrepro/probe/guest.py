@@ -15,7 +15,7 @@ from .allocators import MallocHeap, PythonHeap
 from .inspection import clone
 from .inspection.extensions import Extensions
 from .inspection.inspector import Inspector
-from .inspection.tracers import shared_tracemalloc
+from .inspection.tracers import shared_memray, shared_tracemalloc
 from .process import open_journal
 from .recorder import Gauge, Recorder
 from .settings import COPY_SECONDS, Settings
@@ -61,6 +61,7 @@ class Guest:
     def leave(self) -> None:
         self._inspector.abandon_window()
         shared_tracemalloc.uninstall()
+        shared_memray.uninstall()
         self.note("end", time=monotonic(), step=self._clock.steps)
         self.recorder.journal.close()
 

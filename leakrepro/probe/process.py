@@ -71,7 +71,7 @@ class ProcessProbe:
         self._begin(role, forked=False)
         safety.listeners.append(lambda message: self.note("fault", message=message))
         os.register_at_fork(after_in_child=self._become_forked_worker)
-        atexit.register(lambda: self._inspector.abandon_window())
+        atexit.register(lambda: self._inspector.at_exit())
 
     def act_as_rank(self, number: int | None = None) -> None:
         """Count this process's steps and record its end, from here on."""

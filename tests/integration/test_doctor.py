@@ -72,7 +72,7 @@ def test_an_interpreter_that_shuts_the_probe_out_fails_at_once():
 def test_torch_is_proved_on_the_host_and_on_each_gpu(monkeypatch):
     source = """
         import os
-        if "RANK" in os.environ:
+        if "LEAKREPRO_PROBE_KEEPER" in os.environ:
             import torch
             from gpu_stand_ins import Cuda
             torch.optim.SGD([torch.zeros(1)], lr=0.1)  # its lazy imports ask about real devices

@@ -165,6 +165,8 @@ def _intervals(process: Process, reading: Reading) -> list[Interval]:
     for later in by_step.values():
         summary = later.last("summary")
         earlier = by_step.get(summary["earlier_step"]) if summary else None
+        # A copy can be killed after it has handed its table on.
+        earlier = earlier if earlier and earlier.last("summary") else None
         if earlier and position(earlier) < position(later) <= timeline.positions[-1] * 1.1:
             intervals.append(Interval(position(earlier), position(later), earlier, later))
     return intervals

@@ -11,6 +11,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from types import CoroutineType, FrameType, FunctionType, GeneratorType, ModuleType
 from typing import Any, NamedTuple
 
+from .addresses import address_of
+from .functions import function_references
 from .payload import Payload, Reader
 from .safe import attributes, class_field, class_name
 from .sampling import Sampling
@@ -65,10 +67,10 @@ class Kinds(dict[int, Kind]):
         self._names: dict[int, str] = {}
 
     def of(self, owner: object) -> Kind:
-        return self.get(id(type(owner))) or self.learn(type(owner))
+        return self.get(address_of(type(owner))) or self.learn(type(owner))
 
     def name(self, owner: object) -> str:
-        key = id(type(owner))
+        key = address_of(type(owner))
         if key not in self._names:
             reader = self.of(owner).reader
             self._names[key] = (reader and reader.name) or class_name(type(owner))
@@ -101,13 +103,13 @@ class Kinds(dict[int, Kind]):
         if container and self.sampling:
             return self.sampling.references_of(container)
         if self._own_modules is None:
-            return _function_references if kind is FunctionType else gc.get_referents
+            return function_references if kind is FunctionType else gc.get_referents
         if id(ModuleType) in ancestors:
             return lambda _: ()
         if id(type) in ancestors:
             return self._references_of_own_class
         if kind is FunctionType:
-            return lambda one: _without_globals(_function_references(one))
+            return lambda one: _without_globals(function_references(one))
         if any(kind is one for one in _HAVE_A_FRAME):
             return lambda one: _without_globals(gc.get_referents(one))
         return gc.get_referents
@@ -145,11 +147,6 @@ def _is_opaque(kind: type) -> bool:
 
 def _plus(size: Callable[[Any], int], overhead: int) -> Callable[[Any], int]:
     return lambda owner: size(owner) + overhead
-
-
-def _function_references(function: object) -> Iterable[object]:
-    """Without its names, docstring and code: a third of a heap's objects, and never the leak."""
-    return [one for one in gc.get_referents(function) if type(one) is tuple or type(one) is dict]
 
 
 def _without_globals(references: Iterable[object]) -> Iterable[object]:

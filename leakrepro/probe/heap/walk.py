@@ -11,7 +11,7 @@ from time import process_time
 from types import GeneratorType
 from typing import Any
 
-from .addresses import BLOCK_SHIFT, SLOT_MASK, SLOT_SHIFT, AddressSet
+from .addresses import BLOCK_SHIFT, SLOT_MASK, SLOT_SHIFT, AddressSet, address_of
 from .kinds import Kinds
 from .payload import Payload
 from .roots import Roots
@@ -56,15 +56,17 @@ class Heap:
     def walk(self, tracked: list[object], roots: Roots) -> None:
         """`tracked` is gc's list from before any walk made an object; the walk uses it up."""
         self.words = roots.words
-        self.boundaries = set(map(id, roots.boundaries))
+        self.boundaries = set(map(address_of, roots.boundaries))
         self._seen = roots.older
         self._seen.update(self.boundaries)
         # Hooks lead from the libraries to these.
         probes_own = roots.probe_state(tracked)
-        self._seen.update(map(id, probes_own))
+        self._seen.update(map(address_of, probes_own))
         self._spread(roots.users)
         generators = [one for one in tracked if type(one) is GeneratorType]
-        self._spread(roots.of_generators([one for one in generators if id(one) not in self._seen]))
+        self._spread(
+            roots.of_generators([one for one in generators if address_of(one) not in self._seen])
+        )
         del generators  # a reference of ours would make them look held from outside
         first_of_libraries = len(self.objects)
         self._spread(roots.libraries)
@@ -72,10 +74,12 @@ class Heap:
         if tracked and not self.is_partial:
             seen = self._seen
             self._pass_over([*probes_own, *(root.names for root in roots.probes)])
-            tracked[:] = [one for one in tracked if id(one) not in seen]
+            tracked[:] = [one for one in tracked if address_of(one) not in seen]
             self._spread((NATIVE, one) for one in _held_from_outside(tracked))
-            for one in _in_cycles([one for one in tracked if id(one) not in seen], self.kinds):
-                if id(one) not in seen:
+            for one in _in_cycles(
+                [one for one in tracked if address_of(one) not in seen], self.kinds
+            ):
+                if address_of(one) not in seen:
                     self._spread([(GARBAGE, one)])
         # Most bytes are in payloads, so even a walk that ran out of time gets to read some.
         self._deadline = max(self._deadline, process_time() + _SECONDS_FOR_PAYLOADS)
@@ -102,7 +106,7 @@ class Heap:
     def _pass_over(self, level: list[object]) -> None:
         """What only the probe holds is not the program's."""
         while level:
-            reached = {id(one): one for one in gc.get_referents(*level)}
+            reached = {address_of(one): one for one in gc.get_referents(*level)}
             level = [one for key, one in reached.items() if key not in self._seen]
             self._seen.update(reached)
 
@@ -111,9 +115,9 @@ class Heap:
         index = len(objects)
         for prefix, root in roots:
             self.roots[len(objects)] = prefix
-            seen.update([id(root)])
+            seen.update([address_of(root)])
             if self.kinds.sampling:
-                self.kinds.sampling.exempt.add(id(root))
+                self.kinds.sampling.exempt.add(address_of(root))
             objects.append(root)
             parents.append(NO_PARENT)
 
@@ -131,14 +135,14 @@ class Heap:
         count = len(self.objects)
         enough = count + _OBJECTS_BETWEEN_CHECKS
         learn: Any = kinds.learn
-        batch_kinds: Iterable[Any] = map(kinds.get, map(id, map(type, batch)))
+        batch_kinds: Iterable[Any] = map(kinds.get, map(address_of, map(type, batch)))
         for one, kind in zip(batch, batch_kinds):
             size, references, reader, _ = kind or learn(type(one))
             weigh(size if type(size) is int else size(one))
             begin(count)
             if (references or reader) and go_on:
                 for child in self._references(index) if reader else references(one):
-                    address = id(child)
+                    address = address_of(child)
                     block, slot = seen[address >> BLOCK_SHIFT], address >> SLOT_SHIFT & SLOT_MASK
                     if not block[slot]:
                         block[slot] = 1
@@ -164,7 +168,7 @@ class Heap:
         except Exception:  # an odd tensor, say; the rest of the heap is still worth having
             links = []
         if links:
-            self.links[index] = {id(child): label for label, child in links}
+            self.links[index] = {address_of(child): label for label, child in links}
         return [*(child for _, child in links), *gc.get_referents(one)]
 
     def _read_payloads(self) -> None:
@@ -190,22 +194,24 @@ class Heap:
 def _held_from_outside(unreached: list[object]) -> list[object]:
     """Those with more references than other Python objects account for: C or C++ holds them."""
     unreached.append(object())  # held as the others are, and by nothing else
-    explained = Counter(map(id, gc.get_referents(*unreached)))
+    explained = Counter(map(address_of, gc.get_referents(*unreached)))
     counts = list(map(sys.getrefcount, unreached))
     ours = counts.pop()
     unreached.pop()
-    return [one for one, count in zip(unreached, counts) if count - ours > explained[id(one)]]
+    return [
+        one for one, count in zip(unreached, counts) if count - ours > explained[address_of(one)]
+    ]
 
 
 def _in_cycles(garbage: list[object], kinds: Kinds) -> list[object]:
     """The garbage that is not merely hanging from a cycle; instances of classes come first."""
-    referrers: dict[int, list[int]] = {id(one): [] for one in garbage}
+    referrers: dict[int, list[int]] = {address_of(one): [] for one in garbage}
     ways_on = dict.fromkeys(referrers, 0)
     for one in garbage:
-        for key in map(id, gc.get_referents(one)):
+        for key in map(address_of, gc.get_referents(one)):
             if key in referrers:
-                referrers[key].append(id(one))
-                ways_on[id(one)] += 1
+                referrers[key].append(address_of(one))
+                ways_on[address_of(one)] += 1
     dead_ends = [key for key, ways in ways_on.items() if not ways]
     for key in dead_ends:
         for referrer in referrers[key]:
@@ -217,4 +223,4 @@ def _in_cycles(garbage: list[object], kinds: Kinds) -> list[object]:
         name = kinds.name(one)
         return name.rpartition(".")[2].islower(), kinds.of(one).container is not None, name
 
-    return sorted((one for one in garbage if ways_on[id(one)]), key=rank)
+    return sorted((one for one in garbage if ways_on[address_of(one)]), key=rank)

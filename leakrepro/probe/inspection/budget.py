@@ -24,12 +24,13 @@ PROCESS_SHARE = 0.1
 # What a walk of the program's own objects needs, with torch imported.
 LEAST_ALLOWANCE = 32 * _MIB
 MAX_COPIES = 4
-# Work that a snapshot can do without stops at this share, so that the rest can still be written.
-_OPTIONAL_SHARE = 0.9
+# The shares of an allowance at which work stops. What a snapshot can do without stops in time for
+# the rest to be written, and a copy that only waits for its turn gives way before that.
+NEEDED, OPTIONAL, WAITING = 1.0, 0.96, 0.92
 _SECONDS_BETWEEN_CHECKS = 0.01
 # On a file system without locks, this many processes are taken to be inspected at once.
 _UNKNOWN_SHARERS = 16
-_START, _SIZE = range(MAX_COPIES, MAX_COPIES + 2)
+_START, _SIZE, _JOBS_ANON = range(MAX_COPIES, MAX_COPIES + 3)
 
 
 class OverBudget(BaseException):
@@ -75,7 +76,7 @@ class Budget:
         self._ranks = max(int(os.environ.get("LOCAL_WORLD_SIZE") or 1), 1)
         self._ledger = os.path.join(settings.folder, SCRATCH_FOLDER, f"{machine_id()}.ledger")
         self._has_locks = True
-        # The copies that hold the claim, and its range.
+        # The copies that hold the claim, its range, and the job's size at the newest.
         self._shared = memoryview(mmap.mmap(-1, mmap.PAGESIZE)).cast("q")
         self._slot = self._cost = 0
         self._due = 0.0
@@ -111,6 +112,7 @@ class Budget:
                 if start is None:
                     return False
                 shared[_START], shared[_SIZE] = start, self.allowance.size
+        self._shared[_JOBS_ANON] = _anon(self._job)
         self._slot = next(n for n in range(MAX_COPIES) if not clone.is_running(self._shared[n]))
         self._cost, self._due = 0, 0.0
         self.hold()
@@ -127,9 +129,10 @@ class Budget:
             return None
         cost = cost_of(self._job, self._holders())
         self._due = monotonic() + max(_SECONDS_BETWEEN_CHECKS, 3 * (monotonic() - started))
-        return cost
+        # Once the job has ended, the pages that were its own add nothing to what it took.
+        return cost if _anon(self._job) else cost and max(cost - self._shared[_JOBS_ANON], 0)
 
-    def check(self, copy: clone.Copy, is_optional: bool) -> None:
+    def check(self, copy: clone.Copy, share: float) -> None:
         """In a copy. Raises OverBudget if, at its present pace, it would soon cost too much."""
         cost = self.measure()
         if cost is None:
@@ -139,7 +142,7 @@ class Budget:
         size, on_node = self.allowance
         # The job may have grown into the room since then.
         limit = min(size, self._room() // max(min(self._ranks, on_node // size), 1))
-        if cost + rise > limit * (_OPTIONAL_SHARE if is_optional else 1):
+        if cost + rise > limit * share:
             raise OverBudget
 
     def _holders(self) -> list[int]:
@@ -150,6 +153,10 @@ class Budget:
         if not settings.has_memory_limit or settings.own_node() != settings.node:
             return free
         return min(free, int(procfs.read(room_path(settings.folder, settings.node)) or 0))
+
+
+def _anon(pid: int) -> int:
+    return procfs.status(pid).get("anon", 0)
 
 
 def _own_room(values: Mapping[str, int]) -> float:

@@ -15,7 +15,7 @@ import mmap
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from time import monotonic, process_time, sleep
 
 from .. import procfs
@@ -175,6 +175,17 @@ def is_running(pid: int) -> bool:
     """By its name too: a copy is no child of ours, so its id may have gone to another process."""
     stat = procfs.stat(pid) if pid else None
     return bool(stat and stat.name == COPY_NAME and stat.state not in "ZX")
+
+
+def any_is_busy(copies: Sequence[Copy]) -> bool:
+    """One that only sleeps is stuck, or waits for a snapshot that is not coming."""
+    deadline = monotonic() + _SECONDS_ASLEEP
+    while monotonic() < deadline:
+        stats = (procfs.stat(copy.pid) for copy in copies if copy.is_running)
+        if any(stat and stat.state in "RD" for stat in stats):
+            return True
+        sleep(_POLL_SECONDS)
+    return False
 
 
 def kill(pid: int) -> None:

@@ -9,7 +9,7 @@ import signal
 import threading
 from collections.abc import Mapping
 from functools import cached_property, partial
-from time import monotonic
+from time import monotonic, sleep
 
 from ..journal import new_path
 from ..recorder import Recorder
@@ -23,8 +23,10 @@ from .snapshot import Request, take_snapshot
 from .windows import Window
 
 MAX_HOLD_SECONDS = 1.0
+MAX_HOLD_SECONDS_AT_EXIT = 20.0
 MAX_OVERRUNS = 3
 _SECONDS_BETWEEN_REQUESTS = 0.25
+_POLL_SECONDS = 0.02
 _NO_ROOM = "too little memory was free for a snapshot"
 _TOO_COSTLY = "each snapshot would have gone over its memory budget"
 
@@ -67,6 +69,8 @@ class Copies:
             return False
         if self._overruns >= MAX_OVERRUNS:
             return self._skip(_TOO_COSTLY)
+        if self._running and self._depth and self._depth.must_take_turns:
+            return False
         values = self._recorder.read()
         peak, resident = values.get("peak_rss", 0), values.get("anon", 0) + values.get("file", 0)
         # A peak from before the loop will not come again.
@@ -134,6 +138,15 @@ class Copies:
         if copy and self._overruns:
             copy.wait_while_busy(lambda: copy.stage >= clone.DONE, _hold_seconds())
 
+    def hold_the_exit(self) -> None:
+        """Python's shutdown writes to every object, and the copies would keep all the old pages."""
+        copies = list(self._running.values())
+        if not copies or self._recorder.read().get("anon", 0) < self.budget.allowance.size / 2:
+            return
+        deadline = monotonic() + MAX_HOLD_SECONDS_AT_EXIT
+        while clone.any_is_busy(copies) and monotonic() < deadline:
+            sleep(_POLL_SECONDS)
+
     def drop(self) -> None:
         """They are of a loop that turned out not to be the main one."""
         self._tables, self._depth, self._has_deepened, self._first_peak = [], None, False, 0
@@ -146,7 +159,7 @@ class Copies:
         depth = self._depth
         if depth and depth.became_whole_late and not self._has_deepened:
             self._has_deepened = True
-            return QUICK_SNAPSHOTS - 1
+            return QUICK_SNAPSHOTS - (not depth.must_take_turns)
         copies = list(self._running.values())
         # A copy keeps its own budget, unless it is stuck or inside a long call.
         if copies and (cost := self.budget.measure()):

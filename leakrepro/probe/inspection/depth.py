@@ -23,7 +23,7 @@ _SECONDS_FOR_ITS_ANSWER = 10.0
 _HOST_BYTES_A_GPU_TENSOR = 2048
 _HOST_BYTES_A_GPU_BYTE = 0.005
 _SLOTS = 8
-_NEEDS_WHOLE, _OWN_SUFFICED, _TOO_COSTLY, _STARTED, _MEASURED, _LEVELS = range(6)
+_NEEDS_WHOLE, _OWN_SUFFICED, _TOO_COSTLY, _IN_TURNS, _STARTED, _MEASURED, _LEVELS = range(7)
 
 
 class Account(NamedTuple):
@@ -74,7 +74,7 @@ class Depth:
     @property
     def became_whole_late(self) -> bool:
         """Then the first snapshots have nothing of the libraries to compare with."""
-        is_late = self.is_whole and bool(self._shared[_OWN_SUFFICED])
+        is_late = self.is_whole and bool(self._shared[_OWN_SUFFICED] or self.must_take_turns)
         return is_late and not self.has_ruled_out_libraries
 
     @property
@@ -84,6 +84,14 @@ class Depth:
     def rule_out_libraries(self) -> None:
         """Walking them, or waiting to, has cost more memory than there is for it."""
         self._shared[_TOO_COSTLY] = 1
+
+    @property
+    def must_take_turns(self) -> bool:
+        return bool(self._shared[_IN_TURNS])
+
+    def take_turns(self) -> None:
+        """There is memory for one copy to walk the libraries, but not for the next to wait."""
+        self._shared[_IN_TURNS] = 1
 
     def before_copy(self) -> None:
         self._number += 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from time import monotonic
 
 from ..quiet import no_warnings
@@ -65,6 +66,13 @@ class Inspector:
     def abandon_window(self) -> None:
         self._planned = None
         self._close(self._take_windows())
+
+    @guarded("waiting for snapshots")
+    def at_exit(self) -> None:
+        self.abandon_window()
+        # Whoever interrupted it, or waits to restart it, must not be kept waiting.
+        if not hasattr(sys, "last_value"):
+            self._copies.hold_the_exit()
 
     def forget_after_fork(self) -> None:
         for window in self._take_windows():

@@ -17,7 +17,7 @@ from ..heap.walk import MAX_OBJECTS
 from ..journal import Journal
 from ..settings import COPY_SECONDS
 from . import clone
-from .budget import Budget, OverBudget
+from .budget import NEEDED, OPTIONAL, WAITING, Budget, OverBudget
 from .depth import Account, Depth
 from .origins import Origins
 from .shedding import shed_free_blocks
@@ -83,7 +83,7 @@ class _Snapshot:
         self._relay = Relay(request.table_path, request.earlier, self._wait)
         self._deadline = time.monotonic() + COPY_SECONDS
         self._hold_until = time.monotonic() + request.hold_seconds
-        self._is_optional = False
+        self._share = NEEDED
         self._left_out_libraries = False
 
     @cached_property
@@ -172,13 +172,22 @@ class _Snapshot:
         return []
 
     def _library_survey(self, own: Survey, is_first: bool) -> Any:
-        """None if it turns out not to be wanted."""
+        """None if it turns out not to be wanted, or is left to a later snapshot."""
         depth = self._request.depth
         if depth and is_first and not depth.is_whole_baseline_wanted(self._wait):
             return None
         # One at a time: the copies of a process share one allowance.
-        while any(clone.is_running(pid) for _, pid in self._request.earlier):
-            self._wait()
+        self._share = WAITING
+        try:
+            while any(clone.is_running(pid) for _, pid in self._request.earlier):
+                self._wait()
+        except OverBudget:
+            if depth is None:
+                raise
+            depth.take_turns()
+            self._left_out_libraries = True
+            return None
+        self._share = OPTIONAL
         if depth and depth.has_ruled_out_libraries:
             raise OverBudget
         needed = self._request.python_bytes + _TABLE_BYTES_A_BLOCK * sys.getallocatedblocks()
@@ -209,13 +218,13 @@ class _Snapshot:
         return self._request.budget.allowance.size if self._request.budget else sys.maxsize
 
     def _if_affordable(self, survey: Callable[[], Survey]) -> list[Survey]:
-        self._is_optional = True
+        self._share = OPTIONAL
         try:
             return [survey()]
         except (OverBudget, MemoryError):
             return []
         finally:
-            self._is_optional = False
+            self._share = NEEDED
 
     def _let_the_job_go(self) -> None:
         if self._copy.stage == clone.BORN:
@@ -230,7 +239,7 @@ class _Snapshot:
         if time.monotonic() < self._deadline:
             signal.alarm(_SECONDS_OF_SILENCE)
         if self._request.budget:
-            self._request.budget.check(self._copy, self._is_optional)
+            self._request.budget.check(self._copy, self._share)
 
     def _wait(self) -> None:
         self._check()

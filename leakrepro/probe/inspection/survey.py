@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import compress
 from operator import not_
 
+from ..heap.addresses import address_of
 from ..heap.kinds import Kinds
 from ..heap.payload import Reader
 from ..heap.readers import standard_readers
@@ -40,11 +41,13 @@ class Tracked:
     def listed(self) -> list[object]:
         if self._in_scope is not None:
             return self._in_scope
-        ours = set(map(id, newer := gc.get_objects()))
+        ours = set(map(address_of, newer := gc.get_objects()))
         ours.update((id(ours), id(newer)))
         gc.unfreeze()
         everything = gc.get_objects()
-        return list(compress(everything, map(not_, map(ours.__contains__, map(id, everything)))))
+        return list(
+            compress(everything, map(not_, map(ours.__contains__, map(address_of, everything))))
+        )
 
 
 class Surveyor:

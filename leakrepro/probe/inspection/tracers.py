@@ -80,10 +80,15 @@ class SharedMemray:
                 return None, "memray is not installed in the job's environment"
             memray.set_log_level(_ERRORS_ONLY)  # else it warns on the job's stderr
             self._module, self._spec = sys.modules.pop("memray"), memray.__spec__
+        if self not in sys.meta_path:
             sys.meta_path.insert(0, self)
         if tuple(map(int, re.findall(r"\d+", self._module.__version__))) < OLDEST_MEMRAY:
             return None, "the job's memray is older than " + ".".join(map(str, OLDEST_MEMRAY))
         return self._module, None
+
+    def uninstall(self) -> None:
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None

@@ -99,10 +99,19 @@ class Redirects:
         return path if is_no_file else _via(self.overlay.for_opening, path, None, _flags_of(mode))
 
     def _open(self, function: Any, /, file: Any, mode: Any = "r", *args: Any, **named: Any) -> Any:
-        # An opener decides what is opened, and does so through os.open.
-        if not named.get("opener") and isinstance(mode, str):
+        opener = named.get("opener")
+        if not isinstance(mode, str) or isinstance(file, int):
+            return function(file, mode, *args, **named)
+        if not opener:
             file = _via(self.overlay.for_opening, file, None, _flags_of(mode))
-        return function(file, mode, *args, **named)
+            return function(file, mode, *args, **named)
+        # An opener decides what is opened, through os.open. The audit hook must judge only that.
+        name = os.fspath(file)
+        named["opener"] = lambda _, flags: opener(name, flags)
+        opened = function(os.devnull, mode, *args, **named)
+        binary = getattr(opened, "buffer", opened)
+        getattr(binary, "raw", binary).name = name
+        return opened
 
     def _open_descriptor(
         self, function: Any, /, path: Any, flags: int, *args: Any, **named: Any
