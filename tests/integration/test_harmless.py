@@ -22,8 +22,8 @@ sys.exit(0)
 SIGHTS = {
     "trace function": ("", "(sys.gettrace(), sys.getprofile())", "0"),
     "children": (
-        "import glob",
-        "[open(f).read() for f in glob.glob('/proc/self/task/*/children')] in (['']*1, ['']*2)",
+        "",
+        "open(f'/proc/self/task/{os.getpid()}/children').read()",
         "0",
     ),
     "waiting": (
@@ -150,3 +150,16 @@ def test_a_job_that_is_stopped_before_its_loop_is_not_called_clean():
     report = run(script("import time\ntime.sleep(1000)"), duration=4)
     assert report.verdict == "inconclusive"
     assert "before any step" in report.advice[0]
+
+
+def test_a_job_that_first_imports_memray_while_the_probe_uses_it_can():
+    setup = (
+        "def profiled():\n"
+        " import memray\n"
+        " with memray.Tracker('own.bin'):\n"
+        "  return 'profiled'\n"
+        "probes = sys.modules['_leakrepro_probe.inspection.tracers'].shared_memray"
+    )
+    look = "('memray' in sys.modules, probes.stop_ours and profiled())"
+    assert run(script(JOB.format(setup=setup, look=look, finally_=0)), out="run").failure is None
+    assert "(False, 'profiled')" in Path("run/logs/rank-0.log").read_text()

@@ -208,8 +208,10 @@ def test_the_job_cannot_tell_that_it_was_inspected(python):
             time.sleep(0.002)
             Garbage()
         stop.set()
+        while os.open is not before[2]:  # the loop may have ended inside a tracing window
+            time.sleep(0.1)
         after = random.getstate(), sys.getswitchinterval(), os.open, signal.pthread_sigmask(0, [])
-        assert (after, heard, gc.isenabled()) == (before, [], False)
+        assert (after, heard, gc.isenabled()) == (before, [], False), (after[1:], heard)
         assert not tracemalloc.is_tracing() and sys.getprofile() is None
         os._exit(0)
     """

@@ -72,7 +72,7 @@ def test_its_fixed_twin_is_clean():
 
 
 def test_four_leaking_ranks_near_their_limit_run_to_their_end():
-    setup = "state = bytearray(b'x') * 190 * 2**20"
+    setup = "import torch\nstate = bytearray(b'x') * 190 * 2**20"
     work = "state[::4096] = bytes([step]) * (len(state) // 4096)"
     name = script(LOOP.format(setup=setup, work=work, steps=120))
     alone = run(name, nproc=4, inspect=False)

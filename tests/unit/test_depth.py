@@ -46,3 +46,15 @@ def test_a_leak_that_moves_into_a_library_needs_new_snapshots():
     assert not depth.is_whole
     depth.decide(account(20), account(30, {"host": MIB}))
     assert depth.became_whole_late
+
+
+def test_copies_that_were_too_many_take_turns_and_one_alone_rules_the_libraries_out():
+    depth = Depth(KIB)
+    depth.decide(account(10), account(20, {"host": MIB}))
+    depth.before_copy()
+    depth.went_over_budget(is_alone=False)
+    assert (depth.may_walk_libraries, depth.became_whole_late) == (False, True)
+    depth.before_copy()
+    assert depth.may_walk_libraries
+    depth.went_over_budget(is_alone=True)
+    assert (depth.may_walk_libraries, depth.became_whole_late) == (False, False)

@@ -9,6 +9,7 @@ from folders import GIB, KIB, MIB, Folder, found, note_kinds, really_leaking
 from rich.console import Console
 
 from leakrepro.report.graph import draw_graph
+from leakrepro.report.saved import reopen
 from leakrepro.report.text import print_report
 
 ROOT = (("fit() -> ", ""),)
@@ -53,6 +54,16 @@ def test_what_stopped_growing_or_was_emptied_is_no_suspect():
         return {**container("kept", MIB, step), **full, **emptied}
 
     assert [s.path for s in judge(MIB, rows).findings[0].suspects] == ["fit() -> kept[*]"]
+
+
+def test_a_snapshot_that_was_killed_after_it_handed_its_table_on_is_passed_over():
+    folder = Folder(inspect=True)
+    rank = folder.rank(**really_leaking(MIB))
+    folder.snapshots(rank, lambda step: container("kept", MIB, step), steps=(50, 100, 150, 200))
+    folder.report()
+    first = next(p for p in Path("run/snapshots").iterdir() if '"step":50' in p.read_text())
+    first.write_text(first.read_text().splitlines()[0] + "\n")
+    assert reopen(Path("run"))[1].findings[0].suspects[0].path == "fit() -> kept[*]"
 
 
 def test_two_snapshots_are_too_few():

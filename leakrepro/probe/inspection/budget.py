@@ -8,7 +8,7 @@ from __future__ import annotations
 import mmap
 import os
 import resource
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from time import monotonic
 from typing import NamedTuple
 
@@ -24,9 +24,8 @@ PROCESS_SHARE = 0.1
 # What a walk of the program's own objects needs, with torch imported.
 LEAST_ALLOWANCE = 32 * _MIB
 MAX_COPIES = 4
-# The shares of an allowance at which work stops. What a snapshot can do without stops in time for
-# the rest to be written, and a copy that only waits for its turn gives way before that.
-NEEDED, OPTIONAL, WAITING = 1.0, 0.96, 0.92
+# Work that a snapshot can do without stops at this share, so that the rest can still be written.
+_OPTIONAL_SHARE = 0.95
 _SECONDS_BETWEEN_CHECKS = 0.01
 # On a file system without locks, this many processes are taken to be inspected at once.
 _UNKNOWN_SHARERS = 16
@@ -53,13 +52,15 @@ def allowance_of(resident: int, room: int, own_room: float, ranks: int) -> Allow
     return Allowance(int(min(budget, share, on_node, own_room / 2)), on_node)
 
 
-def cost_of(job: int, copies: Iterable[int]) -> int | None:
+def cost_of(job: int, copies: Sequence[int]) -> int | None:
     """None where the kernel does not tell shared pages from private ones."""
+    # The job first: pages that a new copy drops meanwhile would else look rewritten.
+    jobs = procfs.sharing(job) if len(copies) > 1 else {}
     seen = {pid: pages for pid in copies if (pages := procfs.sharing(pid))}
     if not seen:
         return None
     cost = sum(one["private_dirty"] + procfs.page_tables(pid) for pid, one in seen.items())
-    if len(seen) > 1 and (jobs := procfs.sharing(job)):
+    if len(seen) > 1 and jobs:
         # What the job has rewritten, its copies may still share with each other.
         cost += max(max(one["shared_dirty"] for one in seen.values()) - jobs["shared_dirty"], 0)
     return cost
@@ -122,6 +123,14 @@ class Budget:
         """Names this process as a holder of the claim."""
         self._shared[self._slot] = os.getpid()
 
+    @property
+    def is_shared(self) -> bool:
+        return len(self._holders()) > 1
+
+    def forget_pace(self) -> None:
+        """After a time in which this copy did not look."""
+        self._cost = 0
+
     def measure(self) -> int | None:
         """The cost of this process's copies now, or None if it is too soon to ask again."""
         started = monotonic()
@@ -132,7 +141,7 @@ class Budget:
         # Once the job has ended, the pages that were its own add nothing to what it took.
         return cost if _anon(self._job) else cost and max(cost - self._shared[_JOBS_ANON], 0)
 
-    def check(self, copy: clone.Copy, share: float) -> None:
+    def check(self, copy: clone.Copy, is_optional: bool) -> None:
         """In a copy. Raises OverBudget if, at its present pace, it would soon cost too much."""
         cost = self.measure()
         if cost is None:
@@ -142,7 +151,7 @@ class Budget:
         size, on_node = self.allowance
         # The job may have grown into the room since then.
         limit = min(size, self._room() // max(min(self._ranks, on_node // size), 1))
-        if cost + rise > limit * share:
+        if cost + rise > limit * (_OPTIONAL_SHARE if is_optional else 1):
             raise OverBudget
 
     def _holders(self) -> list[int]:

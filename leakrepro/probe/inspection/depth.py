@@ -64,8 +64,9 @@ class Depth:
         self._threshold = threshold
         self._job = os.getpid()
         self._shared = memoryview(mmap.mmap(-1, mmap.PAGESIZE)).cast("q")
-        # Not shared: each copy keeps the number that it was made with.
+        # Not shared: each copy keeps those that it was made with.
         self._number = 0
+        self._is_in_turn = False
 
     @property
     def is_whole(self) -> bool:
@@ -89,12 +90,18 @@ class Depth:
     def must_take_turns(self) -> bool:
         return bool(self._shared[_IN_TURNS])
 
-    def take_turns(self) -> None:
-        """There is memory for one copy to walk the libraries, but not for the next to wait."""
-        self._shared[_IN_TURNS] = 1
+    @property
+    def may_walk_libraries(self) -> bool:
+        """In a copy. Not in one of those that turned out to be too many at once."""
+        return not self.has_ruled_out_libraries and self._is_in_turn == self.must_take_turns
+
+    def went_over_budget(self, is_alone: bool) -> None:
+        """Without the copies that waited beside it, one may yet fit."""
+        self._shared[_TOO_COSTLY if is_alone or self._is_in_turn else _IN_TURNS] = 1
 
     def before_copy(self) -> None:
         self._number += 1
+        self._is_in_turn = self.must_take_turns
         self._shared[_STARTED] = self._number
 
     def measured(self, levels: Sequence[int]) -> None:

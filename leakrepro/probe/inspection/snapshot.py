@@ -17,7 +17,7 @@ from ..heap.walk import MAX_OBJECTS
 from ..journal import Journal
 from ..settings import COPY_SECONDS
 from . import clone
-from .budget import NEEDED, OPTIONAL, WAITING, Budget, OverBudget
+from .budget import Budget, OverBudget
 from .depth import Account, Depth
 from .origins import Origins
 from .shedding import shed_free_blocks
@@ -83,7 +83,7 @@ class _Snapshot:
         self._relay = Relay(request.table_path, request.earlier, self._wait)
         self._deadline = time.monotonic() + COPY_SECONDS
         self._hold_until = time.monotonic() + request.hold_seconds
-        self._share = NEEDED
+        self._is_optional = False
         self._left_out_libraries = False
 
     @cached_property
@@ -162,33 +162,27 @@ class _Snapshot:
             self._relay.give("account", account)
             if before and not depth.is_whole:
                 return []
-        if not (depth and depth.has_ruled_out_libraries):
+        if depth is None or depth.may_walk_libraries:
             found = self._if_affordable(lambda: self._library_survey(own[0], is_first=not before))
             if found:
                 return list(filter(None, found))
-        if depth:
-            depth.rule_out_libraries()
+        if depth and depth.may_walk_libraries:
+            depth.went_over_budget(is_alone=not (request.budget and request.budget.is_shared))
         self._left_out_libraries = bool(depth and depth.is_whole)
         return []
 
     def _library_survey(self, own: Survey, is_first: bool) -> Any:
-        """None if it turns out not to be wanted, or is left to a later snapshot."""
+        """None if it turns out not to be wanted."""
         depth = self._request.depth
         if depth and is_first and not depth.is_whole_baseline_wanted(self._wait):
             return None
         # One at a time: the copies of a process share one allowance.
-        self._share = WAITING
-        try:
-            while any(clone.is_running(pid) for _, pid in self._request.earlier):
-                self._wait()
-        except OverBudget:
-            if depth is None:
-                raise
-            depth.take_turns()
-            self._left_out_libraries = True
-            return None
-        self._share = OPTIONAL
-        if depth and depth.has_ruled_out_libraries:
+        while any(clone.is_running(pid) for _, pid in self._request.earlier):
+            self._stay_alive()  # the copy that is at work measures for all
+            time.sleep(_POLL_SECONDS)
+        if self._request.budget:
+            self._request.budget.forget_pace()
+        if depth and not depth.may_walk_libraries:
             raise OverBudget
         needed = self._request.python_bytes + _TABLE_BYTES_A_BLOCK * sys.getallocatedblocks()
         fits = OWN in own.depths and needed < self._allowance
@@ -218,13 +212,13 @@ class _Snapshot:
         return self._request.budget.allowance.size if self._request.budget else sys.maxsize
 
     def _if_affordable(self, survey: Callable[[], Survey]) -> list[Survey]:
-        self._share = OPTIONAL
+        self._is_optional = True
         try:
             return [survey()]
         except (OverBudget, MemoryError):
             return []
         finally:
-            self._share = NEEDED
+            self._is_optional = False
 
     def _let_the_job_go(self) -> None:
         if self._copy.stage == clone.BORN:
@@ -236,10 +230,13 @@ class _Snapshot:
     def _check(self) -> None:
         if time.monotonic() > self._hold_until:
             self._let_the_job_go()
+        self._stay_alive()
+        if self._request.budget:
+            self._request.budget.check(self._copy, self._is_optional)
+
+    def _stay_alive(self) -> None:
         if time.monotonic() < self._deadline:
             signal.alarm(_SECONDS_OF_SILENCE)
-        if self._request.budget:
-            self._request.budget.check(self._copy, self._share)
 
     def _wait(self) -> None:
         self._check()

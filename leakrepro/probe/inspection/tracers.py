@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -85,6 +86,15 @@ class SharedMemray:
         if tuple(map(int, re.findall(r"\d+", self._module.__version__))) < OLDEST_MEMRAY:
             return None, "the job's memray is older than " + ".".join(map(str, OLDEST_MEMRAY))
         return self._module, None
+
+    @contextlib.contextmanager
+    def calling(self) -> Iterator[None]:
+        """memray imports itself when it is called, which must not be taken for the program."""
+        sys.modules["memray"] = self._module
+        try:
+            yield
+        finally:
+            del sys.modules["memray"]
 
     def uninstall(self) -> None:
         if self in sys.meta_path:

@@ -131,7 +131,7 @@ class NativeWindow(Window):
         self._patches = Patches()
 
     def open(self) -> None:
-        with self._own_cost():
+        with self._own_cost(), shared_memray.calling():
             self._start()
 
     def _start(self) -> None:
