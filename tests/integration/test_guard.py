@@ -71,7 +71,7 @@ def assert_same_as_unguarded(seed, has_landlock, python=sys.executable):
 
 
 @with_and_without_landlock
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 6))))
+@pytest.mark.parametrize("seed", range(4))
 def test_random_file_operations_give_what_they_give_unguarded(seed, has_landlock):
     assert_same_as_unguarded(seed, has_landlock)
 

@@ -26,12 +26,12 @@ for step in range({steps}):
 """
 HEAPS = {
     "buffers that are rewritten": (
-        "state = [bytearray(b'x') * 2**24 for _ in range(32)]",
-        "for one in state: one[::4096] = bytes([step]) * 4096",
+        "state = bytearray(b'x') * 2**29",
+        "state[::4096] = bytes([step]) * 2**17",
     ),
     "arrays that are rewritten": (
         "import numpy\nstate = {n: numpy.ones(2**21) for n in range(32)}",
-        "for one in state.values(): one[::512] += 1",
+        "list(map(lambda one: one[::512].fill(step), state.values()))",
     ),
     "small objects": ("index = {str(n): [n, (n, 1.5)] for n in range(1_500_000)}", "pass"),
 }
