@@ -191,10 +191,12 @@ class ProcessProbe:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         while True:
             time.sleep(IDLE_SECONDS)
+            self.recorder.thread_at_work = _thread.get_ident()
             self._idle()
             if self._keeper and not procfs.is_running(self._keeper):
                 # Whoever killed the keeper left nobody else to end this process.
                 os.kill(os.getpid(), signal.SIGKILL)
+            self.recorder.thread_at_work = None
 
     @guarded("sampling in the background")
     def _idle(self) -> None:

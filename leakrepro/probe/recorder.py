@@ -64,6 +64,9 @@ class Recorder:
         self._paused_at: float | None = None
         self._next_peak = self._peak_due = 0.0
         self._own: dict[str, int] = {}
+        # The background thread's id, while it is awake and may have a file open.
+        self.thread_at_work: int | None = None
+        self._descriptors = 0
 
     def count(self, clock: Clock) -> None:
         """Make this clock the one whose steps the report counts."""
@@ -145,8 +148,15 @@ class Recorder:
 
     def read(self) -> dict[str, int]:
         values: dict[str, int] = {}
+        at_work = self.thread_at_work
         for gauge in self.gauges:
             values.update(gauge() or {})
+        if "fds" in values:
+            # While it waits for the GIL, that thread can hold its file for several samples.
+            may_be_ours = (at_work or self.thread_at_work) not in (None, threading.get_ident())
+            if not (may_be_ours and values["fds"] == self._descriptors + 1):
+                self._descriptors = values["fds"]
+            values["fds"] = self._descriptors
         for name, size in list(self._own.items()):
             if name in values:
                 values[name] -= size

@@ -21,6 +21,7 @@ sys.exit(0)
 """
 SIGHTS = {
     "trace function": ("", "(sys.gettrace(), sys.getprofile())", "0"),
+    "threads' profiler": ("import threading", "getattr(threading, 'getprofile', int)()", "0"),
     "children": (
         "",
         "open(f'/proc/self/task/{os.getpid()}/children').read()",

@@ -22,3 +22,14 @@ def test_the_credit_lasts_to_the_end_of_a_quick_loop_whose_samples_are_dear():
         step += stride_at(step, credit / COUNTED_CREDIT_SECONDS)
         credit -= cost
     assert step > 400
+
+
+def test_a_file_that_the_background_thread_is_reading_is_not_the_jobs():
+    counts = iter([4, 5, 5, 6, 7])
+    journal = Journal("journal.jsonl")
+    recorder = Recorder(journal, [lambda: {"fds": next(counts)}], None)
+    journal.close()
+    seen = []
+    for recorder.thread_at_work in (None, 1, 1, 1, None):
+        seen.append(recorder.read()["fds"])
+    assert seen == [4, 4, 4, 6, 7]

@@ -152,7 +152,11 @@ class NativeWindow(Window):
         shared_memray.stop_ours = self.close
         starter.start()
         starter.join(_SECONDS_TO_START)
-        self._patches.replace(sys, "getprofile", functools.partial(_programs, sys.getprofile))
+        for module in (sys, threading):
+            if get_profile := getattr(module, "getprofile", None):  # threading has it from 3.10
+                self._patches.replace(
+                    module, "getprofile", functools.partial(_programs, get_profile)
+                )
 
     def mark_step(self) -> None:
         bytearray(_MARK_BYTES - 1)  # it adds a closing zero
@@ -211,4 +215,4 @@ def _programs(get_profile: Callable[[], object]) -> object:
 
 
 def _is_memrays(profiler: object) -> bool:
-    return type(profiler).__module__.startswith("memray")
+    return (getattr(profiler, "__module__", None) or type(profiler).__module__).startswith("memray")
