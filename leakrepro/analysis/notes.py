@@ -150,7 +150,7 @@ def measurement_notes(run: Run) -> Iterator[Note]:
     if run.node.header.get("second_start"):
         yield Note(
             "setting",
-            "started with `python` alone, the script failed for want of a launcher, so it was "
+            "started with `python` alone, the script seemed to need a launcher, so it was "
             "started again under one; --master-addr 127.0.0.1 starts it that way at once",
         )
     is_off = run.node.header["variables"].get("TORCH_FR_BUFFER_SIZE") == "0"

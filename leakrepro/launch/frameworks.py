@@ -107,11 +107,15 @@ class OneFlow(Framework):
 # Below the ports that Linux hands out, and those that torchrun takes by default.
 _QUIET_PORTS = range(12_000, 29_000)
 _CUDA_WHEELS = ("cudnn", "cublas")
-_LAUNCHER_WORDS = re.compile(
-    r"\b((LOCAL_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)|TORCHELASTIC_\w+)\b"
-    r"|torchrun|distributed\.(run|launch)|init_process_group"
+_LAUNCHER_VARIABLE = r"\b((LOCAL_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)|TORCHELASTIC_\w+)\b"
+_NAMES_A_LAUNCHER = re.compile(
+    rf"{_LAUNCHER_VARIABLE}|torchrun|distributed\.(run|launch)|init_process_group"
+    r"|(?<![\w./])[Dd]istributed [a-z]"
     r"|mpi4py"  # where DeepSpeed looks for its rank next
 )
+_READS_ITS_VARIABLE = re.compile(rf"""["']{_LAUNCHER_VARIABLE}|is_initialized\(""")
+_USES_A_RANK = re.compile(r"(?<![a-z])(rank|world_size)\b", re.IGNORECASE)
+_VALUE_IS_MISSING = re.compile(r"None|AssertionError")
 PLAIN = Framework()
 # OneFlow comes first: its programs often import torch as well, to compare or to load weights.
 FRAMEWORKS = {framework.name: framework for framework in (OneFlow(), Torch(), PLAIN)}
@@ -127,7 +131,15 @@ def lone_rank_variables() -> dict[str, str]:
 
 def asks_for_launcher(last_words: str) -> bool:
     """Whether the error with which a script ended speaks of a launcher, or of what one sets."""
-    return bool(_LAUNCHER_WORDS.search(last_words))
+    lines = last_words.splitlines()
+    # A traceback indents the statement that failed, and not its message.
+    statement = "\n".join(line for line in lines if line.startswith("    "))
+    message = "\n".join(line for line in lines if not line.startswith(("    ", "  File ")))
+    return bool(
+        _NAMES_A_LAUNCHER.search(message)
+        or _READS_ITS_VARIABLE.search(statement)
+        or (_USES_A_RANK.search(statement) and _VALUE_IS_MISSING.search(message))
+    )
 
 
 def _without_flight_recorder(inherited: Mapping[str, str]) -> dict[str, str]:

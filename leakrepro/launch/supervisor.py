@@ -15,8 +15,7 @@ from leakrepro.launch.job import Job
 from leakrepro.launch.monitor import POLL_SECONDS, Monitor, Observer, refusing_a_full_disk
 from leakrepro.launch.plan import Plan, make_plan
 from leakrepro.probe.settings import rank_log
-from leakrepro.probe.steps.loops import SUBSTANTIAL_TURNS
-from leakrepro.record.folder import discard_journals, launcher_log, log_tail
+from leakrepro.record.folder import launcher_log, log_tail, prepare_second_start
 from leakrepro.record.live import LiveRanks
 from leakrepro.record.process import is_training
 
@@ -37,7 +36,7 @@ def supervise(
 ) -> None:
     failed_in_set_up = _start_and_follow(plan, folder, interrupted, observer)
     if failed_in_set_up and plan.may_need_launcher and asks_for_launcher(_last_words(folder)):
-        discard_journals(folder)
+        prepare_second_start(folder)
         launched = make_plan(plan.target, replace(plan.options, uses_launcher=True))
         _start_and_follow(launched, folder, interrupted, observer, is_second_start=True)
 
@@ -54,7 +53,7 @@ def _start_and_follow(
     observer: Observer | None,
     is_second_start: bool = False,
 ) -> bool:
-    """Whether the job exited with an error before its main loop was under way."""
+    """Whether the job exited with an error before it began to train."""
     nodes = plan.options.nodes
     with refusing_a_full_disk(folder), ExitStack() as cleanup:
         header = {**_header(plan), "second_start": is_second_start}
@@ -80,7 +79,7 @@ def _start_and_follow(
             now = time.monotonic()
             if code is not None:
                 monitor.journal.event("exit", code=code, time=now)
-                return code > 0 and _is_in_set_up(monitor.ranks)
+                return code > 0 and not any(map(is_training, monitor.ranks.tracks.values()))
             stop = monitor.check()
             reason = _reason_to_stop(plan, monitor, interrupted)
             if stop or reason:
@@ -88,13 +87,6 @@ def _start_and_follow(
                 if nodes.are_several and not stop:
                     interrupted.wait(_SECONDS_FOR_OTHER_NODES)
                 return False
-
-
-def _is_in_set_up(ranks: LiveRanks) -> bool:
-    if any(map(is_training, ranks.tracks.values())):
-        return False
-    most = max(map(ranks.steps, ranks.tracks), default=0)
-    return most < SUBSTANTIAL_TURNS or ranks.may_be_setting_up()
 
 
 def _reason_to_stop(plan: Plan, monitor: Monitor, interrupted: threading.Event) -> str | None:

@@ -18,6 +18,7 @@ from leakrepro.probe.settings import (
     READS_FOLDER,
     SCRATCH_FOLDER,
     SNAPSHOT_FOLDER,
+    rank_log,
 )
 from leakrepro.record.replacing import replacing
 from leakrepro.record.track import read_header
@@ -41,6 +42,7 @@ _SUBFOLDERS = (
     LOG_FOLDER,
     READS_FOLDER,
 )
+_SECOND_START = "\nleakrepro: starting the script again, under a launcher\n"
 
 
 def launcher_log(folder: Path, node: str | None = None) -> Path:
@@ -54,8 +56,11 @@ def log_tail(log: Path) -> str | None:
             tail = text.read().decode(errors="replace")
     except OSError:
         return None
+    _, is_second_start, tail = tail.rpartition(_SECOND_START)
     # Half a line may begin with half a secret, which nothing could recognise.
-    return (re.sub(r"^(.*[\r\n](?=.)|\S*)", "", tail) if is_cut else tail) or None
+    return (
+        re.sub(r"^(.*[\r\n](?=.)|\S*)", "", tail) if is_cut and not is_second_start else tail
+    ) or None
 
 
 def journals_of(folder: Path, node: str) -> Iterator[Path]:
@@ -67,8 +72,10 @@ def journals_of(folder: Path, node: str) -> Iterator[Path]:
                     yield path
 
 
-def discard_journals(folder: Path) -> None:
-    """Makes the folder ready for another start. The logs stay."""
+def prepare_second_start(folder: Path) -> None:
+    """Discards the journals. The log stays, with a line that marks where the first start ended."""
+    with open(rank_log(str(folder), 0), "a") as log:
+        log.write(_SECOND_START)
     for subfolder in _SUBFOLDERS:
         for journal in (folder / subfolder).glob("*.jsonl"):
             journal.unlink()

@@ -212,6 +212,11 @@ STARTS = {
     "a group": (GROUP + "); os.environ.get('LOCAL_RANK').isdigit()", 1, True),
     "a group with its size": (GROUP + ", rank=0, world_size=1)", 1, True),
     "converted": ("int(os.getenv('LOCAL_RANK'))", 2, True),
+    "converted after a loop": (
+        "import time\nfor _ in range(300): time.sleep(0.002)\nint(os.getenv('RANK'))",
+        2,
+        True,
+    ),
     "refused": ("'RANK' in os.environ or sys.exit('Start me with torchrun.')", 2, True),
 }
 
@@ -232,6 +237,12 @@ def test_a_lone_rank_that_fails_for_another_reason_is_started_once():
     report = run(script(LONE_RANK.format(start=start)), framework="torch")
     assert report.failure.message.startswith("FileNotFoundError")
     assert Path("starts").read_text() == "x"
+
+
+def test_the_first_starts_error_is_not_given_as_the_cause_of_the_seconds():
+    start = "int(os.getenv('RANK'))\nsys.exit(5)"
+    failure = run(script(LONE_RANK.format(start=start)), framework="torch").failure
+    assert "TypeError" not in repr(failure) and "5" in failure.message
 
 
 def test_framework_none_keeps_the_flight_recorder_off():
