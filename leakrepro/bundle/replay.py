@@ -43,7 +43,8 @@ def replay(
     if not consents(
         [
             f"{path} holds someone else's code: {listed}",
-            f"It would run with your rights, as: {replace(recipe, nproc=options.nproc).command()}",
+            "It could read your files and use the network.",
+            f"It would run as: {replace(recipe, nproc=options.nproc).command()}",
         ]
     ):
         raise UsageError("nothing was run; read its code, and then answer y, or give --yes")

@@ -127,7 +127,10 @@ def _omissions(failure: Failure, work: Path) -> Iterator[_Omission]:
 
 
 def without_line(source: bytes, line: int) -> bytes | None:
-    """`pass` for the statement that this line belongs to. The others keep their line numbers."""
+    """`pass` for the statement that this line belongs to. The others keep their line numbers.
+
+    A `with` loses only its head, since its body may be the training loop.
+    """
     try:
         module = cst.parse_module(source)
     except (cst.ParserSyntaxError, SyntaxError, ValueError):
@@ -135,14 +138,19 @@ def without_line(source: bytes, line: int) -> bytes | None:
     spans = MetadataWrapper(module, unsafe_skip_copy=True).resolve(PositionProvider)
     kinds = (cst.BaseSmallStatement, cst.With, cst.If)
     around = [
-        spans[one]
+        one
         for one in walk(module)
-        if isinstance(one, kinds) and spans[one].start.line <= line <= spans[one].end.line
+        if isinstance(one, kinds)
+        and not isinstance(one, cst.Pass)
+        and spans[one].start.line <= line <= spans[one].end.line
     ]
     if not around:
         return None
-    start, end = around[-1].start, around[-1].end
+    statement = around[-1]
+    start, end, stand_in = spans[statement].start, spans[statement].end, "pass"
+    if isinstance(statement, cst.With):
+        end, stand_in = spans[statement.whitespace_before_colon].end, "if True"
     lines = re.split(r"\r\n?|\n", source.decode(module.encoding))
-    edited = lines[start.line - 1][: start.column] + "pass" + lines[end.line - 1][end.column :]
+    edited = lines[start.line - 1][: start.column] + stand_in + lines[end.line - 1][end.column :]
     lines[start.line - 1 : end.line] = [edited] + [""] * (end.line - start.line)
     return "\n".join(lines).encode(module.encoding)

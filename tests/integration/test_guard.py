@@ -108,6 +108,12 @@ REDIRECTED = {
         os.link(store + '/a.pt', 'mine'); open('mine', 'w').write('x')
     """,
     "modes and times": "os.chmod('large.pt', 0); os.utime(store + '/a.pt', (0, 0))",
+    "modes and times of an open file": """
+        file = os.open(store + '/a.pt', os.O_RDONLY)
+        os.fchmod(file, 0o600); os.chmod(file, 0o400); os.utime(file, (0, 0))
+        os.fchmod(os.open(store + '/new', os.O_CREAT | os.O_WRONLY), 0o640)
+        assert os.stat(store + '/new').st_mode & 0o777 == 0o640
+    """,
     "a module that it wrote": """
         open(store + '/made.py', 'w').write('answer = 7'); sys.path.insert(0, store)
         import made; assert made.answer == 7
@@ -124,6 +130,9 @@ REDIRECTED = {
         import torch
         for path in ('large.pt', pathlib.Path('linked/b.pt'), store + '/best'):
             torch.save(torch.ones(3), path); assert torch.load(path, mmap=True).sum() == 3
+        torch.jit.save(torch.jit.trace(torch.nn.Tanh(), torch.ones(1)), store + '/traced.pt')
+        with torch.profiler.profile() as profiler: torch.jit.load(store + '/traced.pt')
+        profiler.export_chrome_trace(store + '/trace.json'); assert read(store + '/trace.json')
     """,
 }
 PRELUDE = """

@@ -239,6 +239,21 @@ def test_a_job_that_saves_over_checkpoints_is_minimized_and_they_stay(statement)
     assert_untouched(before)
 
 
+@needs_landlock
+def test_a_loop_is_kept_whose_log_lies_in_a_folder_that_a_child_could_not_make():
+    source = f"""
+        import os
+        os.system("mkdir -p " + (folder := {os.path.abspath("results/first")!r}))
+        kept = []
+        with open(folder + "/log.txt", "w") as log:
+            for step in range(200):
+                kept.append(bytearray(30000))
+                log.write("step")
+    """
+    assert len(minimized(script(source, "job/train.py"))) == 3
+    assert not Path("results").exists()
+
+
 def test_without_landlock_it_says_so_first_and_pythons_writes_are_held_back(monkeypatch):
     before = saving("open(path, 'w').write('lost')")
     monkeypatch.setattr(landlock, "version", lambda: 0)
@@ -268,7 +283,8 @@ def test_neither_making_nor_replaying_a_bundle_writes_outside():
     assert command("run", "train.py", "--out", "../run", cwd="job").returncode == 1
     Path("far/c.pt").write_text("new")
     # A bundle turns the paths of the project and of home into others, but not this one.
-    assert "leaked again" in command("bundle", "run", "-o", "bug.zip").stdout
+    made = command("bundle", "run", "-o", "bug.zip")
+    assert "leaked again" in made.stdout, made.stdout + made.stderr
     assert "SAME" in command("run", "bug.zip", "--yes").stdout
     assert Path("far/c.pt").read_text() == "new"
 

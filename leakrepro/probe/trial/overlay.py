@@ -209,7 +209,7 @@ class Overlay:
             self._duplicate(old, target)
         self._remove(old)
 
-    def _is_writable(self, path: str) -> bool:
+    def is_writable(self, path: str) -> bool:
         if (path + "/").startswith(self._writable):
             return True
         if path.startswith(SHARED_MEMORY + "/"):
@@ -253,7 +253,7 @@ class Overlay:
 
     def _child(self, parent: _Place, name: str) -> _Place:
         path = f"{parent.path}/{name}"
-        if self._is_writable(path):
+        if self.is_writable(path):
             return _Place(path, path, True, False)
         is_gone = parent.is_gone or _os.access(self._deleted + path + _GONE, os.F_OK)
         actual = self._written + path

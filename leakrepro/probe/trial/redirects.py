@@ -52,6 +52,7 @@ class Redirects:
             **dict.fromkeys(("mkdir", "mkfifo", "mknod"), self._make),
             **dict.fromkeys(("remove", "unlink"), self._remove_file),
             **dict.fromkeys(("rename", "replace"), self._rename),
+            **dict.fromkeys(("fchmod", "fchown"), self._set_attributes_of_open_file),
             "lchown": functools.partial(self._set_attributes, follows=False),
             "lstat": functools.partial(self._read, follows=False),
             "readlink": functools.partial(self._read, follows=False),
@@ -133,9 +134,19 @@ class Redirects:
     def _set_attributes(
         self, function: Any, /, path: Any, *args: Any, follows: bool = True, **named: Any
     ) -> Any:
+        if type(path) is int:
+            return self._set_attributes_of_open_file(function, path, *args, **named)
         follows = named.get("follow_symlinks", follows)
         own = _via(self.overlay.for_attributes, path, named.get("dir_fd"), follows)
         return None if own is None else function(own, *args, **named)
+
+    def _set_attributes_of_open_file(
+        self, function: Any, /, fd: int, *args: Any, **named: Any
+    ) -> Any:
+        """Landlock allows these even on a file that was opened for reading."""
+        path = _readlink(f"/proc/self/fd/{fd}") if os.fstat(fd).st_nlink else ""
+        is_original = path.startswith("/") and not self.overlay.is_writable(path)
+        return None if is_original else function(fd, *args, **named)
 
     def _make(self, function: Any, /, path: Any, *args: Any, **named: Any) -> Any:
         return function(_via(self.overlay.for_making, path, named.get("dir_fd")), *args, **named)
