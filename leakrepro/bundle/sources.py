@@ -35,7 +35,7 @@ def read_sources(
         text = safe = content.decode(errors="surrogateescape")
         is_code = path.suffix == ".py" or path == entry
         if is_code:
-            for start, end in sorted(scrub.redactor.code_spans(text)):
+            for start, end in sorted(scrub.redactor.source_spans(text)):
                 line = text.count("\n", 0, start) + 1
                 if f"{path}:{line}" in allowed:
                     sources.excused.add(text[start:end])

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from leakrepro.probe.secrets.names import looks_random
 from leakrepro.probe.secrets.text import Span, masked, text_spans
 from leakrepro.probe.secrets.values import KnownValues
+from leakrepro.probe.secrets.words import looks_random
 from leakrepro.redaction.literals import literal_spans
+from leakrepro.redaction.python_source import source_spans
 from leakrepro.redaction.scanner import scanner_spans
 
 # A frame of a traceback, with the source that it quotes.
@@ -23,6 +24,10 @@ class Redactor:
 
     def unnamed_spans(self, text: str) -> list[Span]:
         return [*self.known.spans(text), *scanner_spans(text)]
+
+    def source_spans(self, source: str) -> list[Span]:
+        """For a whole file of Python."""
+        return [*self.unnamed_spans(source), *source_spans(source)]
 
     def code_spans(self, code: str) -> list[Span]:
         return [*self.unnamed_spans(code), *literal_spans(code)]

@@ -28,6 +28,9 @@ MAX_BYTES = 256 * 1024
 # A list of this many records is a table of data.
 MAX_RECORDS = 20
 _PARSED_AS_YAML = (".yaml", ".yml", ".json")
+_VOCABULARY = re.compile(r"vocab|encoder|tokens|(2|_to_)(id|idx|index)|stoi", re.IGNORECASE)
+# No section of settings has this many entries, all of them numbers.
+_SURELY_A_VOCABULARY = 100
 _COMMENT = re.compile(r"#.*")
 
 
@@ -37,7 +40,7 @@ class UnreadableSettings(Exception):
 
 class SettingsFile:
     def __init__(self, path: Path) -> None:
-        self._suffix = path.suffix
+        self._suffix, self._stem = path.suffix, path.stem
         # All that a file such as secrets.yaml holds is secret.
         self._name = path.stem if is_secret_name(path.stem) else ""
         if path.stat().st_size > MAX_BYTES:
@@ -119,7 +122,8 @@ class SettingsFile:
                 waiting += [(name, item) for item in node.value]
             elif isinstance(node, MappingNode):
                 waiting += [("", key) for key, _ in node.value]
-                waiting += [(f"{name}.{key}", value) for key, value in _entries(node)]
+                if not _is_vocabulary(self._stem + name, node):
+                    waiting += [(f"{name}.{key}", value) for key, value in _entries(node)]
 
     def _scalars(self, documents: list[Node]) -> Iterator[tuple[ScalarNode, list[Span]]]:
         for name, node in self._nodes(documents):
@@ -176,6 +180,13 @@ def _entries(mapping: MappingNode) -> Iterator[tuple[str, Node]]:
     labels = [v.value for k, v in entries if k in ("name", "key") and isinstance(v, ScalarNode)]
     for key, value in entries:
         yield labels[0] if key == "value" and labels else key, value
+
+
+def _is_vocabulary(name: str, mapping: MappingNode) -> bool:
+    """It numbers words, and "password" is one of them."""
+    is_numbered = all(value.tag.endswith(":int") for _, value in mapping.value)
+    is_long = len(mapping.value) >= _SURELY_A_VOCABULARY
+    return is_numbered and (is_long or bool(_VOCABULARY.search(name)))
 
 
 def _ini_values(text: str) -> dict[str, dict[str, str]]:

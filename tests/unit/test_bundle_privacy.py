@@ -26,14 +26,26 @@ HUB_TOKEN = "hf_" + "aB3" * 11
         'pyodbc.connect("Server=db;Uid=me;Pwd=hunter2;")',
         'requests.get(url, auth=("me", "correct-horse"))',
         'headers = {"Authorization": "Basic bWU6aHVudGVyMg=="}',
+        'connect("Server=db;Pwd=topsecret;")',
         'db = {"pass": "hunter2"}',
         f'stripe.configure("{"sk_" + "live_" + "a1B2c3" * 4}")',
         'use("what-the-environment-holds")',
+        'sys.argv[1:] = ["--lr", "1", "--store-token", "q1w2e3r4t5"]',
+        'connect("dbname=runs password=swordfish user=me")',
+        'log = dict(type="Hub", secrets=dict(store="correct-horse"))',
+        'log = {"access_tokens": [None, "correct-horse"]}',
+        """extra = '{"auth": {"store": "correct-horse"}}'""",
+        "CLIENT_SECRET = '''correct-horse'''",
+        'db.passphrase = "correct horse battery"',
+        'PASSWORD = "it\'s{mine"',
+        "é = 'é'  # password: swordfish",
+        "# the api_key = q1w2e3r4t5 of last year",
     ],
 )
-def test_a_secret_literal_is_found_on_its_line(line):
+@pytest.mark.parametrize("find", [Redactor.code_spans, Redactor.source_spans])
+def test_a_secret_literal_is_found_on_its_line(line, find):
     code = f"import os\n{line}\nprint()\n"
-    spans = Redactor(["what-the-environment-holds"]).code_spans(code)
+    spans = find(Redactor(["what-the-environment-holds"]), code)
     assert {code.count("\n", 0, start) + 1 for start, _ in spans} == {2}
 
 
@@ -55,10 +67,37 @@ def test_a_secret_literal_is_found_on_its_line(line):
         'print("token=" + token, f"key={key}", "password=%s" % word)',
         "y = x[a:b]@w",
         'sorted(rows, key="validation_loss")',
+        'sys.argv[1:] = ["--store-token", "***", "--use-auth-token", "--lr", "1"]',
+        'connect(f"dbname=runs password={password} user=me")',
+        'log = dict(secrets=dict(store=os.environ["STORE_LOGIN_1"], user="somebody"))',
+        'password = settings["database"]["password"]',
+        'password = getpass("for the database")',
+        'errors = {"password": "The password is too short"}',
+        "# password: what the user typed",
+        "# login(password=args.password2, token=token)",
+        'MODELS = {"key": "Wav2Vec2ForAudioFrameClassification"}',
     ],
 )
 def test_the_usual_lines_of_training_code_are_no_secret(line):
-    assert Redactor().code_spans(line) == []
+    assert Redactor().code_spans(line) == Redactor().source_spans(line) == []
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'SECRET = """\n    {}\n"""',
+        '\ufeffrun([\r\n    "--pw",  # é\r\n    "{}",\r\n])',
+        'é, api_key = "\udce9", "{}"',
+        'def connect(host="db", *, password="{}"): ...',
+        'token = os.getenv("HUB") or "{}"',
+        'log = Config(\n    credentials=Config(\n        # é\n        store="{}".strip()))',
+        'print "not Python 3"\npassword = "{}"',
+    ],
+)
+def test_a_whole_file_is_read_by_its_syntax(code):
+    secret = code.format("correct-horse")
+    assert {secret[a:b] for a, b in Redactor().source_spans(secret)} == {"correct-horse"}
+    assert Redactor().source_spans(code.format("<yours>")) == []
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,6 @@
+import json
 import shlex
+import time
 from pathlib import Path
 
 import pytest
@@ -101,3 +103,83 @@ def test_a_secret_in_an_error_is_masked(printed, kept):
 )
 def test_the_usual_errors_of_training_are_kept(printed):
     assert Redactor().output(printed) == printed
+
+
+@pytest.mark.parametrize(
+    ("printed", "kept"),
+    [
+        ('{"secrets":{"s3":"eel"},"n":"pie"}', '{"secrets":{"s3":"***"},"n":"pie"}'),
+        ('{"api_keys": ["eel", "cod"], "a": ["b"]}', '{"api_keys": ["***", "***"], "a": ["b"]}'),
+        (r'"{\"auth\":{\"a\":{\"b\":\"eel\"}}}"', r'"{\"auth\":{\"a\":{\"b\":\"***\"}}}"'),
+        ("{'creds': {'user': 'me', 's3': 'e]l'}}", "{'creds': {'user': 'me', 's3': '***'}}"),
+        ("Run(auth=Auth(s3='eel'), n='pie')", "Run(auth=Auth(s3='***'), n='pie')"),
+        ("+a={secrets:{s3:eel,size:5},n:[pie]}", "+a={secrets:{s3:***,size:5},n:[pie]}"),
+        ('cut off: {"secrets": {"s3": "ee', 'cut off: {"secrets": {"s3": "***'),
+        (
+            "secrets:\n  s3: eel\n  n:\n  - cod\nm: pie",
+            "secrets:\n  s3: ***\n  n:\n  - ***\nm: pie",
+        ),
+        ("{'keys': ['q1w2e3r4t5', 'input_ids']}", "{'keys': ['***', 'input_ids']}"),
+        ("user=me password=a(b)[c]<d,e;f port=1", "user=me password=*** port=1"),
+        ("N=1;Pwd=e(el;User Id=me", "N=1;Pwd=***;User Id=me"),
+        ("Login(password=(e)el), n=1", "Login(password=***), n=1"),
+        (r'{"password": "e\"el", "n": 1}', '{"password": "***", "n": 1}'),
+        ("pg://me:e}e{l@db/a, pg://{u}:{p}@db/a", "pg://***@db/a, pg://{u}:{p}@db/a"),
+        ("hr/eel@db:1521/a and org/model@main", "***@db:1521/a and org/model@main"),
+        ("jdbc:oracle:thin:hr/eel@//db/a", "jdbc:oracle:thin:***@//db/a"),
+        (
+            "https://chat.example/api/webhooks/77/q1w2e3r4t5",
+            "https://chat.example/api/webhooks/***",
+        ),
+        ("https://docs.example/webhooks/overview", "https://docs.example/webhooks/overview"),
+        ("https://t.example/bot77:q1w2-e3r4t5/getMe", "https://t.example/bot***/getMe"),
+    ],
+)
+def test_all_of_a_secret_is_masked_at_any_depth_and_nothing_beside_it(printed, kept):
+    assert Redactor().output(printed) == kept
+    assert mask_arguments(["--extra", printed]) == ["--extra", kept]
+
+
+@pytest.mark.parametrize(
+    ("name", "harmless", "secret"),
+    [
+        ("--model", "Data2VecAudio2ForFrameClassification", "Dk2VqcA8dioXbrF4meCwsZifq"),
+        ("--model_key", "Llama3V8BForCausalLM", "Lq3V8BxorCzu"),
+        ("--step_token", "4194304", "419430441943044"),
+        ("--target-token", "deu_Latn", "correct-horse-battery"),
+        ("--concept_token", "sculpture", "hunter2"),
+        ("MODEL.GLOBAL_TOKEN", "avg", "q1w2e3r4t5"),
+        ("--export-signature", "predict_images", "q1w2e3r4t5"),
+        ("--metric-key", "top10recall", "xkq10rzcwl"),
+        ("--tokens-in-all", "25000000k", "25kq00x0k"),
+        ("--token", "50256", "avg"),
+    ],
+)
+def test_under_an_ordinary_name_the_value_tells(name, harmless, secret):
+    assert mask_arguments([name, harmless]) == [name, harmless]
+    assert mask_arguments([name, secret]) == [name, "***"]
+
+
+@pytest.mark.parametrize("name", ["QUEUE_TOKEN", "--slack-token", "service_token"])
+def test_a_services_token_is_masked_however_plain(name):
+    assert mask_arguments([name, "eel"]) == [name, "***"]
+
+
+@pytest.mark.parametrize("show", [ascii, repr, json.dumps, lambda text: repr(text.encode())])
+@pytest.mark.parametrize("around", ["{}", 'as "{}"'])
+def test_a_known_value_is_found_however_it_is_escaped(show, around):
+    secret, harmless = (show(around.format(one)) for one in ("trüffel'日本", "trüb'日本"))
+    redactor = Redactor(["trüffel'日本"])
+    assert "ffel" not in redactor.output(secret) + redactor.output(json.dumps(secret))
+    assert redactor.output(harmless) == harmless
+
+
+@pytest.mark.parametrize(
+    "piece",
+    ["pw=", "auth:[", 'auth={"', "a://b:", "://hook", "a/", "\\", "'", " ", "aB1", "key:\n "],
+)
+def test_a_long_line_takes_no_long_time(piece):
+    text = piece * (50_000 // len(piece))
+    start = time.process_time()
+    Redactor().output(text), Redactor().code(text)
+    assert time.process_time() - start < 3

@@ -119,3 +119,16 @@ def test_aliases_that_multiply_are_walked_once():
     levels = [f"l{n}: &l{n} [{', '.join([f'*l{n - 1}'] * 9)}]" for n in range(1, 12)]
     text = "\n".join(["l0: &l0 [a]", *levels, "pw: eel"])
     assert redacted("a.yaml", text).endswith('pw: "***"')
+
+
+def test_json_in_a_string_keeps_its_shape():
+    text = """extra: '{"auth": {"s3": "eel"}, "data": {"s3": "pie"}}'"""
+    extra = json.loads(yaml.safe_load(redacted("a.yaml", text))["extra"])
+    assert extra == {"auth": {"s3": "***"}, "data": {"s3": "pie"}}
+
+
+def test_a_vocabulary_may_number_any_word():
+    text = json.dumps({"the": 1, "password": 120692, "secret": 113595})
+    assert redacted("vocab.json", text) == text
+    assert redacted("a.json", f'{{"word2id": {text}}}') == f'{{"word2id": {text}}}'
+    assert "120692" not in redacted("db.json", text)

@@ -5,6 +5,9 @@ from __future__ import annotations
 import enum
 import re
 
+from .words import is_term, looks_generated
+from .words import looks_random as looks_random
+
 _PASSWORD = re.compile(r"pass(word|wd|phrase)|(^|_)(pass|pw|pwd|pswd)$")
 # Wherever these stand in a name, such as `secrets.hub` or `PASSWORD_2`.
 _SECRET_ANYWHERE = re.compile(
@@ -13,8 +16,14 @@ _SECRET_ANYWHERE = re.compile(
     r"|openai|aws)_?keys?(_|$)|(api|auth|access|refresh|hf|hub)_?tokens?(_|$)"
 )
 _SECRET_AT_END = re.compile(
-    r"(^|_)((db|pg|smtp|ssh)?pass|pw|pwd|pswd|cookies?|sig|signature|webhook(_url)?|token)$"
+    r"(^|_)((db|pg|smtp|ssh)?pass|pw|pwd|pswd|cookies?|sig|webhook(_url)?)$"
+    r"|(^|(^|_)(service|bot|app|user|admin|client|session|bearer|security|private|personal|ci|git"
+    r"|github|gitlab|gh|slack|discord|telegram|vault|wandb|mlflow|neptune|huggingface)_)token$"
 )
+# As often a secret as a vocabulary's token or a model's signature: only a plain value is let go.
+_LIKELY = re.compile(r"(^|_)(token|signature)$")
+# An environment variable's name, or an entry of its own. MODEL.POOL_TOKEN is a setting of yacs.
+_TOKEN_VARIABLE = re.compile(r"(^|(^|[^A-Z])\.)([A-Z\d_]+_TOKEN|token)$")
 # As often a dictionary's key or a vocabulary's token, so the value must tell.
 _AMBIGUOUS = re.compile(r"(key|token)s?(_|$)|(^|_)(pat|dsn|salt|session|bearer|jwt|licen[cs]e)$")
 # In training code most tokens belong to a vocabulary, and most passes to a model.
@@ -27,7 +36,7 @@ _ORDINARY = re.compile(
 # These say something about a secret, and are not the secret.
 _DESCRIBES = re.compile(
     r"_(file|filename|path|dir|folder|sock|name|env|var|type|mode|method|scheme|provider|backend"
-    r"|helper|target|length|len|size|timeout|user|username|host|port|region|prompt"
+    r"|helper|target|length|len|size|timeout|user|username|host|port|region|prompt|help|hint"
     r"|py|txt|json|ya?ml|toml)$|(?<!webhook)_(url|uri|endpoint)$"
 )
 _NO_VALUE = re.compile(
@@ -36,12 +45,9 @@ _NO_VALUE = re.compile(
     re.IGNORECASE,
 )
 _QUANTITY = re.compile(r"[-+]?(\d{1,4}|\d*\.\d+(e[-+]?\d+)?|\de[-+]?\d+)")
-_RUN = re.compile(r"[A-Za-z0-9]{8,}")
-# "attention", "inputIds", "VALIDATION", and the short names of models: "resnet152", "imagenet21k".
-_WORD = re.compile(r"[A-Za-z][a-z]+([A-Z][a-z]{2,})*|[A-Z]+|(?=.{,11}$)[A-Za-z]+\d{1,3}[a-z]?")
-_RANDOM = re.compile(
-    r"[0-9a-f]{32,}|(?=.*\d.*\d)(?=.*[a-z][A-Z].*[a-z][A-Z])[A-Za-z0-9]{24,}={0,2}"
-)
+_COUNT = re.compile(r"\d{1,8}[kKM]?")
+# An index into a vocabulary. A one-time code has six digits.
+_INDEX = re.compile(r"\d{1,5}")
 
 
 class Secrecy(enum.IntEnum):
@@ -49,8 +55,9 @@ class Secrecy(enum.IntEnum):
 
     NONE = 0
     POSSIBLE = 1
-    CERTAIN = 2
-    PASSWORD = 3
+    LIKELY = 2
+    CERTAIN = 3
+    PASSWORD = 4
 
 
 def secrecy_of(name: str) -> Secrecy:
@@ -60,11 +67,13 @@ def secrecy_of(name: str) -> Secrecy:
         return Secrecy.NONE
     if _SECRET_ANYWHERE.search(words) or _SECRET_AT_END.search(words):
         return Secrecy.PASSWORD if _PASSWORD.search(words) else Secrecy.CERTAIN
+    if _LIKELY.search(words):
+        return Secrecy.CERTAIN if _TOKEN_VARIABLE.search(name) else Secrecy.LIKELY
     return Secrecy.POSSIBLE if _AMBIGUOUS.search(words) else Secrecy.NONE
 
 
 def is_secret_name(name: str) -> bool:
-    return secrecy_of(name) >= Secrecy.CERTAIN
+    return secrecy_of(name) >= Secrecy.LIKELY
 
 
 def is_secret(name: str, value: str) -> bool:
@@ -73,15 +82,9 @@ def is_secret(name: str, value: str) -> bool:
         return False
     if secrecy is Secrecy.POSSIBLE:
         return looks_generated(value) and not _QUANTITY.fullmatch(value)
+    if secrecy is Secrecy.LIKELY and (is_term(value) or _COUNT.fullmatch(value)):
+        return False
+    if name.lower().endswith(("token", "cookie")) and _INDEX.fullmatch(value):
+        return False
     is_pin = secrecy is Secrecy.PASSWORD and len(value) > 3
     return is_pin or not _QUANTITY.fullmatch(value)
-
-
-def looks_generated(text: str) -> bool:
-    """It has eight letters and digits in a row that are neither a word nor a number."""
-    return any(not (run.isdigit() or _WORD.fullmatch(run)) for run in _RUN.findall(text))
-
-
-def looks_random(text: str) -> bool:
-    """Long and random enough to be taken for a key with no name at all."""
-    return bool(_RANDOM.fullmatch(text))

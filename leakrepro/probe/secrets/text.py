@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from .names import is_secret, is_secret_name, looks_generated, looks_random
+from .names import Secrecy, is_secret, is_secret_name, secrecy_of
+from .nested import OPENING, in_brackets, in_indented_lines
+from .words import looks_generated, looks_random
 
 MASK = "***"
 
@@ -17,21 +19,39 @@ _KNOWN_SHAPES = re.compile(
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[\sA-Za-z0-9+/=]|\\n)*"
     # People leave "@" and "/" unescaped in a URL's password. Digits and a "/" are a port.
-    r"|(?<=://)[^\s/:'\"{}]{,200}:(?!pass(word)?@|[$%<]\w+>?@|\*+@|\d+[/,])"
-    r"[^\s'\"{}\\@]{1,200}(?:@[^\s'\"{}\\,]{,200})?(?=@)"
+    r"|(?<=://)[^\s/:'\"]{,200}:(?!(?i:pass(word)?|pwd|token)@|[$%<]\w+>?@|\*+@|\d+[/,]"
+    r"|\$?\{[^\s@]{,200}\}[@/,])"
+    r"[^\s'\"\\@]{1,200}(?:@[^\s'\"\\,]{,200})?(?=@)"
     r"|(?<![\w.:/-])[\w.-]{1,64}:(?!\*+@)[^\s/:@'\"{}]{1,200}(?=@(?:tcp\(|[\w.-]+:\d{2,5}\b))"
-    r"|(?<=Bearer )(?=\S*\d)[\w.~+/=-]{8,}|(?<=hooks\.slack\.com/services/)[\w/]+"
+    # Oracle's user/password@address. With no port, it could be a model and its revision.
+    r"|(?<![\w./-])\w{1,64}/(?!pass(word)?@|\*+@|[${%<])[^\s/@'\"]{1,200}"
+    r"(?=@(?://|\((?i:description)|[\w.-]{1,200}:\d{2,5}\b))"
+    r"|(?<=Bearer )(?=\S{,200}\d)[\w.~+/=-]{8,}|(?<=hooks\.slack\.com/services/)[\w/]+"
+    # A Telegram bot's.
+    r"|(?<=/bot)\d+:[\w-]{8,}|(?<![\w:])\d{8,10}:AA[\w-]{30,}"
 )
 # A token may stand in a URL in place of the user.
 _URL_USER = re.compile(r"(?<=://)[\w.~%-]+(?=:?@)")
+# Whoever knows the path of a webhook may post to it.
+_WEBHOOK = re.compile(r"://[\w.:/-]{,200}?(?<![a-z])(?:web)?hooks?[\w.-]{,80}/([\w@/.~-]+)")
 # `--name value`, `name=value` and `"name": "value"`, wherever they stand in a text.
-_NAMED = re.compile(
-    r"""(?<![\w.-])(?=(?P<name>[\w.-]{2,80})(?P<link>\\?["']?\]?[ \t]*[=:][ \t]*|\ (?!-))"""
-    r"""(?:b?\\?(?P<quote>["'])|(?<==)(?P<brace>\{))?(?:(?i:basic|bearer|token|digest)\ )?"""
-    r"""(?P<value>(?(quote)[^\n]{,2000}?(?=\\?(?P=quote)|$)"""
-    r"""|(?(brace)[^\n}]{1,200}(?=\})|[^\s"'&,;\\(){}\[\]<>]{1,2000}))))""",
+_NAME = re.compile(
+    r"""(?<![\w.-])(?P<name>[\w.-]{2,80})(?P<link>\\{,7}["']?\]?[ \t]*[=:][ \t]*|\ (?!-))"""
+)
+_SCHEME = r"(?:(?i:basic|bearer|token|digest)\ )?"
+_QUOTED = re.compile(
+    rf"""b?(?P<quote>\\{{,7}}["']){_SCHEME}(?P<value>(?:\\.|\\$|[^\n\\]){{,2000}}?)"""
+    r"(?=(?P=quote)|$)",
     re.MULTILINE,
 )
+_BRACED = re.compile(r"(?<==)\{(?P<value>[^\n}\"']{1,200})\}")
+_WORD = re.compile(rf"""{_SCHEME}(?P<value>[^\s"'&,;\\(){{}}\[\]<>]{{1,2000}})""")
+# A password may hold any mark. One that separates settings ends it only if another follows.
+_PASSWORD = re.compile(
+    r"""(?P<value>(?:[^\s"'&,;\\]"""
+    r"""|[&,;](?![\s"'\\]|$|(?:[A-Za-z]{3,20}\ ){,2}[\w.-]{1,40}\ ?[=:])){1,200})"""
+)
+_BRACKETS = {")": "(", "]": "[", "}": "{", ">": "<"}
 _AFTER_A_WORD = re.compile(r"(?<=[A-Za-z] )[A-Za-z]+:? ")
 _SETTING = re.compile(r"([\w.+/@-]+)=(.+)", re.DOTALL)
 # `NAME value`, as yacs and `aws configure set` take it.
@@ -46,6 +66,7 @@ def shape_spans(text: str) -> Iterator[Span]:
     """Secrets that need no name: known kinds of token, and passwords in URLs."""
     yield from (found.span() for found in _KNOWN_SHAPES.finditer(text))
     yield from (found.span() for found in _URL_USER.finditer(text) if looks_generated(found[0]))
+    yield from (found.span(1) for found in _WEBHOOK.finditer(text) if looks_generated(found[1]))
 
 
 def has_secret_shape(text: str) -> bool:
@@ -55,9 +76,19 @@ def has_secret_shape(text: str) -> bool:
 def text_spans(text: str) -> Iterator[Span]:
     """For a text in which a secret is one word among others."""
     yield from shape_spans(text)
-    for found in _NAMED.finditer(text):
-        name, link, value = found["name"], found["link"], found["value"]
-        if not is_secret(name, value) or (found["brace"] and value.isidentifier()):
+    yield from (span for _, _, span in named_secrets(text))
+    for name, (start, end), _ in (*in_brackets(text), *in_indented_lines(text)):
+        if is_secret(name, text[start:end]):
+            yield start, end
+
+
+def named_secrets(text: str) -> Iterator[tuple[str, str, Span]]:
+    """The name, what links it to its value, and the value's place."""
+    for found in _NAME.finditer(text):
+        name, link = found["name"], found["link"]
+        secrecy = secrecy_of(name)
+        span = _value_at(text, found.end(), secrecy) if secrecy else None
+        if span is None or not is_secret(name, value := text[span[0] : span[1]]):
             continue
         if link == " ":
             is_prose = not name.startswith("-")
@@ -65,7 +96,28 @@ def text_spans(text: str) -> Iterator[Span]:
             is_in_sentence = bool(_AFTER_A_WORD.match(text, found.start()))
             is_prose = is_in_sentence and "=" not in link and "passw" not in name.lower()
         if not is_prose or looks_generated(value):
-            yield found.span("value")
+            yield name, link, span
+
+
+def _value_at(text: str, start: int, secrecy: Secrecy) -> Span | None:
+    """None for a placeholder, and for a list or a mapping, whose values are judged one by one."""
+    if quoted := _QUOTED.match(text, start):
+        return quoted.span("value")
+    if braced := _BRACED.match(text, start):
+        is_mapping = ":" in braced["value"] and secrecy is not Secrecy.PASSWORD
+        return None if is_mapping or braced["value"].isidentifier() else braced.span("value")
+    if OPENING.match(text, start) and (secrecy is not Secrecy.PASSWORD or text[start] in "[{"):
+        return None
+    word = _WORD.match(text, start)
+    start = word.start("value") if word else start
+    longer = _PASSWORD.match(text, start) if secrecy >= Secrecy.CERTAIN else None
+    if longer is None:
+        return word.span("value") if word else None
+    value = longer["value"]
+    # The brackets that close after it belong to the text around it.
+    while (pair := _BRACKETS.get(value[-1:])) and value.count(pair) < value.count(value[-1]):
+        value = value[:-1]
+    return start, start + len(value)
 
 
 def setting_spans(name: str, value: str) -> list[Span]:

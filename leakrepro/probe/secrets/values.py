@@ -73,6 +73,13 @@ def _is_distinctive(value: str) -> bool:
 
 
 def _spellings(value: str) -> set[str]:
-    """As it stands in a URL, in JSON and in a repr."""
+    """As it stands in a URL, in JSON, and in the repr of a string or of its bytes."""
     raw = os.fsencode(value)
-    return {value, quote(raw, safe=""), quote_plus(raw), json.dumps(value)[1:-1], repr(value)[1:-1]}
+    # A repr escapes a single quote only if a double one stands in the same text.
+    quoted = {value, '"' + value}
+    reprs = {show(one)[1 + len(one) - len(value) : -1] for one in quoted for show in (repr, ascii)}
+    reprs |= {repr(raw)[2:-1], repr(b'"' + raw)[3:-1]}
+    reprs |= {json.dumps(value, ensure_ascii=only)[1:-1] for only in (True, False)}
+    # A journal has each of them in JSON.
+    escaped = {json.dumps(one)[1:-1] for one in reprs}
+    return {value, quote(raw, safe=""), quote_plus(raw), *reprs, *escaped}
