@@ -99,7 +99,9 @@ class Issue:
         if recipe.steps or recipe.duration:
             until = f"{recipe.steps:,} steps" if recipe.steps else f"{recipe.duration:.0f} s"
             remarks.append(f"The original was stopped after {until}; stop this one with Ctrl-C.")
-        if any(MASK in word for word in recipe.args):
+        # A minimization has its arguments in its source.
+        source = self.reproducer.files[REPRO_FILE] if self.minimization else b""
+        if any(MASK in word for word in recipe.args) or f'"{MASK}"'.encode() in source:
             remarks.append(f"A secret in the arguments was replaced by {MASK}.")
         if any(MASK.encode() in text for name, text in files if not name.endswith(".py")):
             remarks.append(f"A secret in its settings was replaced by {MASK}.")

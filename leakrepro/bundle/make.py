@@ -26,6 +26,7 @@ from leakrepro.bundle.samples import copy_samples, identities
 from leakrepro.errors import UsageError
 from leakrepro.launch.description import installed_versions
 from leakrepro.launch.frameworks import PLAIN
+from leakrepro.minimize.folder import kept_secrets
 from leakrepro.record.folder import PAGE_FILE, REPORT_FILE
 from leakrepro.record.minimization import REPRO_FILE, is_minimization, read_minimization
 from leakrepro.record.reads import files_read
@@ -82,7 +83,8 @@ def make_bundle(
             [] if minimization else [p for one in (folder, *other_nodes) for p in files_read(one)]
         )
         project = find_project(program, read, companions, included) if program else None
-        redactor = redactor_for(run, [*project.places, *project.left_out] if project else [])
+        used = [*project.places, *project.left_out] if project else []
+        redactor = redactor_for(run, used, kept_secrets(folder) if minimization else [])
         temporary = {Path(scratch, "empty"): ".", Path(scratch): "."}
         scrub = Scrubber(identities(run), temporary, redactor)
         reproducer = None

@@ -7,13 +7,14 @@ import json
 import os
 import shlex
 import shutil
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from leakrepro.errors import UsageError
 from leakrepro.minimize.files import Entry, Files, lay_out
 from leakrepro.record.folder import DEFAULT_PARENT, fresh_child, write_atomically
 from leakrepro.record.minimization import FORMAT, REPRO_FILE, SUMMARY_FILE, Minimization
+from leakrepro.redaction.known import Place, values_at
 
 ORIGINAL_RUN = f"{DEFAULT_PARENT}/original"
 VERIFYING_RUN = f"{DEFAULT_PARENT}/verified"
@@ -32,6 +33,8 @@ class Progress:
     # What the unreduced program had, and how long its run took.
     conditions: list[str]
     seconds: float
+    # Where repro.py holds the secrets of its arguments, which may have lost their flags.
+    secrets: list[Place] = field(default_factory=list)
 
     @property
     def files(self) -> Files:
@@ -89,6 +92,12 @@ def read_progress(folder: Path) -> Progress:
         raise UsageError(
             f"{path} is missing or damaged; minimize again, without --resume"
         ) from None
+
+
+def kept_secrets(folder: Path) -> list[str]:
+    """Those of its arguments that repro.py could not do without."""
+    has_progress = (folder / _PROGRESS_FILE).exists()
+    return values_at(folder, read_progress(folder).secrets) if has_progress else []
 
 
 def _remove(folder: Path, path: Path) -> None:

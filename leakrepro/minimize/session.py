@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,11 +21,18 @@ from leakrepro.minimize.project import count_lines
 from leakrepro.minimize.runs import RunJudge
 from leakrepro.minimize.search import Search
 from leakrepro.minimize.source import finished_source
-from leakrepro.minimize.syntax.program import Program
+from leakrepro.minimize.syntax.flatten import arguments_of, with_arguments_masked
+from leakrepro.minimize.syntax.program import Effect, Program
 from leakrepro.minimize.trial_judge import TrialJudge
-from leakrepro.record.minimization import Minimization
+from leakrepro.probe.secrets.values import KnownValues, in_arguments, in_variables
+from leakrepro.record.minimization import REPRO_FILE, Minimization
+from leakrepro.redaction.known import places_in, values_at
 
 _MOST_VERIFICATIONS = 6
+_HOLDS_A_SECRET = (
+    f"{REPRO_FILE} holds a secret from the arguments, since it does not leak with that masked. "
+    "Have it read from the environment before you share the file."
+)
 
 
 @dataclass
@@ -64,6 +72,8 @@ class Session:
         self._earlier_trials = summary.trials
         # Every version that a whole trial has confirmed, with its judge.
         self._confirmed: list[tuple[Variant, Start]] = []
+        # The secrets of the arguments that could not be masked.
+        self._secrets = values_at(out, progress.secrets)
 
     @property
     def why_not(self) -> str | None:
@@ -94,6 +104,7 @@ class Session:
 
         with contextlib.suppress(Stopped):
             finished, is_first = False, True
+            start = self._without_secrets(start)
             while True:
                 search = self._search(start, has_time)
                 while has_time() and (search.round(is_first) or search.polish()):
@@ -102,10 +113,30 @@ class Session:
                 reduced = Start(search.program, search.judge)
                 finished, setting = has_time(), search.judge.setting
                 start = self._eased(self._with_fewer_files(reduced)) if finished else reduced
+                # What needed a secret may have been cut by now.
+                start = self._without_secrets(start)
                 if start is reduced and start.judge.setting is setting:
                     break
                 is_first = True
             self._verify(finished)
+        if self._progress.secrets or self._has_secret_arguments():
+            self._status.say(_HOLDS_A_SECRET)
+
+    def _without_secrets(self, start: Start) -> Start:
+        """repro.py is made to be posted. The same object, if nothing can be masked."""
+        safe = with_arguments_masked(start.program)
+        if safe is start.program:
+            return start
+        if start.judge.accepts(start.program, safe, Effect.NONE, thoroughly=True):
+            return Start(safe, start.judge)
+        words = list(arguments_of(start.program).values())
+        self._secrets += in_arguments(words)
+        self._secrets += (one for one in in_variables(os.environ) if one in " ".join(words))
+        return start
+
+    def _has_secret_arguments(self) -> bool:
+        saved = Program.parse(self._progress.source)
+        return with_arguments_masked(saved) is not saved
 
     def _search(self, start: Start, has_time: Callable[[], bool]) -> Search:
         def on_pass(name: str) -> None:
@@ -201,11 +232,13 @@ class Session:
         source = self._source(variant, start, finished)
         self.summary = replace(self._described(variant, finished), lines=count_lines(source))
         companions = variant.setting.companions
+        secrets = map(os.fsencode, KnownValues(self._secrets).spellings)
         self._progress = replace(
             self._progress,
             source=variant.program.code,
             resource=variant.resource,
             companions={name: (str(path), copied) for name, (path, copied) in companions.items()},
+            secrets=places_in(REPRO_FILE, os.fsencode(source), secrets),
         )
         folder.save(self._out, source, self.summary, self._progress)
 

@@ -32,12 +32,12 @@ _MAX_SOURCES = 2000
 _STORES = (".env", ".netrc", ".pgpass", ".git-credentials")
 
 
-def redactor_for(run: Run, files: Iterable[Path] = ()) -> Redactor:
-    """`files` are more of the project's, whose secrets count as well."""
-    found = [*values.in_variables(os.environ), *in_files(files)]
+def redactor_for(run: Run, files: Iterable[Path] = (), secrets: Iterable[str] = ()) -> Redactor:
+    """`files` are more of the project's, whose secrets count as well as `secrets`."""
+    found = [*values.in_variables(os.environ), *in_files(files), *secrets]
     for node in run.nodes:
         if event := node.journal.last("secrets"):
-            found += [one for place in event["places"] for one in _at(node.folder, place)]
+            found += values_at(node.folder, event["places"])
         elif node.is_supervised:  # it is still running, or its supervisor was killed
             found += in_files(files_read(node.folder, node.journal.header["node"]))
     return Redactor(found)
@@ -58,10 +58,17 @@ def find_places(folder: Path, node: str, arguments: Sequence[str]) -> list[Place
             file.seek(skipped)
             content = file.read(16 * settings.MAX_BYTES)
             name = str(path.relative_to(folder) if path.is_relative_to(folder) else path)
-            for value in wanted:
-                if (offset := content.find(value)) >= 0:
-                    places.append((name, skipped + offset, len(value), _checksum(value)))
+            places += places_in(name, content, wanted, skipped)
     return places
+
+
+def places_in(name: str, content: bytes, wanted: Iterable[bytes], skipped: int = 0) -> list[Place]:
+    offsets = ((value, content.find(value)) for value in wanted)
+    return [(name, skipped + at, len(value), _checksum(value)) for value, at in offsets if at >= 0]
+
+
+def values_at(folder: Path, places: Iterable[Place]) -> list[str]:
+    return [value for place in places for value in _at(folder, place)]
 
 
 def in_files(paths: Iterable[Path]) -> Iterator[str]:

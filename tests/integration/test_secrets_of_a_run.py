@@ -4,10 +4,12 @@ import json
 from pathlib import Path
 
 import pytest
+from command_line import call
 from jobs import command, run, script
 from reports import contents
 
 from leakrepro.bundle import make
+from leakrepro.minimize.folder import kept_secrets
 from leakrepro.record.reads import files_read
 
 LEAKS = """
@@ -94,3 +96,28 @@ def test_a_new_file_at_each_step_is_no_leak(keeps, verdict):
             {keeps}
     """)
     assert run(name).verdict == verdict
+
+
+@pytest.mark.parametrize("is_needed", [False, True])
+def test_a_minimization_masks_a_secret_argument_or_says_that_it_cannot(is_needed, monkeypatch):
+    size = "20_000 * len(sys.argv[2])" if is_needed else "200_000"
+    name = script(f"""
+        import sys, time
+        kept = []
+        for step in range(120):
+            kept.append(bytearray({size} if "*" not in sys.argv[2] or {not is_needed} else 0))
+            time.sleep(0.003)
+    """)
+    arguments = ("--out", "small", "--budget", "1s", "--", "--store-pw", "fish2arg")
+    _, output, errors = call("minimize", name, *arguments)
+    assert ("fish" in Path("small/repro.py").read_text()) == is_needed
+    assert ("holds a secret" in output + errors) == is_needed
+    assert ("fish2arg" in kept_secrets(Path("small"))) == is_needed
+
+    monkeypatch.setattr(make, "_pictures", lambda run, report: {})
+    code, _, errors = call("bundle", "small", "--no-verify")
+    if is_needed:
+        assert code == 2 and "seems to hold a secret" in errors
+    else:
+        files = contents("small.zip")
+        assert [name for name, text in files.items() if "fish" in text] == []

@@ -8,7 +8,13 @@ from pathlib import Path
 import pytest
 
 from leakrepro.minimize.source import finished_source
-from leakrepro.minimize.syntax.flatten import MAIN, Unit, flatten
+from leakrepro.minimize.syntax.flatten import (
+    MAIN,
+    Unit,
+    arguments_of,
+    flatten,
+    with_arguments_masked,
+)
 from leakrepro.minimize.syntax.program import Program
 
 
@@ -154,3 +160,11 @@ def test_names_are_kept_and_arguments_become_literals():
             home = os.path.dirname(os.path.abspath('net/model.py'))
         print(Net, os.sep)
     """)
+
+
+def test_only_the_secrets_among_the_arguments_are_masked():
+    files = {"train.py": "print(['--pw', 'not an argument'])\n"}
+    program = with_arguments_masked(joined(files, ["--db-pw", "eel", "--pad_token", "eel"]))
+    assert list(arguments_of(program).values()) == ["--db-pw", "***", "--pad_token", "eel"]
+    assert "not an argument" in program.code
+    assert with_arguments_masked(program) is program

@@ -9,7 +9,7 @@ from typing import Union
 
 import libcst as cst
 
-from leakrepro.minimize.syntax.program import Program, free_name, with_header
+from leakrepro.minimize.syntax.program import Edit, Program, free_name, with_header
 from leakrepro.minimize.syntax.scopes import Variable, bound_name
 from leakrepro.minimize.syntax.tree import (
     Node,
@@ -25,10 +25,12 @@ from leakrepro.minimize.syntax.tree import (
     small,
     walk,
 )
+from leakrepro.probe.secrets.values import mask_arguments
 
 MAIN = "__main__"
 # Once joined, every module's names are this one's.
 _THIS_MODULE = "sys.modules[__name__]"
+_ARGUMENTS = "sys.argv[1:]"
 _IMPORTS = (cst.Import, cst.ImportFrom)
 
 
@@ -49,6 +51,23 @@ Target = Union[str, Variable]
 def flatten(units: Mapping[str, Unit], arguments: Sequence[str]) -> Program:
     """The unit called MAIN is the script."""
     return _Joiner(units).join(arguments)
+
+
+def arguments_of(program: Program) -> dict[Node, str]:
+    """The command line that was written into a joined program, or what is left of it."""
+    for said in map(small, program.module.body):
+        if isinstance(said, cst.Assign) and code_of(said.targets[0].target) == _ARGUMENTS:
+            words = ((one, one.evaluated_value) for one in find(said.value, cst.SimpleString))
+            return {node: word for node, word in words if isinstance(word, str)}
+    return {}
+
+
+def with_arguments_masked(program: Program) -> Program:
+    """The same object, if they hold no secret."""
+    words = arguments_of(program)
+    pairs = zip(words, mask_arguments(list(words.values())))
+    changes = {node: _text(safe) for node, safe in pairs if safe != words[node]}
+    return program.apply(Edit(changes)) if changes else program
 
 
 class _Joiner:
@@ -85,7 +104,7 @@ class _Joiner:
 
         header = [f"import {name}" for name in sorted(self._libraries)]
         header += [f"sys.modules[{name!r}] = {_THIS_MODULE}" for name in dynamic]
-        header += [f"sys.argv[1:] = {list(arguments)!r}"] if arguments else []
+        header += [f"{_ARGUMENTS} = {list(arguments)!r}"] if arguments else []
         return Program(with_header(cst.Module(body), header).deep_clone())
 
     def _body_of(self, name: str) -> Iterator[Statement]:
