@@ -17,8 +17,9 @@ from leakrepro.minimize.syntax import marks
 from leakrepro.minimize.syntax.probes import Probed, probed
 from leakrepro.minimize.syntax.program import Program
 from leakrepro.minimize.syntax.tree import Node, Statement, body_of, code_of, find
-from leakrepro.probe.secrets.names import is_secret_name, looks_random
+from leakrepro.probe.secrets.names import is_secret_name
 from leakrepro.probe.secrets.text import has_secret_shape
+from leakrepro.probe.secrets.words import looks_random
 from leakrepro.probe.trial import orders
 from leakrepro.probe.trial.census import COUNTS_SUFFIX
 

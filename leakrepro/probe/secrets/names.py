@@ -6,7 +6,6 @@ import enum
 import re
 
 from .words import is_term, looks_generated
-from .words import looks_random as looks_random
 
 _PASSWORD = re.compile(r"pass(word|wd|phrase)|(^|_)(pass|pw|pwd|pswd)$")
 # Wherever these stand in a name, such as `secrets.hub` or `PASSWORD_2`.
