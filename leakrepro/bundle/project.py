@@ -52,7 +52,7 @@ def find_project(
         used = [*given, *files_needed(sources, base, roots)]
 
     project = Project(included=set(_files_in(included)))
-    jsons = [path.parent for path in used if path.suffix == ".json"]
+    jsons = [path.parent for path in used if path.suffix.lower() == ".json"]
     data_sets = {one for one, files in itertools.groupby(sorted(jsons)) if _are_many(files)}
     for path in filter(os.path.isfile, dict.fromkeys([entry, *project.included, *used])):
         home = next((root for root in (base, *roots) if path.is_relative_to(root)), path.parent)
@@ -76,11 +76,11 @@ def _why_not(path: Path, place: Path, data_sets: set[Path]) -> str | None:
         return "hidden"
     if path.suffix == ".py":
         return None
-    if path.suffix not in settings.SUFFIXES:
+    if path.suffix.lower() not in settings.SUFFIXES:
         return _DATA
     # JSON is as often data. YAML under configs/data/ is not.
     is_among_data = path.parent in data_sets or any(map(_DATA_FOLDER.fullmatch, place.parts[:-1]))
-    if path.suffix == ".json" and is_among_data:
+    if path.suffix.lower() == ".json" and is_among_data:
         return _DATA
     try:
         return _DATA if settings.SettingsFile(path).is_table else None

@@ -78,7 +78,7 @@ def is_binary(content: bytes) -> bool:
 
 def _masked(path: Path, text: str, redactor: Redactor, is_asked_for: bool) -> str:
     try:
-        if path.suffix in settings.SUFFIXES:
+        if path.suffix.lower() in settings.SUFFIXES:
             return settings.SettingsFile(path).redacted(redactor)
     except settings.UnreadableSettings:
         if not is_asked_for:

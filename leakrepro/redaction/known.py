@@ -48,8 +48,8 @@ def find_places(folder: Path, node: str, arguments: Sequence[str]) -> list[Place
     read = files_read(folder, node)
     found = [*values.in_variables(os.environ), *values.in_arguments(arguments), *in_files(read)]
     wanted = {os.fsencode(one) for one in values.KnownValues(found).spellings}
-    quotable = [path for path in read if path.suffix == ".py"][:_MAX_SOURCES]
-    quotable += [path for path in read if path.suffix in settings.SUFFIXES][:_MAX_FILES]
+    quotable = [path for path in read if path.suffix.lower() == ".py"][:_MAX_SOURCES]
+    quotable += [path for path in read if path.suffix.lower() in settings.SUFFIXES][:_MAX_FILES]
     logs = list((folder / LOG_FOLDER).glob("*.log"))
     places: list[Place] = []
     for path in [*journals_of(folder, node), *logs, *quotable] if wanted else ():
@@ -73,10 +73,12 @@ def values_at(folder: Path, places: Iterable[Place]) -> list[str]:
 
 def in_files(paths: Iterable[Path]) -> Iterator[str]:
     """The secrets that files of settings and stores of credentials hold."""
-    wanted = (path for path in paths if path.suffix in settings.SUFFIXES or is_store(path))
-    for path in itertools.islice(sorted(wanted, key=lambda p: p.suffix == ".json"), _MAX_FILES):
+    wanted = (path for path in paths if path.suffix.lower() in settings.SUFFIXES or is_store(path))
+    for path in itertools.islice(
+        sorted(wanted, key=lambda p: p.suffix.lower() == ".json"), _MAX_FILES
+    ):
         with contextlib.suppress(OSError, settings.UnreadableSettings):
-            if path.suffix in settings.SUFFIXES:
+            if path.suffix.lower() in settings.SUFFIXES:
                 yield from settings.SettingsFile(path).secrets()
             elif path.stat().st_size <= settings.MAX_BYTES:
                 text = path.read_text("utf-8-sig", errors="replace")
@@ -86,8 +88,12 @@ def in_files(paths: Iterable[Path]) -> Iterator[str]:
 
 def is_store(path: Path) -> bool:
     """A file that is there to hold secrets."""
-    is_named_so = is_secret_name(path.stem) and path.suffix != ".py"
-    return is_named_so or path.name.startswith(_STORES) or path.suffix in (".env", ".key", ".pem")
+    is_named_so = is_secret_name(path.stem) and path.suffix.lower() != ".py"
+    return (
+        is_named_so
+        or path.name.startswith(_STORES)
+        or path.suffix.lower() in (".env", ".key", ".pem")
+    )
 
 
 def _at(folder: Path, place: Place) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import configparser
+import io
 import json
 import re
 import sys
@@ -40,7 +41,7 @@ class UnreadableSettings(Exception):
 
 class SettingsFile:
     def __init__(self, path: Path) -> None:
-        self._suffix, self._stem = path.suffix, path.stem
+        self._suffix, self._stem = path.suffix.lower(), path.stem
         # All that a file such as secrets.yaml holds is secret.
         self._name = path.stem if is_secret_name(path.stem) else ""
         if path.stat().st_size > MAX_BYTES:
@@ -192,7 +193,7 @@ def _is_vocabulary(name: str, mapping: MappingNode) -> bool:
 def _ini_values(text: str) -> dict[str, dict[str, str]]:
     parser = configparser.RawConfigParser(strict=False, allow_no_value=True)
     # Such a file often begins without a section.
-    parser.read_string("[DEFAULT]\n" + text)
+    parser.read_file(io.StringIO("[DEFAULT]\n" + text, newline=None))
     return {name: {k: v or "" for k, v in section.items()} for name, section in parser.items()}
 
 

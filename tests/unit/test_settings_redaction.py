@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from leakrepro.redaction.known import in_files
 from leakrepro.redaction.redactor import Redactor
 from leakrepro.redaction.settings import SettingsFile, UnreadableSettings, tomllib
 
@@ -132,3 +133,17 @@ def test_a_vocabulary_may_number_any_word():
     assert redacted("vocab.json", text) == text
     assert redacted("a.json", f'{{"word2id": {text}}}') == f'{{"word2id": {text}}}'
     assert "120692" not in redacted("db.json", text)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("RUN.YAML", b"api_key: eel-pie-77"),
+        ("run.ini", b"[hub]\rlr = 1\rapi_key = eel-pie-77\r"),
+        ("run.cfg", b'api_key = "eel-pie-77"'),
+        ("LOCAL.ENV", b"API_KEY=eel-pie-77"),
+    ],
+)
+def test_a_secret_is_known_however_its_file_was_saved(name, content):
+    Path(name).write_bytes(content)
+    assert Redactor(in_files([Path(name)])).text("got eel-pie-77, lr 1") == "got ***, lr 1"

@@ -61,7 +61,8 @@ def _parts(value: str) -> set[str]:
     # PWD, and a flag such as --credentials, name a file.
     if os.sep in value and os.path.exists(value):
         return set()
-    parts = {value.strip(), *map(str.strip, value.splitlines())}
+    # An INI file's quotes are part of its value, and the program may take them off.
+    parts = {value.strip(), value.strip("'\""), *map(str.strip, value.splitlines())}
     if last := _LAST_PART.fullmatch(value):
         parts.add(last[1] or last[2])
     return parts | set(map(unquote, parts))
