@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.harness import LEAKREPRO, Row, new_folder, result_of, timed, workload
+from leakrepro.case_library.cases import library
 from leakrepro.record.run import counted_clock, read_run
-from leakrepro.suite.cases import library
 from leakrepro.units import size
 
 _LEAKS = (16384, 4096, 1024, 256, 64)

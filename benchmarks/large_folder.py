@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leakrepro.probe.journal import AXES, FORMAT, TIMER, Journal
-from leakrepro.probe.recorder import LONGEST_GAP_SECONDS, stride_at
+from leakrepro.probe.recording.journal import AXES, FORMAT, TIMER, Journal
+from leakrepro.probe.recording.recorder import LONGEST_GAP_SECONDS, stride_at
 from leakrepro.probe.settings import PROBE_FOLDER, SCRATCH_FOLDER, SNAPSHOT_FOLDER
 from leakrepro.record.folder import NODE_FOLDER, SAMPLER_FOLDER, claim
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from leakrepro.analysis.analyse import analyse
 from leakrepro.analysis.ranks import read_ranks
 from leakrepro.analysis.results import Report
+from leakrepro.case_library.targets import resolve_target
 from leakrepro.launch.interrupts import catching_interrupts
 from leakrepro.launch.monitor import refusing_a_full_disk
 from leakrepro.launch.nodes import Nodes
@@ -20,7 +21,6 @@ from leakrepro.launch.supervisor import Observer, supervise
 from leakrepro.record.folder import claim
 from leakrepro.record.run import read_run
 from leakrepro.report.files import write_reports
-from leakrepro.suite.targets import resolve_target
 
 
 def run(

@@ -35,8 +35,8 @@ class Leakrepro:
         """Fail the test unless the target does what is expected. `keys` are a suite's target's."""
         __tracebackhide__ = True
         from leakrepro.check.config import make_entry
-        from leakrepro.check.lines import detail_lines
         from leakrepro.check.runner import check_entry
+        from leakrepro.check.wording import detail_lines
 
         table = {"args": args, **keys, **({} if script is None else {"script": script})}
         name = Path(script).stem if script else str(keys.get("module"))

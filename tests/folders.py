@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from leakrepro.analysis.analyse import analyse
-from leakrepro.probe.journal import TIMER, Journal, new_path
+from leakrepro.probe.recording.journal import TIMER, Journal, new_path
 from leakrepro.record.folder import claim
 from leakrepro.record.run import read_run
 

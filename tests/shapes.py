@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from leakrepro.analysis.series import Series
-from leakrepro.probe.recorder import stride_at
+from leakrepro.analysis.trends.series import Series
+from leakrepro.probe.recording.recorder import stride_at
 
 KIB, MIB = 1024, 1024**2
 

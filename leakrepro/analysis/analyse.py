@@ -6,17 +6,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from leakrepro.analysis import notes, peaks
-from leakrepro.analysis.coverage import find_gaps
-from leakrepro.analysis.failure import find_failure
+from leakrepro.analysis.caveats import notes
+from leakrepro.analysis.caveats.limitations import recording_notes, why_no_samples
+from leakrepro.analysis.caveats.missing_ranks import find_gaps
 from leakrepro.analysis.findings import make_findings
-from leakrepro.analysis.gpu import attributed_devices, gpu_coverage, read_whole_devices
-from leakrepro.analysis.limitations import recording_notes, why_no_samples
-from leakrepro.analysis.own_memory import own_peak
+from leakrepro.analysis.postmortem.first_failure import find_failure
 from leakrepro.analysis.ranks import RankResult, read_ranks
-from leakrepro.analysis.reading import Reading
+from leakrepro.analysis.readings.gpu import attributed_devices, gpu_coverage, read_whole_devices
+from leakrepro.analysis.readings.reading import Reading
 from leakrepro.analysis.redacted import redacted
 from leakrepro.analysis.results import SCHEMA, Finding, Note, RankSummary, Report, SeriesSummary
+from leakrepro.analysis.usage import peaks
+from leakrepro.analysis.usage.own_memory import own_peak
 from leakrepro.record.run import Node, Run
 from leakrepro.redaction.known import redactor_for
 from leakrepro.units import name_ranks

@@ -6,20 +6,22 @@ import hashlib
 
 import numpy as np
 
-from leakrepro.analysis.reading import Reading
+from leakrepro.analysis.readings.reading import Reading
 from leakrepro.analysis.results import Exhaustion, Finding, Stair
 from leakrepro.analysis.suspects.explain import Explanation
-from leakrepro.analysis.trend import Shape
-from leakrepro.record.track import Track
+from leakrepro.analysis.trends.trend import Shape
+from leakrepro.record.journal_reader import JournalReader
 
 
-def make_findings(machine: Track | None, explanations: list[Explanation]) -> list[Finding]:
+def make_findings(machine: JournalReader | None, explanations: list[Explanation]) -> list[Finding]:
     """Of one node, whose leaks draw on the same memory."""
     leaks = [explanation.reading for explanation in explanations]
     return [_finding(machine, explanation, leaks) for explanation in explanations]
 
 
-def _finding(machine: Track | None, explanation: Explanation, leaks: list[Reading]) -> Finding:
+def _finding(
+    machine: JournalReader | None, explanation: Explanation, leaks: list[Reading]
+) -> Finding:
     reading, explained = explanation.reading, explanation.explained
     trend, line = reading.trend, reading.trend.line
     kind = reading.cause or trend.shape.value
@@ -54,7 +56,9 @@ def _per_second(reading: Reading) -> float:
     return line.slope / reading.source.timeline.seconds_each(line.start)
 
 
-def _exhaustion(machine: Track | None, reading: Reading, leaks: list[Reading]) -> Exhaustion | None:
+def _exhaustion(
+    machine: JournalReader | None, reading: Reading, leaks: list[Reading]
+) -> Exhaustion | None:
     room = room_left(machine, reading)
     if room is None:
         return None
@@ -74,7 +78,7 @@ def _draws_on_same(reading: Reading, other: Reading) -> bool:
     return (other.resource, other.device) == (reading.resource, reading.device)
 
 
-def room_left(machine: Track | None, reading: Reading) -> tuple[float, float] | None:
+def room_left(machine: JournalReader | None, reading: Reading) -> tuple[float, float] | None:
     """The limit, and what was left of it at the last step."""
     tracks = [process.inside for process in reading.source.processes if process.inside]
     if reading.resource == "fds":

@@ -6,20 +6,25 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from leakrepro.analysis import advice, notes, peaks
-from leakrepro.analysis.bookkeeping import allow_for_bookkeeping
+from leakrepro.analysis.caveats import advice, notes
+from leakrepro.analysis.caveats.slowdown import slowdown_notes
 from leakrepro.analysis.findings import room_left
-from leakrepro.analysis.flight_recorder import allow_for_fill
-from leakrepro.analysis.gpu import read_gpu
-from leakrepro.analysis.host import may_be_young_garbage, read_host
-from leakrepro.analysis.reading import MIB, Reading
+from leakrepro.analysis.readings.flight_recorder import allow_for_fill
+from leakrepro.analysis.readings.gpu import read_gpu
+from leakrepro.analysis.readings.gpu_host_overhead import allow_for_bookkeeping
+from leakrepro.analysis.readings.host import may_be_young_garbage, read_host
+from leakrepro.analysis.readings.process_series import Source
+from leakrepro.analysis.readings.reading import MIB, Reading
+from leakrepro.analysis.readings.workers import (
+    read_pile_up,
+    read_replaced_workers,
+    standing_workers,
+)
 from leakrepro.analysis.results import Note
-from leakrepro.analysis.slowdown import slowdown_notes
-from leakrepro.analysis.sources import Source
 from leakrepro.analysis.suspects.explain import Explanation, explain
-from leakrepro.analysis.timeline import Timeline, rank_timeline
-from leakrepro.analysis.trend import Bar, Shape
-from leakrepro.analysis.workers import read_pile_up, read_replaced_workers, standing_workers
+from leakrepro.analysis.trends.timeline import Timeline, rank_timeline
+from leakrepro.analysis.trends.trend import Bar, Shape
+from leakrepro.analysis.usage import peaks
 from leakrepro.record.roles import is_trainer
 from leakrepro.record.run import Rank, Run
 

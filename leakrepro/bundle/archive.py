@@ -14,7 +14,7 @@ from pathlib import Path
 from leakrepro import units
 from leakrepro.bundle.manifest import MANIFEST_FILE, Manifest, read_manifest
 from leakrepro.errors import UsageError
-from leakrepro.record.replacing import replacing
+from leakrepro.record.atomic_write import replacing
 
 MAX_BYTES = 1024**3
 MAX_FILES = 50_000

@@ -10,7 +10,7 @@ from importlib.util import decode_source
 from leakrepro.analysis.results import Report
 from leakrepro.bundle.reproducer import Reproducer
 from leakrepro.bundle.sources import is_binary
-from leakrepro.minimize.header import needs_lines
+from leakrepro.minimize.output.header import needs_lines
 from leakrepro.probe.secrets.text import MASK
 from leakrepro.record.minimization import REPRO_FILE, Minimization
 from leakrepro.report import markdown, wording

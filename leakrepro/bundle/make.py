@@ -15,9 +15,9 @@ from leakrepro.bundle.archive import write_zip
 from leakrepro.bundle.issue import Issue
 from leakrepro.bundle.last_check import refuse_secrets
 from leakrepro.bundle.listing import listing
-from leakrepro.bundle.manifest import MANIFEST_FILE, Leak, Manifest
+from leakrepro.bundle.manifest import MANIFEST_FILE, Manifest, RecordedLeak
 from leakrepro.bundle.privacy import Scrubber
-from leakrepro.bundle.program import Program, find_program
+from leakrepro.bundle.program import RecordedProgram, find_program
 from leakrepro.bundle.project import find_project
 from leakrepro.bundle.reproducer import Reproducer, make_reproducer
 from leakrepro.bundle.requirements import distributions, linked_wheels, requirements_text
@@ -26,7 +26,7 @@ from leakrepro.bundle.samples import copy_samples, identities
 from leakrepro.errors import UsageError
 from leakrepro.launch.description import installed_versions
 from leakrepro.launch.frameworks import PLAIN
-from leakrepro.minimize.folder import kept_secrets
+from leakrepro.minimize.output.folder import kept_secrets
 from leakrepro.record.folder import PAGE_FILE, REPORT_FILE
 from leakrepro.record.minimization import REPRO_FILE, is_minimization, read_minimization
 from leakrepro.record.reads import files_read
@@ -108,7 +108,7 @@ def make_bundle(
         manifest = Manifest(
             recipe=reproducer.recipe if reproducer else None,
             headline=wording.headline(shown),
-            leaks=list(map(Leak.of, shown.findings)),
+            leaks=list(map(RecordedLeak.of, shown.findings)),
             failure=shown.failure.kind if shown.failure else None,
             packages=list(versions),
             environment=environment_facts(copy, *versions),
@@ -170,7 +170,7 @@ def _pictures(run: Run, report: Report) -> dict[str, bytes]:
 
 
 def _verify(
-    program: Program, reproducer: Reproducer, manifest: Manifest, scratch: Path
+    program: RecordedProgram, reproducer: Reproducer, manifest: Manifest, scratch: Path
 ) -> tuple[bool, str]:
     empty, recipe = scratch / "empty", reproducer.recipe
     _write_all(empty, reproducer.files)

@@ -46,7 +46,7 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Leak:
+class RecordedLeak:
     rank: int
     process: str
     resource: str
@@ -57,7 +57,7 @@ class Leak:
     rate: float
 
     @classmethod
-    def of(cls, finding: Finding) -> Leak:
+    def of(cls, finding: Finding) -> RecordedLeak:
         retained = finding.suspects[0].type if finding.suspects else None
         rate = finding.per_step or finding.per_second
         return cls(
@@ -70,7 +70,7 @@ class Manifest:
     # None if the program's source could not be found.
     recipe: Recipe | None
     headline: str
-    leaks: list[Leak]
+    leaks: list[RecordedLeak]
     failure: str | None
     packages: list[str]
     environment: dict[str, str]
@@ -89,7 +89,7 @@ def read_manifest(text: bytes, source: object) -> Manifest:
                 "upgrade leakrepro"
             )
         recipe = fields["recipe"] and _record(Recipe, fields["recipe"])
-        leaks = [_record(Leak, leak) for leak in fields["leaks"]]
+        leaks = [_record(RecordedLeak, leak) for leak in fields["leaks"]]
         manifest = _record(Manifest, {**fields, "recipe": recipe or None, "leaks": leaks})
         if recipe and not _can_be_followed(recipe):
             raise ValueError

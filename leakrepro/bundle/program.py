@@ -11,6 +11,7 @@ from pathlib import Path
 
 from leakrepro.analysis.results import Report
 from leakrepro.bundle.manifest import Recipe
+from leakrepro.case_library.cases import library
 from leakrepro.errors import UsageError
 from leakrepro.launch.description import TUNING_VARIABLES
 from leakrepro.launch.frameworks import FRAMEWORKS, PLAIN
@@ -19,7 +20,6 @@ from leakrepro.probe.adapters.torch import FLIGHT_RECORDER_VARIABLES
 from leakrepro.probe.secrets.values import mask_arguments
 from leakrepro.record.minimization import REPRO_FILE, SUMMARY_FILE, Minimization
 from leakrepro.record.run import Run
-from leakrepro.suite.cases import library
 
 _LAUNCHER_MODULES = re.compile(r"(torch|oneflow)\.distributed\.|accelerate\.|deepspeed\b")
 _SECONDS_TO_START = 5.0
@@ -27,7 +27,7 @@ _PLAIN_START = re.compile(r"(.*/)?python[\d.]*|-\w+|env|\w+=.*")
 
 
 @dataclass(frozen=True)
-class Program:
+class RecordedProgram:
     entry: Path
     # Its dotted name, if it was run with -m.
     module: str
@@ -63,7 +63,7 @@ class Program:
         return [] if self.is_installed else list(dict.fromkeys([self.top, *own, self.base]))
 
 
-def find_program(run: Run, folder: Path, small: Minimization | None) -> Program | None:
+def find_program(run: Run, folder: Path, small: Minimization | None) -> RecordedProgram | None:
     """None if the command does not name it, or its file is not on this machine."""
     header = run.node.header
     launch, cwd = header.get("launch") or {}, Path(header["cwd"])
@@ -95,7 +95,7 @@ def find_program(run: Run, folder: Path, small: Minimization | None) -> Program 
         with contextlib.suppress(UsageError):
             search_path = question(python, [], Path(entry), "").search_path
     record = folder / SUMMARY_FILE if small else run.node.path
-    return Program(
+    return RecordedProgram(
         Path(os.path.abspath(entry)),
         module,
         mask_arguments(args),
@@ -108,7 +108,7 @@ def find_program(run: Run, folder: Path, small: Minimization | None) -> Program 
 
 
 def make_recipe(
-    run: Run, report: Report, program: Program, args: list[str], step_at: str | None
+    run: Run, report: Report, program: RecordedProgram, args: list[str], step_at: str | None
 ) -> Recipe:
     """For one machine, with as many ranks as the fullest node had."""
     header, stop, hang = run.node.header, run.node.last("stop"), run.node.last("hang")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from leakrepro import units
-from leakrepro.bundle.program import Program
+from leakrepro.bundle.program import RecordedProgram
 from leakrepro.bundle.static_search import files_needed, named_files, packages_imported
 from leakrepro.errors import UsageError
 from leakrepro.redaction import settings
@@ -23,7 +23,7 @@ _DATA = "data"
 
 
 @dataclass
-class Project:
+class ChosenFiles:
     # Each file's place in the copy.
     places: dict[Path, str] = field(default_factory=dict)
     # The top-level names of what it imports, beyond itself and the standard library.
@@ -35,8 +35,11 @@ class Project:
 
 
 def find_project(
-    program: Program, read: Sequence[Path], companions: Iterable[str], included: Sequence[Path]
-) -> Project:
+    program: RecordedProgram,
+    read: Sequence[Path],
+    companions: Iterable[str],
+    included: Sequence[Path],
+) -> ChosenFiles:
     """`read` is empty where no such list was recorded; then the source must tell."""
     entry, base, roots = program.entry, program.base, program.roots
     named = set(named_files((word.rpartition("=")[2] for word in program.args), [program.cwd]))
@@ -51,7 +54,7 @@ def find_project(
         sources = [entry, *(path for path in given if path.suffix == ".py")]
         used = [*given, *files_needed(sources, base, roots)]
 
-    project = Project(included=set(_files_in(included)))
+    project = ChosenFiles(included=set(_files_in(included)))
     jsons = [path.parent for path in used if path.suffix.lower() == ".json"]
     data_sets = {one for one, files in itertools.groupby(sorted(jsons)) if _are_many(files)}
     for path in filter(os.path.isfile, dict.fromkeys([entry, *project.included, *used])):

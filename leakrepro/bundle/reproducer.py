@@ -15,8 +15,8 @@ from leakrepro.analysis.results import Report
 from leakrepro.bundle.manifest import Recipe
 from leakrepro.bundle.meter import meter
 from leakrepro.bundle.privacy import Scrubber
-from leakrepro.bundle.program import Program, make_recipe
-from leakrepro.bundle.project import Project
+from leakrepro.bundle.program import RecordedProgram, make_recipe
+from leakrepro.bundle.project import ChosenFiles
 from leakrepro.bundle.samples import PROJECT, identities
 from leakrepro.bundle.sources import read_sources
 from leakrepro.bundle.static_search import parse
@@ -78,8 +78,8 @@ class Reproducer:
 def make_reproducer(
     run: Run,
     report: Report,
-    program: Program,
-    project: Project,
+    program: RecordedProgram,
+    project: ChosenFiles,
     redactor: Redactor,
     companions: Collection[str],
     harmless: Collection[str],
@@ -147,7 +147,7 @@ def _shifted(line: int, added: range) -> int:
     return line + len(added) * (line > added.start)
 
 
-def _runner(program: Program, project: Project, scrub: Scrubber) -> str:
+def _runner(program: RecordedProgram, project: ChosenFiles, scrub: Scrubber) -> str:
     base = program.base
     inside = [root.relative_to(base) for root in program.roots if root.is_relative_to(base)]
     call = f'run_path(os.path.abspath({project.places[program.entry]!r}), run_name="__main__")'
@@ -156,6 +156,6 @@ def _runner(program: Program, project: Project, scrub: Scrubber) -> str:
     return scrub(_RUNNER.format(folder=SOURCE_FOLDER, roots=list(map(str, inside)), call=call))
 
 
-def _moved_argument(word: str, project: Project) -> str:
+def _moved_argument(word: str, project: ChosenFiles) -> str:
     flag, equals, value = word.rpartition("=")
     return flag + equals + project.places.get(Path(value), value)

@@ -9,18 +9,18 @@ from pathlib import Path
 
 from leakrepro.analysis.results import Report
 from leakrepro.api import execute
-from leakrepro.bundle.manifest import Leak, Manifest, Recipe
+from leakrepro.bundle.manifest import Manifest, Recipe, RecordedLeak
+from leakrepro.experiment.write_guard import guard_for, kernel_limit, variables_for
 from leakrepro.launch.options import Options, Target
 from leakrepro.launch.supervisor import Observer
-from leakrepro.minimize.guard import guard_for, kernel_limit, variables_for
-from leakrepro.minimize.runs import inside
+from leakrepro.minimize.oracle.by_runs import inside
 from leakrepro.probe.trial.orders import Orders
 from leakrepro.record.minimization import REPRO_FILE
 from leakrepro.report import wording
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Rerun:
     is_same: bool
     # Goes on from "The reproducer".
     sentence: str
@@ -61,25 +61,25 @@ def rerun(
             return execute(target, options, out, observer)
 
 
-def judge(manifest: Manifest, report: Report) -> Outcome:
+def judge(manifest: Manifest, report: Report) -> Rerun:
     headline, failure = wording.headline(report), report.failure
-    found = [Leak.of(finding) for finding in report.findings]
+    found = [RecordedLeak.of(finding) for finding in report.findings]
     if manifest.leaks and any(_is_same(manifest.leaks[0], leak) for leak in found):
-        return Outcome(True, f"leaked again, in the same way: {headline}")
+        return Rerun(True, f"leaked again, in the same way: {headline}")
     if failure:
         is_same = failure.kind == manifest.failure and not manifest.leaks
         ending = f"({failure.kind}): {wording.failure_line(failure)}"
-        return Outcome(is_same, f"failed {'again ' if is_same else ''}{ending}")
+        return Rerun(is_same, f"failed {'again ' if is_same else ''}{ending}")
     if found:
-        return Outcome(False, f"leaked, but not as the original did: {headline}")
+        return Rerun(False, f"leaked, but not as the original did: {headline}")
     if report.verdict == "inconclusive":
-        return Outcome(False, f"gave no verdict: {headline}")
+        return Rerun(False, f"gave no verdict: {headline}")
     if manifest.leaks or manifest.failure:
-        return Outcome(False, f"did not {'leak' if manifest.leaks else 'fail'} again: {headline}")
-    return Outcome(True, f"did not leak, and nor did the original: {headline}")
+        return Rerun(False, f"did not {'leak' if manifest.leaks else 'fail'} again: {headline}")
+    return Rerun(True, f"did not leak, and nor did the original: {headline}")
 
 
-def _is_same(original: Leak, leak: Leak) -> bool:
+def _is_same(original: RecordedLeak, leak: RecordedLeak) -> bool:
     if (original.process, original.resource) != (leak.process, leak.resource):
         return False
     if original.retained and original.fingerprint == leak.fingerprint:

@@ -10,8 +10,8 @@ from typing import Any
 
 from leakrepro.bundle.privacy import Scrubber
 from leakrepro.launch.description import TUNING_VARIABLES
+from leakrepro.record.journal_reader import Event
 from leakrepro.record.run import Run
-from leakrepro.record.track import Event
 from leakrepro.redaction.redactor import Redactor
 
 PROJECT = "/project"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from leakrepro.bundle.privacy import Scrubber
-from leakrepro.bundle.project import Project
+from leakrepro.bundle.project import ChosenFiles
 from leakrepro.errors import UsageError
 from leakrepro.redaction import settings
 from leakrepro.redaction.redactor import Redactor
@@ -25,7 +25,7 @@ class Sources:
 
 
 def read_sources(
-    project: Project, entry: Path, scrub: Scrubber, harmless: Collection[str]
+    project: ChosenFiles, entry: Path, scrub: Scrubber, harmless: Collection[str]
 ) -> Sources:
     """A file whose secrets cannot be masked moves to the project's `left_out`."""
     sources, refused = Sources(), []

@@ -12,21 +12,21 @@ from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
 
-from leakrepro.analysis.advice import ADVISED_STEPS
 from leakrepro.analysis.analyse import analyse
+from leakrepro.analysis.caveats.advice import ADVISED_STEPS
 from leakrepro.analysis.results import Report
-from leakrepro.analysis.timeline import MIN_STEPS
+from leakrepro.analysis.trends.timeline import MIN_STEPS
 from leakrepro.check.capture import uncaptured
+from leakrepro.check.config_keys import TARGET_KEYS, read_table
 from leakrepro.check.entries import LONGER
-from leakrepro.check.keys import TARGET_KEYS, read_table
-from leakrepro.check.lines import evidence_lines
+from leakrepro.check.wording import evidence_lines
 from leakrepro.errors import UsageError
-from leakrepro.probe.guest import Guest, end_copies
-from leakrepro.probe.journal import Journal, new_path
+from leakrepro.probe.in_process import InProcessProbe, end_copies
+from leakrepro.probe.recording.journal import Journal, new_path
 from leakrepro.probe.settings import Settings
 from leakrepro.record.folder import NODE_FOLDER, claim
+from leakrepro.record.journal_reader import JournalReader
 from leakrepro.record.run import read_run
-from leakrepro.record.track import Track
 from leakrepro.report import wording
 from leakrepro.report.plain import one_line
 
@@ -77,7 +77,7 @@ def _measure(step_fn: Callable[[], object], steps: int, threshold: float) -> Rep
         _describe(folder, steps, threshold)
         gc.collect()  # garbage from before, freed halfway, would hide as much growth
         sizer = str(files("pympler") / "asizeof.py")
-        guest = Guest(
+        guest = InProcessProbe(
             Settings(str(folder), _NODE, last_step=steps, threshold=threshold, sizer_path=sizer)
         )
         finished = False
@@ -88,7 +88,7 @@ def _measure(step_fn: Callable[[], object], steps: int, threshold: float) -> Rep
             finished = True
         finally:
             guest.leave()
-            snapshots = Track(Path(guest.recorder.journal.path)).events("snapshot")
+            snapshots = JournalReader(Path(guest.recorder.journal.path)).events("snapshot")
             end_copies([event["pid"] for event in snapshots], wait=finished)
         return analyse(read_run(folder))
 

@@ -11,12 +11,12 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+from leakrepro.case_library.targets import means_a_file, resolve_target
+from leakrepro.check.config_keys import SHARED_KEYS, SUITE_KEYS, TARGET_KEYS, read_table
 from leakrepro.check.entries import TIMEOUT_SECONDS, Entry, Expectation, working_in
-from leakrepro.check.keys import SHARED_KEYS, SUITE_KEYS, TARGET_KEYS, read_table
 from leakrepro.errors import UsageError
 from leakrepro.launch.options import Options
 from leakrepro.probe.secrets.text import mask_text
-from leakrepro.suite.targets import means_a_file, resolve_target
 
 if sys.version_info >= (3, 11):
     import tomllib

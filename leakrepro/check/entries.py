@@ -10,11 +10,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import get_args
 
-from leakrepro.analysis.advice import ADVISED_STEPS
+from leakrepro.analysis.caveats.advice import ADVISED_STEPS
 from leakrepro.analysis.results import Report, Resource
+from leakrepro.case_library.cases import Case
+from leakrepro.case_library.targets import case_target
 from leakrepro.launch.options import Options, Target
-from leakrepro.suite.cases import Case
-from leakrepro.suite.targets import case_target
 
 TIMEOUT_SECONDS = 1800.0
 LONGER = 3

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from leakrepro import units
 from leakrepro.analysis.results import RankSummary, Report
-from leakrepro.analysis.trend import Shape
+from leakrepro.analysis.trends.trend import Shape
 from leakrepro.errors import UsageError
 from leakrepro.record.folder import write_atomically
 

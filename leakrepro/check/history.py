@@ -10,7 +10,7 @@ from typing import Any
 
 from leakrepro.check.baseline import version_changes
 from leakrepro.check.figures import Figure, Figures, figures_from, load, save
-from leakrepro.check.runner import Outcome
+from leakrepro.check.runner import EntryOutcome
 from leakrepro.errors import UsageError
 from leakrepro.record.folder import write_atomically
 from leakrepro.report.drawing import COLOURS, RED, Chart, DrawingError, chart_page
@@ -35,7 +35,7 @@ class Point:
     figures: Figures
 
 
-def keep(folder: Path, name: str, outcomes: Sequence[Outcome]) -> None:
+def keep(folder: Path, name: str, outcomes: Sequence[EntryOutcome]) -> None:
     """`name` is the check's own, so that checks side by side never write to one file."""
     targets = {
         one.name: {

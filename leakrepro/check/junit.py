@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from leakrepro.check.lines import detail_lines, figures_line
-from leakrepro.check.runner import Outcome
+from leakrepro.check.runner import EntryOutcome
+from leakrepro.check.wording import detail_lines, figures_line
 from leakrepro.report.plain import one_line
 
 
-def junit_xml(outcomes: Sequence[Outcome]) -> str:
+def junit_xml(outcomes: Sequence[EntryOutcome]) -> str:
     counts = Counter(outcome.status for outcome in outcomes)
     totals = {
         "name": "leakrepro",

@@ -15,8 +15,15 @@ from leakrepro.analysis.results import Report
 from leakrepro.api import execute
 from leakrepro.check.baseline import regressions, version_changes
 from leakrepro.check.entries import Entry, lengthened, working_in
+from leakrepro.check.expectations import (
+    INCONCLUSIVE,
+    NEW_LEAK,
+    TIMEOUT,
+    Problem,
+    describe_leaks,
+    judge,
+)
 from leakrepro.check.figures import Figures, measure
-from leakrepro.check.judge import INCONCLUSIVE, NEW_LEAK, TIMEOUT, Problem, describe_leaks, judge
 from leakrepro.errors import UsageError
 from leakrepro.launch.frameworks import FRAMEWORKS, PLAIN
 from leakrepro.launch.interpreter import question
@@ -32,7 +39,7 @@ _NO_LONGER = (
 
 
 @dataclass
-class Outcome:
+class EntryOutcome:
     name: str
     problems: list[Problem] = field(default_factory=list)
     # Why it did not run, if it did not.
@@ -50,9 +57,9 @@ class Outcome:
 
 def check_entry(
     entry: Entry, folder: Path, baseline: Figures | None = None, twin: Figures | None = None
-) -> Outcome:
+) -> EntryOutcome:
     """Each run gets a folder of its own in `folder`, which is absolute."""
-    started, outcome = time.monotonic(), Outcome(entry.name)
+    started, outcome = time.monotonic(), EntryOutcome(entry.name)
     try:
         with working_in(entry.home):
             outcome.skipped = _missing_requirement(entry)
@@ -74,7 +81,11 @@ def check_entry(
 
 
 def _settle(
-    entry: Entry, folder: Path, baseline: Figures | None, twin: Figures | None, outcome: Outcome
+    entry: Entry,
+    folder: Path,
+    baseline: Figures | None,
+    twin: Figures | None,
+    outcome: EntryOutcome,
 ) -> None:
     earlier: list[Problem] = []
     while True:

@@ -7,11 +7,7 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
-from leakrepro.check.config import Suite, find_suite, read_suite, suite_in, with_settings
-from leakrepro.check.entries import Entry, case_entries, working_in
-from leakrepro.errors import UsageError
-from leakrepro.launch.options import Options
-from leakrepro.suite.cases import (
+from leakrepro.case_library.cases import (
     OWN_FOLDER,
     Case,
     cases_in,
@@ -20,7 +16,11 @@ from leakrepro.suite.cases import (
     no_declaration,
     read_case,
 )
-from leakrepro.suite.targets import means_a_file, resolve_target
+from leakrepro.case_library.targets import means_a_file, resolve_target
+from leakrepro.check.config import Suite, find_suite, read_suite, suite_in, with_settings
+from leakrepro.check.entries import Entry, case_entries, working_in
+from leakrepro.errors import UsageError
+from leakrepro.launch.options import Options
 
 
 def select(words: Sequence[str], device: str, nproc: int | None) -> list[Entry]:

@@ -15,10 +15,10 @@ from leakrepro.bundle.make import make_bundle
 from leakrepro.check import history
 from leakrepro.check.baseline import read_baseline, update_baseline
 from leakrepro.check.entries import Entry
+from leakrepro.check.expectations import INCONCLUSIVE, NEW_LEAK, Problem
 from leakrepro.check.figures import Figures
-from leakrepro.check.judge import INCONCLUSIVE, NEW_LEAK, Problem
 from leakrepro.check.junit import junit_xml
-from leakrepro.check.runner import INTERRUPTED, Outcome, check_entry
+from leakrepro.check.runner import INTERRUPTED, EntryOutcome, check_entry
 from leakrepro.check.summary import step_summary
 from leakrepro.errors import UsageError
 from leakrepro.launch.interrupts import catching_interrupts
@@ -27,7 +27,7 @@ from leakrepro.report.text import shortest
 
 
 @dataclass(frozen=True)
-class Wishes:
+class CheckOptions:
     strict: bool = False
     update_baseline: bool = False
     baseline: Path | None = None
@@ -37,10 +37,10 @@ class Wishes:
     out: Path = Path(DEFAULT_PARENT)
 
 
-class Session:
+class CheckSession:
     """Making one finds every bad path, so that none is found after an hour of runs."""
 
-    def __init__(self, wishes: Wishes) -> None:
+    def __init__(self, wishes: CheckOptions) -> None:
         if wishes.update_baseline and not wishes.baseline:
             raise UsageError("--update-baseline needs the file; give --baseline FILE too")
         self._wishes = wishes
@@ -63,25 +63,27 @@ class Session:
         _prepare(wishes.out, "--out")
         self._name = time.strftime("check-%Y%m%d-%H%M%S-") + os.urandom(2).hex()
         self.folder = wishes.out.absolute() / self._name
-        self.outcomes: list[Outcome] = []
+        self.outcomes: list[EntryOutcome] = []
         self.was_interrupted = False
 
-    def run(self, entries: Sequence[Entry], begin: Callable[[Entry], None]) -> Iterator[Outcome]:
+    def run(
+        self, entries: Sequence[Entry], begin: Callable[[Entry], None]
+    ) -> Iterator[EntryOutcome]:
         with catching_interrupts() as interrupted:
             for entry in entries:
                 if self.was_interrupted:
-                    self.outcomes.append(Outcome(entry.name, skipped=INTERRUPTED.text))
+                    self.outcomes.append(EntryOutcome(entry.name, skipped=INTERRUPTED.text))
                     continue
                 begin(entry)
                 outcome = self._check(entry)
                 self.was_interrupted = interrupted.is_set() or INTERRUPTED in outcome.problems
                 if self.was_interrupted:
-                    outcome = Outcome(entry.name, [INTERRUPTED], seconds=outcome.seconds)
+                    outcome = EntryOutcome(entry.name, [INTERRUPTED], seconds=outcome.seconds)
                 self.outcomes.append(outcome)
                 yield outcome
         if all(outcome.status == "skipped" for outcome in self.outcomes):
             problem = Problem("nothing ran", "every target was skipped")
-            self.outcomes.append(Outcome("check", [problem]))
+            self.outcomes.append(EntryOutcome("check", [problem]))
             yield self.outcomes[-1]
 
     def write(self) -> list[str]:
@@ -96,7 +98,7 @@ class Session:
             raise UsageError(f"cannot write {', '.join(failed)}; the runs are in {self.folder}")
         return said
 
-    def _check(self, entry: Entry) -> Outcome:
+    def _check(self, entry: Entry) -> EntryOutcome:
         twin = next((one.figures for one in self.outcomes if one.name == entry.twin), None)
         outcome = check_entry(entry, self.folder, (self._baseline or {}).get(entry.name), twin)
         if outcome.skipped and self._wishes.strict:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from leakrepro.check.lines import detail_lines, figures_line, tally
-from leakrepro.check.runner import Outcome
+from leakrepro.check.runner import EntryOutcome
+from leakrepro.check.wording import detail_lines, figures_line, tally
 from leakrepro.report.markdown import escaped, fenced, grid
 
 _MARKS = {"passed": "passed", "failed": "FAILED", "skipped": "skipped"}
@@ -13,7 +13,7 @@ _MARKS = {"passed": "passed", "failed": "FAILED", "skipped": "skipped"}
 _MOST_DETAIL_CHARACTERS = 200_000
 
 
-def step_summary(outcomes: Sequence[Outcome]) -> str:
+def step_summary(outcomes: Sequence[EntryOutcome]) -> str:
     failed_first = sorted(outcomes, key=lambda outcome: not outcome.problems)
     rows = ((o.name, _MARKS[o.status], o.skipped or figures_line(o)) for o in failed_first)
     blocks = [

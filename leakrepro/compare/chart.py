@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 from pathlib import Path
 
-from leakrepro.analysis.reading import MIB
-from leakrepro.compare.rows import Row
+from leakrepro.analysis.readings.reading import MIB
+from leakrepro.compare.rows import ComparisonRow
 from leakrepro.errors import UsageError
 from leakrepro.report.drawing import COLOURS, Chart, chart_page, chart_png
 from leakrepro.report.plain import one_line
@@ -25,14 +25,14 @@ def check_chart_path(path: Path, out: Path | None) -> None:
         raise UsageError(f"--chart: there is no folder {path.parent}; make it first")
 
 
-def draw(rows: list[Row], path: Path) -> bytes:
+def draw(rows: list[ComparisonRow], path: Path) -> bytes:
     charts = make_charts(rows)
     if path.suffix.lower() == ".png":
         return chart_png(charts)
     return chart_page("leakrepro compare", charts).encode()
 
 
-def make_charts(rows: list[Row]) -> list[Chart]:
+def make_charts(rows: list[ComparisonRow]) -> list[Chart]:
     names = [
         one_line(f"{row.number}. {' '.join(row.label)}, {row.nproc} rank{'s' * (row.nproc > 1)}")
         for row in rows

@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from leakrepro.compare.chart import draw
-from leakrepro.compare.rows import Row, to_json
+from leakrepro.compare.rows import ComparisonRow, to_json
 from leakrepro.compare.tables import to_markdown
 from leakrepro.record.folder import write_atomically
 from leakrepro.report.drawing import DrawingError
 
 
-def write_files(rows: list[Row], folder: Path | None, chart: Path | None) -> Iterator[str]:
+def write_files(
+    rows: list[ComparisonRow], folder: Path | None, chart: Path | None
+) -> Iterator[str]:
     """Says what it wrote, or why it could not: the table is worth having either way."""
     charts = [chart] if chart else []
     try:

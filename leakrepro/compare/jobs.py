@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from leakrepro.analysis.coverage import find_gaps
+from leakrepro.analysis.caveats.missing_ranks import find_gaps
 from leakrepro.errors import UsageError
 from leakrepro.record.folder import NODE_FOLDER
 from leakrepro.record.run import read_run
@@ -14,7 +14,7 @@ from leakrepro.report.saved import refusing_damage
 
 
 @dataclass
-class Job:
+class JobFolders:
     folders: list[Path]
     # The folder of runs that it was found in, unless it was named itself.
     found_in: Path | None
@@ -23,7 +23,7 @@ class Job:
     ranks: set[int]
     lacking: set[int]
 
-    def take(self, other: Job) -> bool:
+    def take(self, other: JobFolders) -> bool:
         fits = self.kind == other.kind and bool(other.ranks) and other.ranks <= self.lacking
         if fits:
             self.folders += other.folders
@@ -52,9 +52,9 @@ def find_runs(folder: Path, depth: int = 3) -> list[Path]:
     return [run for child in children if child.is_dir() for run in find_runs(child, depth - 1)]
 
 
-def find_jobs(folders: Sequence[Path]) -> list[Job]:
+def find_jobs(folders: Sequence[Path]) -> list[JobFolders]:
     """A node's folder goes to the first job beside it that lacks its ranks."""
-    jobs: list[Job] = []
+    jobs: list[JobFolders] = []
     seen = set()
     for folder in folders:
         paths = find_runs(folder)
@@ -69,7 +69,7 @@ def find_jobs(folders: Sequence[Path]) -> list[Job]:
     return jobs
 
 
-def _read(folder: Path, found_in: Path | None) -> Job:
+def _read(folder: Path, found_in: Path | None) -> JobFolders:
     with refusing_damage(folder):
         run = read_run(folder)
         header, gaps = run.node.header, find_gaps(run)
@@ -78,4 +78,4 @@ def _read(folder: Path, found_in: Path | None) -> Job:
         target = header["target"] if header.get("mode", "run") == "run" else None
         args = (header.get("launch") or {}).get("args")
     kind = (found_in and folder.parent, target, args, len(ranks) + len(gaps.remote_ranks))
-    return Job([folder], found_in, kind, ranks, set(gaps.remote_ranks))
+    return JobFolders([folder], found_in, kind, ranks, set(gaps.remote_ranks))

@@ -8,13 +8,13 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from leakrepro.compare.runs import Measured, Variant
+from leakrepro.compare.runs import Measured, RunVariant
 
 FORMAT = 1
 
 
 @dataclass
-class Figure:
+class RowFigure:
     """One quantity over a row's repeats. The field names are those of compare.json."""
 
     median: float
@@ -28,14 +28,14 @@ class Figure:
 
 
 @dataclass
-class Row:
+class ComparisonRow:
     number: int
     # What sets it apart from the other rows, other than its ranks.
     label: list[str]
-    variant: Variant
+    variant: RunVariant
     nproc: int
     runs: list[Measured]
-    figures: dict[str, Figure] = field(default_factory=dict)
+    figures: dict[str, RowFigure] = field(default_factory=dict)
     against: int | None = None
     scaling_efficiency: float | None = None
     # Whether it differs from 1 by no more than the repeats do.
@@ -55,17 +55,17 @@ class Row:
         return [run for run in self.runs if run.is_whole] or self.runs
 
 
-def make_rows(groups: dict[tuple[Path, Variant, int], list[Measured]]) -> list[Row]:
+def make_rows(groups: dict[tuple[Path, RunVariant, int], list[Measured]]) -> list[ComparisonRow]:
     keys = list(groups)
     rows = [
-        Row(number, _label(key, keys), key[1], key[2], runs)
+        ComparisonRow(number, _label(key, keys), key[1], key[2], runs)
         for number, (key, runs) in enumerate(groups.items(), 1)
     ]
     for row in rows:
         counted = row.counted_runs
         for name in dict.fromkeys(name for run in counted for name in run.figures):
             values = [run.figures[name] for run in counted if name in run.figures]
-            row.figures[name] = Figure(
+            row.figures[name] = RowFigure(
                 statistics.median(values), min(values), max(values), len(values)
             )
     whole = [row for row in rows if row.is_whole]
@@ -81,7 +81,9 @@ def make_rows(groups: dict[tuple[Path, Variant, int], list[Measured]]) -> list[R
     return rows
 
 
-def _label(key: tuple[Path, Variant, int], keys: list[tuple[Path, Variant, int]]) -> list[str]:
+def _label(
+    key: tuple[Path, RunVariant, int], keys: list[tuple[Path, RunVariant, int]]
+) -> list[str]:
     folder, variant, _ = key
     variants = {other for _, other, _ in keys}
     label = [variant.target]
@@ -99,14 +101,14 @@ def _label(key: tuple[Path, Variant, int], keys: list[tuple[Path, Variant, int]]
     return [part for part in label if part]
 
 
-def _scale_from(row: Row, base: Row) -> None:
+def _scale_from(row: ComparisonRow, base: ComparisonRow) -> None:
     mine, theirs = (one.figures.get("step_seconds") for one in (row, base))
     if mine and theirs:
         row.scaling_efficiency = theirs.median / mine.median
         row.scaling_noise = row is not base and _is_noise(mine, theirs)
 
 
-def _set_against(row: Row, other: Row) -> None:
+def _set_against(row: ComparisonRow, other: ComparisonRow) -> None:
     row.against = other.number
     for name, mine in row.figures.items():
         if theirs := other.figures.get(name):
@@ -114,7 +116,7 @@ def _set_against(row: Row, other: Row) -> None:
             mine.noise = _is_noise(mine, theirs)
 
 
-def _is_noise(one: Figure, other: Figure) -> bool | None:
+def _is_noise(one: RowFigure, other: RowFigure) -> bool | None:
     if max(one.runs, other.runs) < 2:
         return None
     widest = max(one.high - one.low, other.high - other.low)
@@ -124,7 +126,7 @@ def _is_noise(one: Figure, other: Figure) -> bool | None:
     return False if min(one.runs, other.runs) > 1 else None
 
 
-def to_json(rows: list[Row]) -> str:
+def to_json(rows: list[ComparisonRow]) -> str:
     listed = [
         {
             "row": row.number,

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from leakrepro.analysis.analyse import analyse
-from leakrepro.analysis.peaks import resident
 from leakrepro.analysis.results import Report
-from leakrepro.analysis.series import Series
-from leakrepro.analysis.timeline import rank_timeline
+from leakrepro.analysis.trends.series import Series
+from leakrepro.analysis.trends.timeline import rank_timeline
+from leakrepro.analysis.usage.peaks import resident
 from leakrepro.compare.jobs import find_jobs
 from leakrepro.launch.description import TUNING_VARIABLES
 from leakrepro.record.run import Run, read_run
@@ -28,7 +28,7 @@ _Curve = list[tuple[float, float]]
 
 
 @dataclass(frozen=True)
-class Variant:
+class RunVariant:
     """What was run, apart from the number of ranks. A fact that was not recorded is empty."""
 
     target: str
@@ -42,7 +42,7 @@ class Variant:
 @dataclass(frozen=True)
 class Measured:
     folder: Path
-    variant: Variant
+    variant: RunVariant
     nproc: int
     # The kind of its failure, or that it was interrupted, or else its verdict.
     outcome: str
@@ -58,8 +58,8 @@ class Measured:
         return self.failure is None and self.outcome != "interrupted"
 
 
-def read_groups(folders: Sequence[Path]) -> dict[tuple[Path, Variant, int], list[Measured]]:
-    groups: dict[tuple[Path, Variant, int], list[Measured]] = {}
+def read_groups(folders: Sequence[Path]) -> dict[tuple[Path, RunVariant, int], list[Measured]]:
+    groups: dict[tuple[Path, RunVariant, int], list[Measured]] = {}
     for job in find_jobs(folders):
         with refusing_damage(*job.folders):
             one = _measure(read_run(*job.folders))
@@ -85,11 +85,11 @@ def _measure(run: Run) -> Measured:
     )
 
 
-def _variant(run: Run, report: Report) -> Variant:
+def _variant(run: Run, report: Report) -> RunVariant:
     launch = run.node.header.get("launch") or {}
     version = launch.get("packages", {}).get(report.framework, "")
     python, environment = launch.get("python"), launch.get("environment", {})
-    return Variant(
+    return RunVariant(
         target=report.target,
         framework=f"{report.framework} {version}".strip(),
         python=min(python, os.path.relpath(python), key=len) if python else "",

@@ -17,7 +17,7 @@ from leakrepro.probe.secrets.values import mask_arguments
 
 
 @dataclass(frozen=True)
-class Setting:
+class SweepSetting:
     target: Target
     options: Options
 
@@ -59,12 +59,12 @@ def _with_value(words: list[str], name: str, value: str) -> list[str]:
 
 def make_settings(
     targets: Sequence[Target], pythons: Sequence[str], rank_counts: Sequence[int], base: Options
-) -> list[Setting]:
+) -> list[SweepSetting]:
     """Each is checked now, so that bad input cannot end a sweep hours into it."""
     interpreters: list[str | None] = [*pythons] or [None]
     settings = []
     for target, python, nproc in itertools.product(targets, interpreters, rank_counts):
-        setting = Setting(target, replace(base, python=python, nproc=nproc))
+        setting = SweepSetting(target, replace(base, python=python, nproc=nproc))
         if setting not in settings:
             make_plan(setting.target, setting.options)
             settings.append(setting)
@@ -72,7 +72,7 @@ def make_settings(
 
 
 def run_sweep(
-    settings: Sequence[Setting], repeat: int, out: Path, say: Callable[[str], None]
+    settings: Sequence[SweepSetting], repeat: int, out: Path, say: Callable[[str], None]
 ) -> bool:
     """One run at a time. Says whether it got to the end, as against being interrupted."""
     total = len(settings) * repeat
@@ -86,7 +86,9 @@ def run_sweep(
     return True
 
 
-def _turns(settings: Sequence[Setting], repeat: int, out: Path) -> Iterator[tuple[Setting, Path]]:
+def _turns(
+    settings: Sequence[SweepSetting], repeat: int, out: Path
+) -> Iterator[tuple[SweepSetting, Path]]:
     # Round by round, so that a machine whose load drifts treats every setting alike.
     for turn in range(1, repeat + 1):
         for number, setting in enumerate(settings, 1):

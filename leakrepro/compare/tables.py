@@ -11,7 +11,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from leakrepro import units
-from leakrepro.compare.rows import Figure, Row
+from leakrepro.compare.rows import ComparisonRow, RowFigure
 from leakrepro.report.markdown import bullets, escaped
 from leakrepro.report.plain import one_line
 
@@ -36,7 +36,7 @@ _WIDER_THAN_ANY_TABLE = 1000
 _GAP = 2
 
 
-def print_table(rows: list[Row], console: Console) -> None:
+def print_table(rows: list[ComparisonRow], console: Console) -> None:
     if not console.is_terminal:
         console.width = _WIDER_THAN_ANY_TABLE
     for columns in _bands(_columns(rows), console.width):
@@ -68,20 +68,20 @@ def _bands(columns: _Columns, width: int) -> list[_Columns]:
     return bands
 
 
-def _verdict_style(row: Row) -> str:
+def _verdict_style(row: ComparisonRow) -> str:
     if set(row.outcomes) == {"clean"}:
         return "green"
     return "yellow" if set(row.outcomes) <= {"clean", "inconclusive", "interrupted"} else "red"
 
 
-def to_markdown(rows: list[Row]) -> str:
+def to_markdown(rows: list[ComparisonRow]) -> str:
     columns = _columns(rows)
     body = [["<br>".join(map(escaped, cell)) for cell in cells] for cells in zip(*columns.values())]
     lines = [f"| {' | '.join(cells)} |" for cells in (columns, ["---"] * len(columns), *body)]
     return "\n".join([*lines, "", bullets(_remarks(rows))])
 
 
-def _remarks(rows: list[Row]) -> list[str]:
+def _remarks(rows: list[ComparisonRow]) -> list[str]:
     """What a reader must know in order not to misread the table."""
     figures = [figure for row in rows for figure in row.figures.values()]
     lines = ["Each figure is that of the highest rank; steady and peak are resident memory."]
@@ -102,7 +102,7 @@ def _remarks(rows: list[Row]) -> list[str]:
             f"Looking for what grows added some memory and time in {_name_rows(inspected)}; "
             "--no-inspect leaves that out."
         )
-    by_step: dict[str, list[Row]] = {}
+    by_step: dict[str, list[ComparisonRow]] = {}
     for row in rows:
         if counted := row.counted_runs[0].counted:
             by_step.setdefault(counted.partition(" at ")[0], []).append(row)
@@ -118,11 +118,11 @@ def _remarks(rows: list[Row]) -> list[str]:
     return lines
 
 
-def _name_rows(rows: list[Row]) -> str:
+def _name_rows(rows: list[ComparisonRow]) -> str:
     return units.name_ranks(row.number for row in rows).replace("rank", "row")
 
 
-def _columns(rows: list[Row]) -> _Columns:
+def _columns(rows: list[ComparisonRow]) -> _Columns:
     """Those that no row has a value for are left out."""
     columns = {
         "row": [[str(row.number)] for row in rows],
@@ -140,17 +140,17 @@ def _columns(rows: list[Row]) -> _Columns:
     }
 
 
-def _outcomes(row: Row) -> _Cell:
+def _outcomes(row: ComparisonRow) -> _Cell:
     total = len(row.runs)
     return [word if total == 1 else f"{word} {n}/{total}" for word, n in row.outcomes.items()]
 
 
-def _scaling(row: Row) -> _Cell:
+def _scaling(row: ComparisonRow) -> _Cell:
     share = row.scaling_efficiency
     return [f"{share:.0%}{_NOISE_MARKS[row.scaling_noise]}"] if share else []
 
 
-def _cell(row: Row, name: str) -> _Cell:
+def _cell(row: ComparisonRow, name: str) -> _Cell:
     figure, write = row.figures.get(name), _FIGURES[name][1]
     if figure is None:
         return []
@@ -166,7 +166,7 @@ def _cell(row: Row, name: str) -> _Cell:
     return lines
 
 
-def _change(figure: Figure, difference: float, name: str) -> str:
+def _change(figure: RowFigure, difference: float, name: str) -> str:
     base = figure.median - difference
     # A share of a slope that is about zero would mean nothing.
     if "slope" in name or base <= 0:

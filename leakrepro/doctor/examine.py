@@ -8,16 +8,16 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from leakrepro.doctor.bench import Bench
 from leakrepro.doctor.frameworks import check_framework
 from leakrepro.doctor.gpu import check_driver
 from leakrepro.doctor.host import check_control, check_host, check_limit
+from leakrepro.doctor.planted_runs import PlantedRuns
 from leakrepro.doctor.results import Check, exit_code
 from leakrepro.errors import UsageError
 from leakrepro.launch.frameworks import FRAMEWORKS
 from leakrepro.launch.interpreter import Interpreter, question
 from leakrepro.launch.interrupts import catching_interrupts
-from leakrepro.probe.limits import Machine
+from leakrepro.probe.counters.machine_limits import Machine
 
 # The most used comes first.
 _LAUNCHED = [framework for framework in reversed(FRAMEWORKS.values()) if framework.has_launcher]
@@ -43,13 +43,13 @@ class Examination:
             folder = self._out or Path(
                 cleanup.enter_context(tempfile.TemporaryDirectory(prefix="leakrepro-doctor-"))
             )
-            bench = Bench(self._python, folder, interrupted, is_kept=self._out is not None)
+            bench = PlantedRuns(self._python, folder, interrupted, is_kept=self._out is not None)
             for check in self._checks(bench):
                 on_check(check)
                 checks.append(check)
         return checks
 
-    def _checks(self, bench: Bench) -> Iterator[Check]:
+    def _checks(self, bench: PlantedRuns) -> Iterator[Check]:
         control = check_control(bench)
         yield from control
         if exit_code(control):  # every other would fail the same way, or pass by accident

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from leakrepro.doctor.bench import Bench, Outcome, Plant
+from leakrepro.doctor.comparison import Signal, read_blame
 from leakrepro.doctor.gpu import judge_allocators
 from leakrepro.doctor.host import by_the_heap
-from leakrepro.doctor.reading import Signal, read_blame
+from leakrepro.doctor.planted_runs import PlantedLeak, PlantedRun, PlantedRuns
 from leakrepro.doctor.results import Check
 from leakrepro.errors import UsageError
 from leakrepro.launch.frameworks import Framework
@@ -15,19 +15,19 @@ from leakrepro.launch.frameworks import Framework
 TENSOR_BYTES = 256 * 1024
 
 
-def check_framework(bench: Bench, framework: Framework, is_installed: bool) -> list[Check]:
+def check_framework(bench: PlantedRuns, framework: Framework, is_installed: bool) -> list[Check]:
     name = framework.name
     if not is_installed:
         mend = f"if your job uses it, {framework.install_hint}"
         return [Check(name, "not measured", "this interpreter lacks it", mend)]
-    plant = Plant("tensors.py", name, TENSOR_BYTES, inspect=True, framework=name)
+    plant = PlantedLeak("tensors.py", name, TENSOR_BYTES, inspect=True, framework=name)
     try:
         return bench.prove(plant, judge_framework)
     except UsageError as error:  # the interpreter that was set up for it is gone or broken
         return [Check(name, "failed", str(error), framework.install_hint)]
 
 
-def judge_framework(outcome: Outcome) -> list[Check]:
+def judge_framework(outcome: PlantedRun) -> list[Check]:
     check = by_the_heap(read_blame(outcome, Signal(outcome.plant.framework), "kept[*]"), outcome)
     loaded = [event for rank in outcome.run.ranks for event in rank.track.events("framework")]
     versions = [event["version"] for event in loaded if event["name"] == check.name]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 from dataclasses import replace
 
-from leakrepro.doctor.bench import Bench, Outcome, Plant
-from leakrepro.doctor.reading import Signal, failed, read_blame, read_rate, why_unfinished
+from leakrepro.doctor.comparison import Signal, failed, read_blame, read_rate, why_unfinished
+from leakrepro.doctor.planted_runs import PlantedLeak, PlantedRun, PlantedRuns
 from leakrepro.doctor.results import Check
 from leakrepro.sampler.nvml import Gpus
 
@@ -16,7 +16,7 @@ _GIVE_GPUS = "if there is a GPU, see that `nvidia-smi` works; start a container 
 _FREE_IT = "run this again when the GPU is free, or leave it out of CUDA_VISIBLE_DEVICES"
 
 
-def judge_allocators(outcome: Outcome) -> list[Check]:
+def judge_allocators(outcome: PlantedRun) -> list[Check]:
     devices, framework = outcome.facts.get("devices"), outcome.plant.framework
     if devices is None:
         return []
@@ -30,7 +30,7 @@ def judge_allocators(outcome: Outcome) -> list[Check]:
     return [Check(f"{framework} GPU", "gap", detail, mend)]
 
 
-def _judge_allocator(outcome: Outcome, index: int, error: str | None) -> Check:
+def _judge_allocator(outcome: PlantedRun, index: int, error: str | None) -> Check:
     name = f"{outcome.plant.framework} cuda:{index}"
     if error:
         return Check(name, "not measured", error, _FREE_IT)
@@ -39,14 +39,14 @@ def _judge_allocator(outcome: Outcome, index: int, error: str | None) -> Check:
     return read_blame(outcome, Signal(name, "gpu", device=uuid or f"cuda:{index}"), "on_gpus[*]")
 
 
-def check_driver(bench: Bench) -> list[Check]:
+def check_driver(bench: PlantedRuns) -> list[Check]:
     with contextlib.closing(Gpus()) as gpus:
         if gpus.gap:
             return [Check("NVML", "not measured", gpus.gap, _GIVE_GPUS)]
-    return bench.prove(Plant("driver.py", "driver", DRIVER_BYTES, pause=0.025), judge_driver)
+    return bench.prove(PlantedLeak("driver.py", "driver", DRIVER_BYTES, pause=0.025), judge_driver)
 
 
-def judge_driver(outcome: Outcome) -> list[Check]:
+def judge_driver(outcome: PlantedRun) -> list[Check]:
     if error := outcome.facts.get("error"):
         mend = "see CUDA_VISIBLE_DEVICES; a container needs the driver's `compute` capability"
         return [Check("NVML", "not measured", f"no leak could be planted: {error}", mend)]
@@ -61,7 +61,7 @@ def judge_driver(outcome: Outcome) -> list[Check]:
     return checks
 
 
-def _judge_device(outcome: Outcome, name: str, uuid: str) -> Check:
+def _judge_device(outcome: PlantedRun, name: str, uuid: str) -> Check:
     errors = outcome.facts["devices"]
     if uuid not in errors:
         return Check(name, "not measured", "CUDA does not show it", "see CUDA_VISIBLE_DEVICES")

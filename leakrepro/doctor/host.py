@@ -7,13 +7,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from leakrepro import units
-from leakrepro.doctor.bench import Bench, Outcome, Plant
-from leakrepro.doctor.reading import Signal, excused, failed, read_blame, read_rate, why_unfinished
+from leakrepro.doctor.comparison import (
+    Signal,
+    excused,
+    failed,
+    read_blame,
+    read_rate,
+    why_unfinished,
+)
+from leakrepro.doctor.planted_runs import PlantedLeak, PlantedRun, PlantedRuns
 from leakrepro.doctor.results import Check
-from leakrepro.probe import procfs
+from leakrepro.probe.counters import procfs
+from leakrepro.probe.counters.machine_limits import Machine
 from leakrepro.probe.inspection.tracers import OLDEST_MEMRAY
-from leakrepro.probe.limits import Machine
-from leakrepro.record.track import Event
+from leakrepro.record.journal_reader import Event
 
 KIB = 1024
 SMALL, LARGE = 8 * KIB, 256 * KIB
@@ -24,21 +31,21 @@ USE_GLIBC = (
 _USE_LINUX = "a sandbox such as gVisor may lack it; run on a plain Linux kernel, 4.14 or later"
 
 
-def check_host(bench: Bench) -> Iterator[Check]:
-    yield from bench.prove(Plant("host.py", "heap", SMALL), judge_heap)
-    yield from bench.prove(Plant("host.py", "objects", SMALL), judge_objects)
-    yield from bench.prove(Plant("host.py", "pages", LARGE), judge_pages)
-    yield from bench.prove(Plant("host.py", "copying", LARGE, pause=0.01), judge_copying)
-    yield from bench.prove(Plant("host.py", "handles", LARGE), judge_handles)
-    yield from bench.prove(Plant("host.py", "held", LARGE, inspect=True), judge_snapshots)
-    yield from bench.prove(Plant("host.py", "native", LARGE, inspect=True), judge_memray)
+def check_host(bench: PlantedRuns) -> Iterator[Check]:
+    yield from bench.prove(PlantedLeak("host.py", "heap", SMALL), judge_heap)
+    yield from bench.prove(PlantedLeak("host.py", "objects", SMALL), judge_objects)
+    yield from bench.prove(PlantedLeak("host.py", "pages", LARGE), judge_pages)
+    yield from bench.prove(PlantedLeak("host.py", "copying", LARGE, pause=0.01), judge_copying)
+    yield from bench.prove(PlantedLeak("host.py", "handles", LARGE), judge_handles)
+    yield from bench.prove(PlantedLeak("host.py", "held", LARGE, inspect=True), judge_snapshots)
+    yield from bench.prove(PlantedLeak("host.py", "native", LARGE, inspect=True), judge_memray)
 
 
-def check_control(bench: Bench) -> list[Check]:
-    return bench.prove(Plant("host.py", "nothing", LARGE, inspect=True), judge_control)
+def check_control(bench: PlantedRuns) -> list[Check]:
+    return bench.prove(PlantedLeak("host.py", "nothing", LARGE, inspect=True), judge_control)
 
 
-def judge_control(outcome: Outcome) -> list[Check]:
+def judge_control(outcome: PlantedRun) -> list[Check]:
     name, verdict = "clean loop", outcome.report.verdict
     if problem := why_unfinished(outcome):
         return [failed(name, problem)]
@@ -46,36 +53,36 @@ def judge_control(outcome: Outcome) -> list[Check]:
     return [Check(name, "ok", detail) if verdict == "clean" else failed(name, detail)]
 
 
-def heap_gap(outcome: Outcome) -> str | None:
+def heap_gap(outcome: PlantedRun) -> str | None:
     return _probe_header(outcome).get("heap_gap")
 
 
-def judge_heap(outcome: Outcome) -> list[Check]:
+def judge_heap(outcome: PlantedRun) -> list[Check]:
     check = read_rate(outcome, Signal("heap counters"))
     if gap := heap_gap(outcome):
         return [Check(check.name, "gap", gap, USE_GLIBC)]
     return [check]
 
 
-def judge_objects(outcome: Outcome) -> list[Check]:
+def judge_objects(outcome: PlantedRun) -> list[Check]:
     is_exact = _probe_header(outcome).get("python_heap_is_exact")
     gap = None if is_exact else "this interpreter gives their number at most, and not their size"
     mend = "rates of small objects are estimates; use a standard CPython, without PYTHONMALLOC"
     return [excused(read_rate(outcome, Signal("Python objects")), outcome, gap, mend)]
 
 
-def judge_pages(outcome: Outcome) -> list[Check]:
+def judge_pages(outcome: PlantedRun) -> list[Check]:
     check = read_rate(outcome, Signal("resident memory"))
     return [excused(check, outcome, _lacks(outcome, "anon", "RssAnon in /proc"), _USE_LINUX)]
 
 
-def judge_copying(outcome: Outcome) -> list[Check]:
+def judge_copying(outcome: PlantedRun) -> list[Check]:
     check = read_rate(outcome, Signal("smaps", process="worker"))
     gap = _lacks(outcome, "shared_dirty", "smaps_rollup, which alone shows copy-on-access")
     return [excused(check, outcome, gap, _USE_LINUX)]
 
 
-def judge_handles(outcome: Outcome) -> list[Check]:
+def judge_handles(outcome: PlantedRun) -> list[Check]:
     shared = read_rate(outcome, Signal("shared memory", "shm"))
     return [
         excused(shared, outcome, _lacks(outcome, "shm", "RssShmem in /proc"), _USE_LINUX),
@@ -84,11 +91,11 @@ def judge_handles(outcome: Outcome) -> list[Check]:
     ]
 
 
-def judge_snapshots(outcome: Outcome) -> list[Check]:
+def judge_snapshots(outcome: PlantedRun) -> list[Check]:
     return [by_the_heap(read_blame(outcome, Signal("snapshots"), "kept[*]"), outcome)]
 
 
-def judge_memray(outcome: Outcome) -> list[Check]:
+def judge_memray(outcome: PlantedRun) -> list[Check]:
     check = read_blame(outcome, Signal("memray"), holder=None)
     gaps = [event["reason"] for track in outcome.run.tracks for event in track.events("no-memray")]
     python = shlex.quote(outcome.run.node.header["launch"]["python"])
@@ -99,7 +106,7 @@ def judge_memray(outcome: Outcome) -> list[Check]:
     return [by_the_heap(excused(check, outcome, next(iter(gaps), None), mend), outcome)]
 
 
-def by_the_heap(check: Check, outcome: Outcome) -> Check:
+def by_the_heap(check: Check, outcome: PlantedRun) -> Check:
     """For a leak through malloc, which resident memory need not show at its true size."""
     gap = f"{check.detail}, without heap counters" if heap_gap(outcome) else None
     return excused(check, outcome, gap, "see the heap counters")
@@ -122,10 +129,10 @@ def check_limit(machine: Machine, installed: int | None = None) -> Check:
     )
 
 
-def _probe_header(outcome: Outcome) -> Event:
+def _probe_header(outcome: PlantedRun) -> Event:
     return outcome.run.ranks[0].track.header if outcome.run.ranks else {}
 
 
-def _lacks(outcome: Outcome, column: str, what: str) -> str | None:
+def _lacks(outcome: PlantedRun, column: str, what: str) -> str | None:
     has_it = any(column in track.columns for track in outcome.run.tracks)
     return None if has_it else f"the kernel gives no {what}"

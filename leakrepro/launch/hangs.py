@@ -10,14 +10,19 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from leakrepro.probe import procfs
-from leakrepro.probe.stacks import STACK_SIGNAL, answer_path, request_path, signalled_path
+from leakrepro.probe.counters import procfs
+from leakrepro.probe.recording.hang_stacks import (
+    STACK_SIGNAL,
+    answer_path,
+    request_path,
+    signalled_path,
+)
 from leakrepro.probe.steps.loops import SUBSTANTIAL_TURNS
 from leakrepro.probe.user_code import PROBE_HOME
 from leakrepro.record.folder import write_atomically
+from leakrepro.record.journal_reader import Event, JournalReader
 from leakrepro.record.live import LiveRanks
 from leakrepro.record.process import counted_clock
-from leakrepro.record.track import Event, Track
 from leakrepro.sampler.sampler import Watched
 
 # Before the first step, a job has hung only if it has also been idle, and for at least this long.
@@ -56,7 +61,7 @@ class HangWatch:
         return 0.0
 
 
-def is_under_way(track: Track) -> bool:
+def is_under_way(track: JournalReader) -> bool:
     """A loop that may only be loading data does not keep calling collectives."""
     clock = counted_clock(track)
     return clock is not None and (
@@ -64,7 +69,7 @@ def is_under_way(track: Track) -> bool:
     )
 
 
-def _lives(track: Track, ranks: LiveRanks) -> bool:
+def _lives(track: JournalReader, ranks: LiveRanks) -> bool:
     return any(track.path == one.path for one in ranks.living)
 
 

@@ -12,15 +12,15 @@ from pathlib import Path
 
 from leakrepro.errors import UsageError
 from leakrepro.launch.hangs import HangWatch, collect_stacks
-from leakrepro.launch.memory import MemoryGuard
+from leakrepro.launch.memory_guard import MemoryGuard
 from leakrepro.launch.options import Options
-from leakrepro.probe import procfs
-from leakrepro.probe.journal import Journal, new_path
-from leakrepro.probe.limits import Machine
+from leakrepro.probe.counters import procfs
+from leakrepro.probe.counters.machine_limits import Machine
+from leakrepro.probe.recording.journal import Journal, new_path
 from leakrepro.probe.settings import Settings, machine_id, room_path
 from leakrepro.record.folder import NODE_FOLDER, Presence
+from leakrepro.record.journal_reader import Event
 from leakrepro.record.live import LiveRanks
-from leakrepro.record.track import Event
 from leakrepro.redaction.known import find_places
 from leakrepro.sampler.sampler import Sampler
 

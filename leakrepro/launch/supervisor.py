@@ -11,7 +11,7 @@ from pathlib import Path
 
 from leakrepro.launch.description import describe
 from leakrepro.launch.frameworks import asks_for_launcher, lone_rank_variables
-from leakrepro.launch.job import Job
+from leakrepro.launch.keeper_link import KeeperLink
 from leakrepro.launch.monitor import POLL_SECONDS, Monitor, Observer, refusing_a_full_disk
 from leakrepro.launch.plan import Plan, make_plan
 from leakrepro.probe.settings import rank_log
@@ -67,7 +67,7 @@ def _start_and_follow(
         if plan.uses_launcher:
             environment = {k: v for k, v in environment.items() if k not in _RANK_VARIABLES}
         log = launcher_log(folder, monitor.node if nodes.are_several else None)
-        job = Job(plan.command, environment, log, plan.options.writable)
+        job = KeeperLink(plan.command, environment, log, plan.options.writable)
         cleanup.callback(job.end)
         monitor.begin(keeper=job.keeper_pid)
 

@@ -10,7 +10,7 @@ from leakrepro.analysis.results import Suspect
 from leakrepro.analysis.suspects.growth import Chain, Growth, Interval, growth_points
 from leakrepro.analysis.suspects.retained import candidate_at
 from leakrepro.probe.heap.table import TOTALS
-from leakrepro.record.track import Track
+from leakrepro.record.journal_reader import JournalReader
 
 # A path's variables and attributes: not its keys, nor the functions that it passes through.
 _NAME = re.compile(r"(?<![\w'<])[^\W\d]\w*(?![\w'>(])")
@@ -63,7 +63,7 @@ def of_suspect(suspect: Suspect, resource: str, script: str) -> Leak:
     return _leak(resource, suspect.mechanism, point, [chain], suspect.type, suspect.per_step, lines)
 
 
-def between(earlier: Track, later: Track) -> list[Leak]:
+def between(earlier: JournalReader, later: JournalReader) -> list[Leak]:
     """All that grew from one snapshot to the next, the largest first."""
     growth, found = _OneInterval(earlier, later), []
     for resource in _RESOURCES:
@@ -115,7 +115,7 @@ def _bare(kind: str) -> str:
 class _OneInterval(Growth):
     """A trial takes two snapshots: the counters, and a longer trial, make up for the third."""
 
-    def __init__(self, earlier: Track, later: Track) -> None:
+    def __init__(self, earlier: JournalReader, later: JournalReader) -> None:
         self.snapshots = [earlier, later]
         steps = (earlier.header["step"], later.header["step"])
         self.intervals = self.latest = [Interval(*steps, earlier, later)]

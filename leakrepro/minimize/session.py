@@ -10,20 +10,21 @@ from pathlib import Path
 from time import monotonic
 
 from leakrepro.analysis.results import Report
-from leakrepro.minimize import conditions, folder
-from leakrepro.minimize.bench import Bench, Setting, Stopped
-from leakrepro.minimize.calibration import Calibrator, Start
-from leakrepro.minimize.conditions import Variant
-from leakrepro.minimize.files import Files
-from leakrepro.minimize.header import header_lines
-from leakrepro.minimize.original import Original
-from leakrepro.minimize.project import count_lines
-from leakrepro.minimize.runs import RunJudge
-from leakrepro.minimize.search import Search
-from leakrepro.minimize.source import finished_source
+from leakrepro.experiment.project_files import Files
+from leakrepro.minimize.oracle.by_runs import RunJudge
+from leakrepro.minimize.oracle.by_trials import TrialJudge
+from leakrepro.minimize.oracle.calibration import Calibrator, Start
+from leakrepro.minimize.oracle.trial_runner import Placement, Stopped, TrialRunner
+from leakrepro.minimize.original.first_leak import Original
+from leakrepro.minimize.original.project import count_lines
+from leakrepro.minimize.output import folder
+from leakrepro.minimize.output.formatting import finished_source
+from leakrepro.minimize.output.header import header_lines
+from leakrepro.minimize.reduction import requirements
+from leakrepro.minimize.reduction.requirements import Simplification
+from leakrepro.minimize.reduction.search import Search
 from leakrepro.minimize.syntax.flatten import arguments_of, with_arguments_masked
 from leakrepro.minimize.syntax.program import Effect, Program
-from leakrepro.minimize.trial_judge import TrialJudge
 from leakrepro.probe.secrets.values import KnownValues, in_arguments, in_variables
 from leakrepro.record.minimization import REPRO_FILE, Minimization
 from leakrepro.redaction.known import places_in, values_at
@@ -46,14 +47,14 @@ class Status:
     say: Callable[[str], None] = lambda text: None
 
 
-class Session:
+class MinimizeSession:
     def __init__(
         self,
-        bench: Bench,
+        bench: TrialRunner,
         original: Original,
         out: Path,
         summary: Minimization,
-        progress: folder.Progress,
+        progress: folder.SavedProgress,
         status: Status,
     ) -> None:
         self.summary = summary
@@ -71,7 +72,7 @@ class Session:
         )
         self._earlier_trials = summary.trials
         # Every version that a whole trial has confirmed, with its judge.
-        self._confirmed: list[tuple[Variant, Start]] = []
+        self._confirmed: list[tuple[Simplification, Start]] = []
         # The secrets of the arguments that could not be masked.
         self._secrets = values_at(out, progress.secrets)
 
@@ -79,16 +80,16 @@ class Session:
     def why_not(self) -> str | None:
         return self._calibrator.last_error
 
-    def begin(self, variants: list[Variant]) -> Start | None:
+    def begin(self, variants: list[Simplification]) -> Start | None:
         """The first of these that shows the leak, with as few conditions as will do."""
         self._status.stage = "finding the leak in a trial"
         if not self._progress.conditions:
-            had = conditions.conditions_of(variants[0], self._used_gpu)
+            had = requirements.conditions_of(variants[0], self._used_gpu)
             self._progress = replace(self._progress, conditions=had)
         # Most leaks need none of the conditions, and a trial without them is the quickest.
         for variant in variants if 0 in self._original.ranks else ():
             lightest = variant
-            for ease in conditions.lighter(variant, self._used_gpu):
+            for ease in requirements.lighter(variant, self._used_gpu):
                 lightest = ease(lightest)
             if lightest != variant and (start := self._calibrator.for_trials(lightest)):
                 return self._with_fewer_files(start)
@@ -143,7 +144,7 @@ class Session:
             self._status.stage = name
 
         def on_confirmed(program: Program) -> None:
-            variant = Variant(program, start.judge.setting, start.judge.resource)
+            variant = Simplification(program, start.judge.setting, start.judge.resource)
             self._confirmed.append((variant, start))
             self._save(variant, start, finished=False)
 
@@ -153,11 +154,11 @@ class Session:
         return search
 
     def _eased(self, start: Start) -> Start:
-        def variant_of(one: Start) -> Variant:
-            return Variant(one.program, one.judge.setting, one.judge.resource)
+        def variant_of(one: Start) -> Simplification:
+            return Simplification(one.program, one.judge.setting, one.judge.resource)
 
         is_quick = isinstance(start.judge, TrialJudge)
-        for ease in conditions.lighter(variant_of(start), self._used_gpu):
+        for ease in requirements.lighter(variant_of(start), self._used_gpu):
             self._status.stage = "fewer conditions"
             easier = ease(variant_of(start))
             if easier != variant_of(start):
@@ -173,7 +174,7 @@ class Session:
             pending = [list(every.companions)] if every.companions else []
             for names in pending:
                 rest: Files = {n: e for n, e in judge.setting.companions.items() if n not in names}
-                if not judge.moves_to(Setting(every.nproc, rest), program, thoroughly):
+                if not judge.moves_to(Placement(every.nproc, rest), program, thoroughly):
                     pending += _halves(names)
             if judge.setting is every or thoroughly or judge.look(program, thoroughly=True):
                 break
@@ -197,7 +198,7 @@ class Session:
                 self._save(variant, start, whole)
                 return
 
-    def _verifier(self, variant: Variant, start: Start) -> RunJudge:
+    def _verifier(self, variant: Simplification, start: Start) -> RunJudge:
         judge = start.judge
         if isinstance(judge, TrialJudge):
             wanted, steps = judge.wanted, None if judge.length.ends else self._original.steps
@@ -207,8 +208,8 @@ class Session:
             self._bench, variant.setting, self._original, variant.resource, wanted, steps
         )
 
-    def _described(self, variant: Variant, finished: bool) -> Minimization:
-        present = conditions.conditions_of(variant, self._used_gpu)
+    def _described(self, variant: Simplification, finished: bool) -> Minimization:
+        present = requirements.conditions_of(variant, self._used_gpu)
         had = self._progress.conditions
         return replace(
             self.summary,
@@ -222,13 +223,13 @@ class Session:
             verified_by=folder.VERIFYING_RUN if self.report else None,
         )
 
-    def _source(self, variant: Variant, start: Start, finished: bool) -> str:
+    def _source(self, variant: Simplification, start: Start, finished: bool) -> str:
         seen = None if self.report else start.judge.known(variant.program)
         summary = self._described(variant, finished)
         header = header_lines(summary, variant.resource, self.report, seen.rate if seen else None)
         return finished_source(variant.program, header)
 
-    def _save(self, variant: Variant, start: Start, finished: bool) -> None:
+    def _save(self, variant: Simplification, start: Start, finished: bool) -> None:
         source = self._source(variant, start, finished)
         self.summary = replace(self._described(variant, finished), lines=count_lines(source))
         companions = variant.setting.companions

@@ -11,21 +11,22 @@ import sys
 import time
 from types import CodeType
 
-from . import procfs, safety
-from .allocators import MallocHeap, PythonHeap
-from .endings import Endings
+from .counters import procfs
+from .counters.allocators import MallocHeap, PythonHeap
+from .hooking import fault_isolation
+from .hooking.fault_isolation import guarded
+from .hooking.hidden_warnings import hide_thread_from_fork
+from .identity import Identity, read_place
 from .inspection import clone
 from .inspection.extensions import Extensions
 from .inspection.inspector import Inspector
 from .inspection.tracers import shared_tracemalloc
-from .journal import Journal, new_path
-from .place import Identity, read_place
-from .quiet import hide_thread_from_fork
-from .recorder import Gauge, Recorder
+from .recording.endings import Endings
+from .recording.hang_stacks import Heartbeat
+from .recording.journal import Journal, new_path
+from .recording.recorder import Gauge, Recorder
 from .rendezvous import Rendezvous
-from .safety import guarded
 from .settings import KEEPER_VARIABLE, PROBE_FOLDER, Settings, rank_log
-from .stacks import Pulse
 from .steps.clock import Clock
 from .steps.counter import StepCounter
 from .steps.optimizers import OptimizerTurns
@@ -57,7 +58,7 @@ class ProcessProbe:
         self._keeper = int(os.environ.get(KEEPER_VARIABLE, 0))
         self._gauges: list[Gauge] = [self._malloc.read, self._python.read]
         self._models: list[tuple[CodeType, tuple[str, ...]]] = []
-        self._pulse = Pulse(settings) if settings.gives_stacks else None
+        self._pulse = Heartbeat(settings) if settings.gives_stacks else None
         self._batches = 0
         self.extensions = Extensions()
         self.steps: StepCounter | None = None
@@ -69,7 +70,7 @@ class ProcessProbe:
             shared_tracemalloc.install()
         hide_thread_from_fork()
         self._begin(role, forked=False)
-        safety.listeners.append(lambda message: self.note("fault", message=message))
+        fault_isolation.listeners.append(lambda message: self.note("fault", message=message))
         os.register_at_fork(after_in_child=self._become_forked_worker)
         atexit.register(lambda: self._inspector.at_exit())
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from types import FrameType
 from typing import Any
 
-from .safety import guarded
+from .hooking.fault_isolation import guarded
 from .steps.outline import outline
 
 

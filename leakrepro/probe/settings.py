@@ -7,8 +7,8 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from . import procfs
-from .safety import ignoring
+from .counters import procfs
+from .hooking.fault_isolation import ignoring
 
 SETTINGS_VARIABLE = "LEAKREPRO_PROBE"
 # Set by a rank so that the processes it spawns know whose workers they are.

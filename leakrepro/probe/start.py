@@ -7,12 +7,12 @@ import os
 import sys
 
 from .adapters import ADAPTERS
-from .children import exit_hooks
-from .imports import AfterImport, StandInPackage
-from .place import Identity, is_helper, read_place
+from .hooking.fault_isolation import guarded
+from .hooking.import_hooks import AfterImport, StandInPackage
+from .identity import Identity, is_helper, read_place
 from .process import ProcessProbe, open_journal
-from .reads import ReadFiles
-from .safety import guarded
+from .recording.child_exits import exit_hooks
+from .recording.files_read import ReadFiles
 from .settings import Settings, from_environment
 
 _probe: ProcessProbe | None = None

@@ -20,8 +20,8 @@ from leakrepro.probe.settings import (
     SNAPSHOT_FOLDER,
     rank_log,
 )
-from leakrepro.record.replacing import replacing
-from leakrepro.record.track import read_header
+from leakrepro.record.atomic_write import replacing
+from leakrepro.record.journal_reader import read_header
 
 SAMPLER_FOLDER = "sampler"
 NODE_FOLDER = "nodes"

@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from time import monotonic, time
 
-from leakrepro.probe import procfs
+from leakrepro.probe.counters import procfs
 from leakrepro.probe.settings import PROBE_FOLDER, SCRATCH_FOLDER, SNAPSHOT_FOLDER
 from leakrepro.record.folder import ENDED_WORKERS_KEPT
+from leakrepro.record.journal_reader import JournalReader, read_header
 from leakrepro.record.process import Process, counted_clock, is_training, pair
 from leakrepro.record.roles import is_trainer, settle_roles
-from leakrepro.record.track import Track, read_header
 
 _LONGEST_GAP_SECONDS = 1.0
 # For a process on another machine, whose clock may be off.
@@ -23,16 +23,16 @@ _SILENCE_OF_THE_DEAD_SECONDS = 1800.0
 class LiveRanks:
     def __init__(self, folder: Path, node: str) -> None:
         # By rank: the journal that counts its steps.
-        self.tracks: dict[int, Track] = {}
+        self.tracks: dict[int, JournalReader] = {}
         # Each living rank's number, by its process id on this machine.
         self.pids: dict[int, int] = {}
         # The journals, without their samples, of every living rank and worker.
-        self.living: list[Track] = []
+        self.living: list[JournalReader] = []
         self._folder = folder
         self._node = node
-        self._own: dict[str, Track] = {}
+        self._own: dict[str, JournalReader] = {}
         self._foreign: set[str] = set()
-        self._ended: dict[Track, None] = {}
+        self._ended: dict[JournalReader, None] = {}
         self._born = self._due = monotonic()
 
     def refresh(self) -> None:
@@ -59,7 +59,7 @@ class LiveRanks:
         local = filter(self.is_local, self._own.values())
         return [event["pid"] for track in local for event in track.events("snapshot")]
 
-    def is_local(self, track: Track) -> bool:
+    def is_local(self, track: JournalReader) -> bool:
         return bool(track.header["node"] == self._node)
 
     def _list_journals(self) -> None:
@@ -70,14 +70,14 @@ class LiveRanks:
                 path = self._folder / PROBE_FOLDER / name
                 node = read_header(path).get("node", "").partition("@")[0]
                 if node == self._node:
-                    self._own[name] = Track(path, with_samples=False)
+                    self._own[name] = JournalReader(path, with_samples=False)
                 elif node:
                     self._foreign.add(name)
         unended = [track for track in self._own.values() if track not in self._ended]
         self._ended.update(dict.fromkeys(filter(self._has_ended, unended)))
         _refresh(unended)
 
-    def _has_ended(self, track: Track) -> bool:
+    def _has_ended(self, track: JournalReader) -> bool:
         if self.is_local(track):
             return not procfs.is_running(track.header["pid"])
         if track.header["role"] == "worker" and not track.last("joined"):  # it has no last words
@@ -85,7 +85,7 @@ class LiveRanks:
         return track.last("end") is not None
 
     def _settle(self) -> None:
-        by_node: dict[str, list[Track]] = {}
+        by_node: dict[str, list[JournalReader]] = {}
         for track in self._own.values():
             by_node.setdefault(track.header["node"], []).append(track)
         roles = [settle_roles(pair(tracks, [])) for tracks in by_node.values()]
@@ -101,7 +101,7 @@ class LiveRanks:
         for number, main in sorted(latest.items()):
             tracks = [one.tracks[0] for one in (main, *teams[main])]
             path = next(filter(is_training, tracks), tracks[0]).path
-            self.tracks[number] = opened.get(path) or Track(path)
+            self.tracks[number] = opened.get(path) or JournalReader(path)
 
         needed = [*filter(is_trainer, teams), *(main for one in roles for main in one.launchers)]
         kept = {main.tracks[0] for main in (*needed, *latest.values())}
@@ -112,7 +112,7 @@ class LiveRanks:
     def _is_alive(self, process: Process) -> bool:
         return process.tracks[0] not in self._ended
 
-    def _delete(self, track: Track) -> None:
+    def _delete(self, track: JournalReader) -> None:
         name = track.path.name
         del self._own[name], self._ended[track]
         paths = [track.path]
@@ -124,7 +124,7 @@ class LiveRanks:
             path.unlink(missing_ok=True)
 
 
-def _refresh(tracks: Iterable[Track]) -> None:
+def _refresh(tracks: Iterable[JournalReader]) -> None:
     for track in tracks:
         with contextlib.suppress(FileNotFoundError):
             track.refresh()

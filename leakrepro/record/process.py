@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from leakrepro.record.track import Event, Track
+from leakrepro.record.journal_reader import Event, JournalReader
 
 
 @dataclass(eq=False)
@@ -13,12 +13,12 @@ class Process:
 
     rank: int
     pid: int
-    inside: Track | None = None
-    outside: Track | None = None
-    snapshots: list[Track] = field(default_factory=list)
+    inside: JournalReader | None = None
+    outside: JournalReader | None = None
+    snapshots: list[JournalReader] = field(default_factory=list)
 
     @property
-    def tracks(self) -> list[Track]:
+    def tracks(self) -> list[JournalReader]:
         return [track for track in (self.inside, self.outside) if track]
 
     @property
@@ -37,7 +37,7 @@ class Process:
         return next(filter(None, (track.last(kind) for track in self.tracks)), None)
 
 
-def counted_clock(track: Track) -> Event | None:
+def counted_clock(track: JournalReader) -> Event | None:
     """The clock whose steps the probe was counting last."""
     counting = track.last("counting")
     clocks = {clock["id"]: clock for clock in track.events("clock")}
@@ -46,12 +46,12 @@ def counted_clock(track: Track) -> Event | None:
     return {**clocks[counting["clock"]], "provisional": counting["provisional"]}
 
 
-def is_training(track: Track) -> bool:
+def is_training(track: JournalReader) -> bool:
     clock = counted_clock(track)
     return clock is not None and clock["source"] in ("optimizer", "call", "line")
 
 
-def pair(inside: list[Track], outside: list[Track]) -> list[Process]:
+def pair(inside: list[JournalReader], outside: list[JournalReader]) -> list[Process]:
     """The processes of one node, in order of birth."""
     processes: list[Process] = []
     # A process id can come round again, so the pairing goes by order of birth.

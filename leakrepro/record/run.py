@@ -10,9 +10,9 @@ from pathlib import Path
 from leakrepro.errors import UsageError
 from leakrepro.probe.settings import PROBE_FOLDER, SNAPSHOT_FOLDER
 from leakrepro.record.folder import NODE_FOLDER, SAMPLER_FOLDER
+from leakrepro.record.journal_reader import Event, JournalReader, SampleCache, read_header
 from leakrepro.record.process import Process, counted_clock, is_training, pair
 from leakrepro.record.roles import settle_roles
-from leakrepro.record.track import Desk, Event, Track, read_header
 from leakrepro.units import name_ranks
 
 __all__ = ["Node", "Process", "Rank", "Run", "counted_clock", "is_training", "read_run"]
@@ -24,9 +24,9 @@ class Node:
 
     folder: Path
     # The supervisor's. A launcher may start ranks on other machines, which then share it.
-    journal: Track
+    journal: JournalReader
     is_supervised: bool
-    machine: Track | None
+    machine: JournalReader | None
     # The exit statuses that parents learned.
     exits: list[Event]
     # The processes that are neither ranks nor their workers.
@@ -39,7 +39,7 @@ class Node:
 @dataclass(eq=False)
 class Rank:
     number: int
-    track: Track
+    track: JournalReader
     main: Process
     workers: list[Process]
     node: Node
@@ -47,7 +47,7 @@ class Rank:
     earlier: list[Rank] = field(default_factory=list)
 
     @property
-    def stepping_track(self) -> Track:
+    def stepping_track(self) -> JournalReader:
         """The rank's own, unless it leaves the training to processes that it spawned."""
         tracks = [self.track, *(worker.inside for worker in self.workers if worker.inside)]
         return next(filter(is_training, tracks), self.track)
@@ -63,15 +63,15 @@ class Run:
     folder: Path
     nodes: list[Node]
     ranks: list[Rank]
-    tracks: list[Track]
+    tracks: list[JournalReader]
 
     @property
-    def node(self) -> Track:
+    def node(self) -> JournalReader:
         """The first supervisor's journal, whose header says what was run."""
         return self.nodes[0].journal
 
     @property
-    def machine(self) -> Track | None:
+    def machine(self) -> JournalReader | None:
         return self.nodes[0].machine
 
     @property
@@ -90,7 +90,7 @@ class Run:
 def read_run(folder: Path, *more: Path, only_node: str | None = None) -> Run:
     """Several folders are the nodes of one job. The run's own `folder` is the first."""
     folders = (folder, *more)
-    desk = Desk()
+    desk = SampleCache()
     for path in folders:
         if not _read_tracks([path], NODE_FOLDER, None):
             raise UsageError(f"{path} holds no run; give the folder that `leakrepro run` named")
@@ -115,27 +115,30 @@ def read_run(folder: Path, *more: Path, only_node: str | None = None) -> Run:
 
 
 def _read_tracks(
-    folders: Iterable[Path], subfolder: str, desk: Desk | None, node: str | None = None
-) -> list[Track]:
+    folders: Iterable[Path], subfolder: str, desk: SampleCache | None, node: str | None = None
+) -> list[JournalReader]:
     # By name, so that a node which was also copied into another's folder counts once.
     paths = {path.name: path for one in folders for path in (one / subfolder).glob("*.jsonl")}
     tracks = []
     for path in paths.values():
         with contextlib.suppress(FileNotFoundError):  # pruned, if the job is still running
             if node is None or read_header(path).get("node", "").partition("@")[0] == node:
-                tracks.append(Track(path, desk=desk))
+                tracks.append(JournalReader(path, desk=desk))
     return sorted((track for track in tracks if track.header), key=lambda t: t.header["time"])
 
 
-def _by_node(tracks: list[Track]) -> dict[str, list[Track]]:
-    groups: dict[str, list[Track]] = {}
+def _by_node(tracks: list[JournalReader]) -> dict[str, list[JournalReader]]:
+    groups: dict[str, list[JournalReader]] = {}
     for track in tracks:
         groups.setdefault(track.header["node"], []).append(track)
     return groups
 
 
 def _read_node(
-    journal: Track, is_supervised: bool, inside: list[Track], outside: list[Track]
+    journal: JournalReader,
+    is_supervised: bool,
+    inside: list[JournalReader],
+    outside: list[JournalReader],
 ) -> tuple[Node, list[Rank]]:
     processes = pair(inside, outside)
     roles = settle_roles(processes)
@@ -151,7 +154,7 @@ def _read_node(
     return node, [Rank(m.rank, m.tracks[0], m, team, node) for m, team in roles.ranks.items()]
 
 
-def _attach_snapshots(snapshots: list[Track], lives: list[Rank]) -> None:
+def _attach_snapshots(snapshots: list[JournalReader], lives: list[Rank]) -> None:
     processes = (one for life in lives for one in (life.main, *life.workers))
     by_journal = {one.inside.path.name: one for one in processes if one.inside}
     for snapshot in snapshots:

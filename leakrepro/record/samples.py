@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from leakrepro.probe.journal import AXES
+from leakrepro.probe.recording.journal import AXES
 
 Array = NDArray[np.float64]
 

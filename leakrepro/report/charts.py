@@ -10,11 +10,11 @@ import numpy as np
 from leakrepro import units
 from leakrepro.analysis.findings import room_left
 from leakrepro.analysis.ranks import RankResult
-from leakrepro.analysis.reading import Reading
+from leakrepro.analysis.readings.process_series import Source
+from leakrepro.analysis.readings.reading import Reading
 from leakrepro.analysis.results import Failure
-from leakrepro.analysis.series import Series
-from leakrepro.analysis.sources import Source
-from leakrepro.record.track import Track
+from leakrepro.analysis.trends.series import Series
+from leakrepro.record.journal_reader import JournalReader
 from leakrepro.report import overview
 from leakrepro.report.drawing import COLOURS, RED
 from leakrepro.report.plot import Curve, Plot
@@ -110,7 +110,7 @@ def _judged(reading: Reading) -> Plot:
     )
 
 
-def _counters(machine: Track | None, reading: Reading) -> Iterator[Plot]:
+def _counters(machine: JournalReader | None, reading: Reading) -> Iterator[Plot]:
     source, start = reading.source, reading.trend.line.start
     limit, _ = room_left(machine, reading) or (None, None)
     if reading.resource in ("host", "shm"):

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from leakrepro import units
-from leakrepro.analysis.reading import MIB, Reading
-from leakrepro.analysis.robust import median
-from leakrepro.analysis.series import Series
-from leakrepro.analysis.trend import Shape
+from leakrepro.analysis.readings.reading import MIB, Reading
+from leakrepro.analysis.trends.order_statistics import median
+from leakrepro.analysis.trends.series import Series
+from leakrepro.analysis.trends.trend import Shape
 from leakrepro.report.drawing import COLOURS, GREY, RED
 from leakrepro.report.plot import CELLS, Band, Curve, Plot
 

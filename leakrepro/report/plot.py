@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from leakrepro.analysis.series import Series
-from leakrepro.record.track import Array
+from leakrepro.analysis.trends.series import Series
+from leakrepro.record.journal_reader import Array
 from leakrepro.report.drawing import GREY, RED, Chart
 from leakrepro.report.plain import one_line
 

@@ -12,10 +12,10 @@ from rich.table import Table
 from rich.text import Text
 
 from leakrepro import units
-from leakrepro.analysis.slope import fit_line
-from leakrepro.analysis.timeline import make_timeline
+from leakrepro.analysis.trends.slope import fit_line
+from leakrepro.analysis.trends.timeline import make_timeline
+from leakrepro.record.journal_reader import JournalReader
 from leakrepro.record.live import LiveRanks
-from leakrepro.record.track import Track
 from leakrepro.report.output import OutputFollower
 
 MAX_RANKS = 16
@@ -80,7 +80,7 @@ def _state(ranks: LiveRanks, rank: int) -> tuple[str, str, str]:
     return f"{ranks.steps(rank):,}", memory, slope
 
 
-def _slope(track: Track, names: list[str]) -> str:
+def _slope(track: JournalReader, names: list[str]) -> str:
     timeline = make_timeline(track, None, None)
     if not timeline.is_long_enough:
         return "-"

@@ -16,7 +16,7 @@ _ROOTS = {NATIVE: "native code", GARBAGE: "unreachable cycle", "": "__main__"}
 
 
 @dataclass(frozen=True)
-class Leak:
+class LeakDescription:
     heading: str
     # Each with a line that says how many there are, and how large.
     suspects: list[tuple[str, Suspect]]
@@ -29,7 +29,7 @@ class Leak:
         return [*lines, self.unexplained] if self.unexplained else lines
 
 
-def leaks(report: Report) -> list[Leak]:
+def leaks(report: Report) -> list[LeakDescription]:
     """Ranks that have the same leak share one."""
     alike: dict[str, list[Finding]] = {}
     for finding in most_urgent_first(report):
@@ -50,14 +50,14 @@ def links(suspect: Suspect) -> list[tuple[str, str]]:
     return start + [(step.rpartition(" -> ")[2], kind) for step, kind in steps]
 
 
-def _leak(findings: list[Finding]) -> Leak:
+def _leak(findings: list[Finding]) -> LeakDescription:
     first = findings[0]
     who = units.name_ranks(finding.rank for finding in findings)
     where = f"in the workers of {who}" if first.process == "worker" else f"on {who}"
     shown = first.suspects[:MAX_SHOWN]
     explained = min(sum(suspect.share for suspect in shown), 1.0)
     rest = units.amount((1 - explained) * (first.per_step or 0), first.resource)
-    return Leak(
+    return LeakDescription(
         f"{_WHAT.get(first.resource, 'Retained')} {where} ({explained:.0%} of the growth)",
         [(_amount(suspect, first), suspect) for suspect in shown],
         list(dict.fromkeys(s.mend for s in shown if s.share >= shown[0].share / 3)),

@@ -13,28 +13,30 @@ _LEAKS = ("steady", "periodic")
 
 
 @dataclass(frozen=True)
-class Row:
+class SeriesRow:
     cells: tuple[str, ...]
     leaks: bool
 
 
 @dataclass(frozen=True)
-class Table:
+class SeriesTable:
     titles: tuple[str, ...]
-    rows: list[Row]
+    rows: list[SeriesRow]
     caption: str | None
 
 
-def make_table(report: Report, encoding: str = "utf-8") -> Table:
+def make_table(report: Report, encoding: str = "utf-8") -> SeriesTable:
     pairs = [(rank, row) for rank in report.ranks for row in rank.series]
     kept = sorted(pairs, key=lambda pair: pair[1].shape not in _LEAKS)[:MAX_ROWS]
     unit = "step" if pairs and pairs[0][0].steps else "second"
     rows = []
     for rank, row in sorted(kept, key=lambda pair: pair[0].rank):
         figures = (_slope(rank, row, unit), _sparkline(row, encoding), row.shape)
-        rows.append(Row((str(rank.rank), row.process, row.resource, *figures), row.shape in _LEAKS))
+        rows.append(
+            SeriesRow((str(rank.rank), row.process, row.resource, *figures), row.shape in _LEAKS)
+        )
     more = len(pairs) - len(kept)
-    return Table(
+    return SeriesTable(
         ("rank", "process", "resource", f"per {unit} (95%)", "trend", ""),
         rows,
         f"and {more} more rows in report.json" if more else None,

@@ -14,7 +14,7 @@ from leakrepro.analysis.results import Report
 from leakrepro.report import wording
 from leakrepro.report.plain import inert, one_line
 from leakrepro.report.suspects import suspect_blocks
-from leakrepro.report.table import Table, make_table, remarks
+from leakrepro.report.table import SeriesTable, make_table, remarks
 
 TRACEBACK_LINES = 24
 _STYLES = {"leak": "bold red", "clean": "bold green", "inconclusive": "bold yellow"}
@@ -63,7 +63,7 @@ def shortest(path: str) -> str:
     return min(path, os.path.relpath(path), key=len)
 
 
-def _grid(table: Table) -> Grid:
+def _grid(table: SeriesTable) -> Grid:
     grid = Grid(box=None, pad_edge=False, header_style="dim", caption=table.caption)
     for title in table.titles:
         grid.add_column(title, no_wrap=True)

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Callable
 
 from leakrepro import units
-from leakrepro.analysis.peaks import at_step
 from leakrepro.analysis.results import Failure, Finding, Note, RankSummary, Report
+from leakrepro.analysis.usage.peaks import at_step
 
 _POOLS = {
     "host": "host memory",

@@ -8,13 +8,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from time import monotonic
 
-from leakrepro.probe import procfs
-from leakrepro.probe.journal import TIMER, Journal, new_path
-from leakrepro.probe.limits import Machine
+from leakrepro.probe.counters import procfs
+from leakrepro.probe.counters.machine_limits import Machine
+from leakrepro.probe.recording.journal import TIMER, Journal, new_path
 from leakrepro.record.folder import ENDED_WORKERS_KEPT, SAMPLER_FOLDER
-from leakrepro.sampler.family import Family, given_place, is_copy, is_python
 from leakrepro.sampler.nvml import Gpus
 from leakrepro.sampler.pace import Pace
+from leakrepro.sampler.process_tree import ProcessTree, given_place, is_copy, is_python
 
 # Copy-on-access shows only in a worker's page counts, so a young worker's are read more often.
 WORKER_CREDIT_SECONDS = 0.3
@@ -71,7 +71,7 @@ class Sampler:
 
     def find_copies(self) -> list[int]:
         """The snapshot copies. They are orphans, which the process `adopter` inherits."""
-        family = Family()
+        family = ProcessTree()
         return [pid for pid in family.below([self._adopter]) if is_copy(family.stats[pid])]
 
     def close(self) -> None:
@@ -88,7 +88,7 @@ class Sampler:
         return Journal(path, **fields, **header)
 
     def _find_processes(self, ranks: Mapping[int, int]) -> None:
-        family = Family()
+        family = ProcessTree()
         roots = [*ranks, *self.watched]
         if self._command is not None:
             roots += filter(is_python, family.below([self._command]))

@@ -6,7 +6,7 @@ import pytest
 from folders import found
 from jobs import PATIENCE_SECONDS, command, run, script
 
-from leakrepro.suite.cases import library
+from leakrepro.case_library.cases import library
 
 
 def expected(case, resource):

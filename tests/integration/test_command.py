@@ -10,7 +10,7 @@ import psutil
 import pytest
 from jobs import COMMAND, PATIENCE_SECONDS, command, run, script, wait_until
 
-from leakrepro.probe.procfs import is_running
+from leakrepro.probe.counters.procfs import is_running
 
 ENDLESS = """
     import itertools, pathlib, sys, time

@@ -11,13 +11,13 @@ from gpu_stand_ins import install_nvml
 from jobs import ROOT, script
 
 from leakrepro.doctor import gpu, host
-from leakrepro.doctor.bench import Bench, Plant
 from leakrepro.doctor.frameworks import check_framework
+from leakrepro.doctor.planted_runs import PlantedLeak, PlantedRuns
 from leakrepro.launch.frameworks import FRAMEWORKS
 
 
 def bench(python=None):
-    return Bench(python, Path.cwd(), threading.Event())
+    return PlantedRuns(python, Path.cwd(), threading.Event())
 
 
 def statuses(checks):
@@ -48,13 +48,13 @@ def test_a_bare_interpreter_proves_the_hosts_signals_and_names_its_gaps(monkeypa
 
 @pytest.mark.parametrize("python", ["3.9", "3.13"], indirect=True)
 def test_the_plants_run_on_old_and_new_pythons(python):
-    plant = Plant("host.py", "held", host.LARGE, inspect=True)
+    plant = PlantedLeak("host.py", "held", host.LARGE, inspect=True)
     (check,) = bench(python).prove(plant, host.judge_snapshots)
     assert check.status == "ok", check
 
 
 def test_memray_gives_the_line_of_a_native_leak():
-    plant = Plant("host.py", "native", host.LARGE, inspect=True)
+    plant = PlantedLeak("host.py", "native", host.LARGE, inspect=True)
     (check,) = bench().prove(plant, host.judge_memray)
     assert (check.status, check.detail.endswith("with its line")) == ("ok", True), check
 

@@ -5,7 +5,7 @@ from folders import MIB
 from jobs import run, script
 
 from leakrepro.launch import hangs
-from leakrepro.probe.limits import Machine
+from leakrepro.probe.counters.machine_limits import Machine
 
 
 def test_a_peak_between_two_samples_has_its_step():

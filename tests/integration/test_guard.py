@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 from jobs import PATIENCE_SECONDS, ROOT
 
-from leakrepro.minimize.files import Entry, working_copy
-from leakrepro.minimize.guard import guard_for, variables_for
+from leakrepro.experiment.project_files import ProjectFile, working_copy
+from leakrepro.experiment.write_guard import guard_for, variables_for
 from leakrepro.probe.settings import SETTINGS_VARIABLE, Settings
-from leakrepro.probe.trial import landlock
 from leakrepro.probe.trial.orders import Orders
-from leakrepro.probe.trial.overlay import changes_in
+from leakrepro.probe.write_guard import landlock
+from leakrepro.probe.write_guard.overlay import changes_in
 
 needs_landlock = pytest.mark.skipif(landlock.version() < 3, reason="no Landlock, or an early one")
 with_and_without_landlock = pytest.mark.parametrize(
@@ -44,7 +44,10 @@ def guarded(words, has_landlock, store, python=sys.executable):
     scratch = Path("scratch").absolute()
     scratch.mkdir()
     guard = guard_for(scratch)._replace(has_landlock=has_landlock)
-    files = {"linked": Entry(store / "runs", False), "large.pt": Entry(store / "a.pt", False)}
+    files = {
+        "linked": ProjectFile(store / "runs", False),
+        "large.pt": ProjectFile(store / "a.pt", False),
+    }
     work = working_copy(scratch, files, guard)
     variables = Settings("", "").environment({**os.environ, **variables_for(Orders(guard))})
     del variables[SETTINGS_VARIABLE]

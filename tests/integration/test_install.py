@@ -27,4 +27,4 @@ def test_the_wheel_carries_the_probe_and_the_cases():
         [sys.executable, "-m", "leakrepro", *words], capture_output=True, timeout=PATIENCE_SECONDS
     )
     assert json.loads(done.stdout)["findings"][0]["kind"] == "periodic"
-    assert list(Path("leakrepro/suite/library").glob("checkpoint_save_loop.py"))
+    assert list(Path("leakrepro/case_library/library").glob("checkpoint_save_loop.py"))

@@ -12,7 +12,7 @@ import pytest
 from command_line import call
 from jobs import COMMAND, PATIENCE_SECONDS, ROOT, command, run, script, wait_until
 
-from leakrepro.probe.trial import landlock
+from leakrepro.probe.write_guard import landlock
 
 STORE = """
     from collections import deque

@@ -9,7 +9,7 @@ from jobs import command, run, script
 from reports import contents
 
 from leakrepro.bundle import make
-from leakrepro.minimize.folder import kept_secrets
+from leakrepro.minimize.output.folder import kept_secrets
 from leakrepro.record.reads import files_read
 
 LEAKS = """

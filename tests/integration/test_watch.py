@@ -17,7 +17,7 @@ from folders import found, note_kinds
 from jobs import COMMAND, PATIENCE_SECONDS, command, script, wait_until
 
 from leakrepro.analysis.analyse import analyse
-from leakrepro.probe.procfs import is_running
+from leakrepro.probe.counters.procfs import is_running
 from leakrepro.record.folder import ENDED_WORKERS_KEPT
 from leakrepro.record.run import read_run
 

@@ -4,9 +4,9 @@ import threading
 
 import pytest
 
-from leakrepro.probe import journal
-from leakrepro.probe.inspection import ledger
+from leakrepro.probe.inspection import node_budget
 from leakrepro.probe.inspection.budget import allowance_of
+from leakrepro.probe.recording import journal
 
 MIB, GIB = 1024**2, 1024**3
 
@@ -30,12 +30,12 @@ def test_an_allowance_is_the_budget_or_a_share_of_half_the_room(
 
 def test_claims_never_add_up_to_more_than_the_node_has_and_end_with_their_holder():
     files = [os.open("ledger", os.O_RDWR | os.O_CREAT) for _ in range(5)]
-    assert [ledger.claim(file, 30, 100) for file in files[:4]] == [0, 30, 60, None]
-    assert ledger.join(files[3], 30, 30)
+    assert [node_budget.claim(file, 30, 100) for file in files[:4]] == [0, 30, 60, None]
+    assert node_budget.join(files[3], 30, 30)
     os.close(files[1])
-    assert ledger.claim(files[4], 30, 100) is None
+    assert node_budget.claim(files[4], 30, 100) is None
     os.close(files[3])
-    assert ledger.claim(files[4], 30, 100) == 30
+    assert node_budget.claim(files[4], 30, 100) == 30
     for file in files[::2]:
         os.close(file)
 

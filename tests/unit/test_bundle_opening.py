@@ -13,7 +13,7 @@ from jobs import ROOT
 from reports import contents, leaking_folder
 
 from leakrepro.bundle import archive
-from leakrepro.bundle.manifest import Leak
+from leakrepro.bundle.manifest import RecordedLeak
 from leakrepro.bundle.rerun import judge
 
 RELEASED = ROOT / "tests/formats/bundle-1.zip"
@@ -130,6 +130,6 @@ def test_nothing_is_unpacked_or_run_without_a_yes(monkeypatch, answer):
 )
 def test_a_leak_is_the_same_by_its_holder_or_else_by_its_class_and_rate(changes, is_same):
     report = leaking_folder().report()
-    original = replace(Leak.of(report.findings[0]), **changes)
+    original = replace(RecordedLeak.of(report.findings[0]), **changes)
     manifest = replace(archive.read_zip(RELEASED)[0], leaks=[original])
     assert judge(manifest, report).is_same == is_same

@@ -9,9 +9,9 @@ from command_line import call, refusal
 from folders import KIB, Folder, really_leaking
 from jobs import ROOT, script
 
+from leakrepro.case_library.cases import library, read_case
+from leakrepro.case_library.targets import resolve_target
 from leakrepro.record.minimization import Minimization
-from leakrepro.suite.cases import library, read_case
-from leakrepro.suite.targets import resolve_target
 
 GOOD = {"framework": "torch", "fidelity": "guard", "verdict": "clean"}
 

@@ -8,7 +8,7 @@ from folders import GIB, KIB, MIB, Folder, per_step, really_leaking
 
 from leakrepro.analysis.ranks import read_ranks
 from leakrepro.analysis.results import Failure, LastMemory
-from leakrepro.analysis.series import Series
+from leakrepro.analysis.trends.series import Series
 from leakrepro.record.run import read_run
 from leakrepro.report.charts import plot_ranks
 from leakrepro.report.plot import CELLS, thinned

@@ -4,9 +4,9 @@ import pytest
 from jobs import script
 
 from leakrepro import UsageError
-from leakrepro.check.lines import plan_line
+from leakrepro.case_library.cases import library
 from leakrepro.check.selection import select
-from leakrepro.suite.cases import library
+from leakrepro.check.wording import plan_line
 
 SUITE = """\
 nproc = 2

@@ -9,9 +9,9 @@ from command_line import refusal
 from folders import GIB, KIB, Folder, really_leaking
 
 from leakrepro.doctor import gpu, host, text
-from leakrepro.doctor.bench import STEPS, Bench, Outcome, Plant
+from leakrepro.doctor.planted_runs import STEPS, PlantedLeak, PlantedRun, PlantedRuns
 from leakrepro.doctor.results import Check, exit_code
-from leakrepro.probe.limits import Machine
+from leakrepro.probe.counters.machine_limits import Machine
 from leakrepro.record.run import read_run
 
 SIZE = 64 * KIB
@@ -33,7 +33,9 @@ def outcome(rate=SIZE, steps=STEPS, heap_gap=None, holder=None, line=2, kind="he
             steps=(20, 40, 60),
         )
     report = folder.report()
-    return Outcome(Plant("host.py", kind, SIZE), SOURCE, read_run(folder.path), report, facts or {})
+    return PlantedRun(
+        PlantedLeak("host.py", kind, SIZE), SOURCE, read_run(folder.path), report, facts or {}
+    )
 
 
 @pytest.mark.parametrize(
@@ -87,13 +89,13 @@ def test_what_the_machine_lacks_is_a_gap_with_a_mend_and_no_failure():
 def test_a_miss_gets_one_slower_run(rates, status):
     pauses = []
 
-    class Scripted(Bench):
+    class Scripted(PlantedRuns):
         def _run(self, plant, name):
             pauses.append(plant.pause)
             return outcome(rates[len(pauses) - 1])
 
     bench = Scripted(None, Path(), threading.Event())
-    (check,) = bench.prove(Plant("host.py", "heap", SIZE, pause=0.01), host.judge_heap)
+    (check,) = bench.prove(PlantedLeak("host.py", "heap", SIZE, pause=0.01), host.judge_heap)
     assert (check.status, pauses) == (status, [0.01, 0.04])
 
 

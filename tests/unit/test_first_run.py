@@ -1,6 +1,6 @@
 import pytest
 
-from leakrepro.minimize.first_run import without_line
+from leakrepro.minimize.original.first_run import without_line
 
 
 @pytest.mark.parametrize(

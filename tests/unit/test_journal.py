@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from leakrepro import UsageError
-from leakrepro.probe.journal import MAX_ROWS, Journal
-from leakrepro.record.track import Desk, Track
+from leakrepro.probe.recording.journal import MAX_ROWS, Journal
+from leakrepro.record.journal_reader import JournalReader, SampleCache
 
 PATH = Path("journal.jsonl")
 
@@ -21,7 +21,7 @@ def journal():
 def test_a_counter_that_appears_later_is_unknown_before(journal):
     journal.sample(1, 1, 0.5, {"heap": 10})
     journal.sample(1, 2, 0.6, {"gpu": 7, "heap": 11})
-    track = Track(PATH)
+    track = JournalReader(PATH)
     assert (track.header["format"], track.header["rank"]) == (1, 3)
     np.testing.assert_equal(track.column("heap"), [10, 11])
     np.testing.assert_equal(track.column("gpu"), [np.nan, 7])
@@ -29,7 +29,7 @@ def test_a_counter_that_appears_later_is_unknown_before(journal):
 
 def test_old_samples_thin_out_and_keep_their_extremes(journal):
     journal.event("clock", id=1)
-    follower = Track(PATH)
+    follower = JournalReader(PATH)
     for step in range(1, 30_001):
         journal.sample(1, step, step, {"heap": {777: 10**9, 888: -5}.get(step, step)})
     follower.refresh()
@@ -46,7 +46,7 @@ def test_a_torn_last_line_is_left_until_it_is_whole(journal):
     journal.sample(1, 1, 0.5, {"heap": 10})
     with PATH.open("a", buffering=1) as rest:
         print("[1,2,0.6,", end="", file=rest, flush=True)
-        track = Track(PATH)
+        track = JournalReader(PATH)
         assert (track.is_torn, track.latest("heap")) == (True, 10)
         print("11]", file=rest)
     track.refresh()
@@ -59,20 +59,20 @@ def test_a_descriptor_that_the_program_took_over_is_not_written_to(journal):
         journal.sample(1, 1, 0.5, {"heap": 10})
         os.close(taken)
     assert Path("weights.bin").read_bytes() == b""
-    assert Track(PATH).latest("heap") == 10
+    assert JournalReader(PATH).latest("heap") == 10
 
 
 def test_a_newer_format_is_refused():
     PATH.write_text('{"kind":"header","format":99}\n')
     with pytest.raises(UsageError, match=r"format 99.*upgrade"):
-        Track(PATH)
+        JournalReader(PATH)
 
 
 def test_events_that_recur_without_end_do_not_fill_the_file(journal):
     journal.event("clock", id=1)
     for step in range(3 * MAX_ROWS):
         journal.event("beat", progress=[step])
-    track = Track(PATH)
+    track = JournalReader(PATH)
     assert len(track.events("beat")) < MAX_ROWS
     assert (track.last("beat")["progress"], len(track.events("clock"))) == ([3 * MAX_ROWS - 1], 1)
 
@@ -104,7 +104,7 @@ def span(row, highest):
 def test_an_odd_or_damaged_line_costs_no_other_sample(line, heap, damaged):
     columns = '{"kind":"columns","names":["clock","step","time","heap","gpu"]}'
     PATH.write_text("\n".join([columns, "[1,1,0.5,10]", line, "[1,3,0.7,12,5]", ""]))
-    track = Track(PATH)
+    track = JournalReader(PATH)
     np.testing.assert_equal(track.column("heap"), heap)
     assert (track.damaged_lines, track.latest("gpu")) == (damaged, 5)
 
@@ -112,8 +112,8 @@ def test_an_odd_or_damaged_line_costs_no_other_sample(line, heap, damaged):
 def test_samples_that_were_put_away_come_back_as_they_were(journal):
     journal.sample(1, 1, 0.5, {"heap": 10, "gpu": 7})
     journal.sample(2, 2, 0.6, {"heap": 9})
-    desk = Desk(room=0)
-    track, _ = Track(PATH, desk=desk), Track(PATH, desk=desk)
+    desk = SampleCache(room=0)
+    track, _ = JournalReader(PATH, desk=desk), JournalReader(PATH, desk=desk)
     journal.sample(1, 3, 0.7, {"heap": 8})
     np.testing.assert_equal(track.column("heap"), [10, 9])
     assert track.latest("heap", clock=1) == 10
@@ -123,10 +123,10 @@ def test_a_full_desk_keeps_only_the_latest_and_highest_values(journal):
     for step in range(1, MAX_ROWS + 1):
         journal.sample(1, step, step, {"heap": {5: 10**9}.get(step, step), "gpu": step})
     journal.sample(1, MAX_ROWS + 1, MAX_ROWS + 1, {"heap": 3})
-    desk = Desk(room=PATH.stat().st_size)
-    track = Track(PATH, desk=desk)
+    desk = SampleCache(room=PATH.stat().st_size)
+    track = JournalReader(PATH, desk=desk)
     assert len(track.column("heap")) > 1000
-    Track(PATH, desk=desk)
+    JournalReader(PATH, desk=desk)
     PATH.unlink()
     assert (track.highest("heap"), track.latest("heap")) == (10**9, 3)
     assert track.latest("gpu") == MAX_ROWS
@@ -137,6 +137,6 @@ def test_times_and_sizes_are_read_to_the_last_digit(journal):
     times = [0.05, 0.1, 12.0, 3497.00001, 3497.99999, 98765432.10203]
     for step, time in enumerate(times):
         journal.sample(1, step, time, {"heap": 2**53 - step, "swap": 0})
-    track = Track(PATH)
+    track = JournalReader(PATH)
     assert track.column("time").tolist() == times
     assert track.column("heap").tolist() == [2**53 - step for step in range(len(times))]

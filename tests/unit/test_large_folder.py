@@ -4,7 +4,7 @@ from pathlib import Path
 from benchmarks.large_folder import generate
 from leakrepro.analysis.analyse import analyse
 from leakrepro.record import run
-from leakrepro.record.track import Desk
+from leakrepro.record.journal_reader import SampleCache
 
 
 def test_the_leaking_ranks_are_named_also_where_the_samples_do_not_all_fit(monkeypatch):
@@ -14,5 +14,5 @@ def test_the_leaking_ranks_are_named_also_where_the_samples_do_not_all_fit(monke
     assert found == [(2, "host", "history[*]"), (8, "host", "history[*]")]
     assert (len(report.ranks), report.advice, report.failure) == (9, [], None)
 
-    monkeypatch.setattr(run, "Desk", partial(Desk, room=2 * 1024**2))
+    monkeypatch.setattr(run, "SampleCache", partial(SampleCache, room=2 * 1024**2))
     assert analyse(run.read_run(Path("run"))) == report

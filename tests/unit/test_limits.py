@@ -1,6 +1,6 @@
 import pytest
 
-from leakrepro.probe.limits import Machine
+from leakrepro.probe.counters.machine_limits import Machine
 
 GIB = 1024**3
 MEMINFO = (

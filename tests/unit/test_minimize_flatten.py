@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from leakrepro.minimize.source import finished_source
+from leakrepro.minimize.output.formatting import finished_source
 from leakrepro.minimize.syntax.flatten import (
     MAIN,
     Unit,

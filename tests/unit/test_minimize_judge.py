@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from leakrepro.analysis.results import Suspect
-from leakrepro.minimize.bench import Setting
-from leakrepro.minimize.judge import Judge, Sighting
 from leakrepro.minimize.leaks import of_suspect
+from leakrepro.minimize.oracle.acceptance import Judge, Sighting
+from leakrepro.minimize.oracle.trial_runner import Placement
 from leakrepro.minimize.syntax.program import Effect, Program
 
 KIB = 1024
@@ -27,7 +27,7 @@ def kept_in(name, kind="torch.Tensor", **fields):
 
 class Scripted(Judge):
     def __init__(self, before, after):
-        super().__init__(Setting(2), "host", KIB)
+        super().__init__(Placement(2), "host", KIB)
         self.sightings = {BEFORE.code: before, AFTER.code: after}
         self.looks = 0
         self.set_floor(before.rate)

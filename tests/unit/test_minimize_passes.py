@@ -8,7 +8,6 @@ import pytest
 
 from leakrepro.minimize.passes import (
     arguments,
-    conditions,
     deletion,
     inlining,
     main_loop,
@@ -17,10 +16,11 @@ from leakrepro.minimize.passes import (
     unwrapping,
     values,
     variables,
+    workers_and_gpu,
 )
 from leakrepro.minimize.passes.values import Value
-from leakrepro.minimize.reducer import ALL, Reducer
-from leakrepro.minimize.syntax.probes import probed
+from leakrepro.minimize.reduction.reducer import ALL, Reducer
+from leakrepro.minimize.syntax.instrumentation import probed
 from leakrepro.minimize.syntax.program import Program
 from leakrepro.minimize.syntax.tree import code_of
 
@@ -535,7 +535,7 @@ def test_a_while_loop_becomes_a_count():
 
 def test_workers_go_with_the_options_that_need_them():
     source = "print([], num_workers=4, persistent_workers=True, batch_size=2)\n"
-    assert reduced(conditions.no_workers, source) == "print([], num_workers=0, batch_size=2)\n"
+    assert reduced(workers_and_gpu.no_workers, source) == "print([], num_workers=0, batch_size=2)\n"
 
 
 def test_the_gpu_gives_way_to_the_cpu():
@@ -546,7 +546,7 @@ def test_the_gpu_gives_way_to_the_cpu():
         x = torch.ones(1).cuda().to(f"cuda:{0}")
         print(x, "cuda", device_ids=[0])
     """
-    assert reduced(conditions.no_gpu, source) == text("""
+    assert reduced(workers_and_gpu.no_gpu, source) == text("""
         import torch
         torch.distributed.init_process_group("gloo")
         x = torch.ones(1).to("cpu")

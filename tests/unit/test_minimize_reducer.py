@@ -1,5 +1,5 @@
 from leakrepro.minimize.passes import deletion
-from leakrepro.minimize.reducer import ALL, Reducer
+from leakrepro.minimize.reduction.reducer import ALL, Reducer
 from leakrepro.minimize.syntax.program import Edit, Program
 
 

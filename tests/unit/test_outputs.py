@@ -15,8 +15,8 @@ from command_line import call
 from reports import scripted_project
 
 from leakrepro.bundle import make
+from leakrepro.record.atomic_write import replacing
 from leakrepro.record.folder import write_atomically
-from leakrepro.record.replacing import replacing
 
 
 @pytest.fixture(params=["report", "bundle", "check"])

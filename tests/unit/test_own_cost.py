@@ -1,5 +1,5 @@
-from leakrepro.probe.journal import Journal
-from leakrepro.probe.recorder import COUNTED_CREDIT_SECONDS, Recorder, stride_at
+from leakrepro.probe.recording.journal import Journal
+from leakrepro.probe.recording.recorder import COUNTED_CREDIT_SECONDS, Recorder, stride_at
 
 
 def test_a_descriptor_that_is_open_for_a_moment_is_not_charged_to_the_probe():

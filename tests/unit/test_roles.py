@@ -5,7 +5,7 @@ import itertools
 import pytest
 from folders import Folder
 
-from leakrepro.probe.place import read_place
+from leakrepro.probe.identity import read_place
 from leakrepro.record.run import read_run
 
 

@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from leakrepro.probe.safety import guarded
+from leakrepro.probe.hooking.fault_isolation import guarded
 
 
 def test_a_fault_in_the_probe_is_said_once_and_raises_nothing(capfd):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from shapes import CLEAN, KIB, LEAKING, MIB, draw
 
-from leakrepro.analysis.robust import median, running
-from leakrepro.analysis.series import Series
-from leakrepro.analysis.slope import fit_line, steepest_fit
-from leakrepro.analysis.trend import Bar, Shape, find_growth, find_trend
+from leakrepro.analysis.trends.order_statistics import median, running
+from leakrepro.analysis.trends.series import Series
+from leakrepro.analysis.trends.slope import fit_line, steepest_fit
+from leakrepro.analysis.trends.trend import Bar, Shape, find_growth, find_trend
 
 STEPS = np.arange(1.0, 401.0)
 SEEDS = range(150)

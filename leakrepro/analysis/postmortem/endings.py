@@ -17,11 +17,11 @@ from leakrepro.analysis.postmortem.memory import (
     shm_sentence,
 )
 from leakrepro.analysis.results import Failure, Note, ProcessKind
-from leakrepro.analysis.timeline import rank_timeline
+from leakrepro.analysis.trends.timeline import rank_timeline
 from leakrepro.probe.settings import rank_log
 from leakrepro.record.folder import log_tail
+from leakrepro.record.journal_reader import Event
 from leakrepro.record.run import Process, Rank
-from leakrepro.record.track import Event
 
 _TEARDOWN_SIGNALS = (-signal.SIGABRT, -signal.SIGSEGV)
 _FATAL_SIGNALS = (*_TEARDOWN_SIGNALS, -signal.SIGKILL, -signal.SIGBUS, -signal.SIGFPE)

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from leakrepro import units
 from leakrepro.analysis.results import Failure, ProcessKind, Stack
 from leakrepro.analysis.suspects.sites import short_path
-from leakrepro.analysis.timeline import rank_timeline
+from leakrepro.analysis.trends.timeline import rank_timeline
+from leakrepro.record.journal_reader import Event
 from leakrepro.record.run import Node, Process, Rank, Run
-from leakrepro.record.track import Event
 
 _LIBRARY = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3\.\d+t?/|^<")
 # Library frames below the user's line that tell what it waits in, most telling first.

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leakrepro import units
-from leakrepro.analysis.peaks import highest_rss, resident
-from leakrepro.analysis.reading import MIB
+from leakrepro.analysis.readings.reading import MIB
 from leakrepro.analysis.results import LastMemory
-from leakrepro.analysis.series import Series
-from leakrepro.analysis.timeline import rank_timeline
+from leakrepro.analysis.trends.series import Series
+from leakrepro.analysis.trends.timeline import rank_timeline
+from leakrepro.analysis.usage.peaks import highest_rss, resident
+from leakrepro.record.journal_reader import Array, JournalReader
 from leakrepro.record.run import Node, Process, Rank, counted_clock
-from leakrepro.record.track import Array, Track
 
 _LEAST_CHANGE = 24 * MIB
 _LEAST_SHARE = 0.05
@@ -46,7 +46,7 @@ def last_memory(
     return LastMemory(last, early, "slow" if last - early >= least else "level")
 
 
-def _between_steps(rank: Rank, track: Track) -> tuple[NDArray[np.bool_], Array]:
+def _between_steps(rank: Rank, track: JournalReader) -> tuple[NDArray[np.bool_], Array]:
     """The samples that hold no passing allocation, and their places: a spike takes no steps."""
     clock, times, timeline = counted_clock(track), track.column("time"), rank_timeline(rank)
     if clock and (rows := track.column("clock") == clock["id"]).any():

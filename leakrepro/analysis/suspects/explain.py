@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from leakrepro import units
-from leakrepro.analysis.reading import MIB, Reading
+from leakrepro.analysis.readings.reading import MIB, Reading
 from leakrepro.analysis.results import Note, Suspect
 from leakrepro.analysis.suspects import unowned
 from leakrepro.analysis.suspects.growth import Growth
-from leakrepro.analysis.suspects.mends import MENDS
+from leakrepro.analysis.suspects.mechanisms import MENDS
 from leakrepro.analysis.suspects.retained import Candidate, retained
 from leakrepro.analysis.suspects.sites import order_sites
-from leakrepro.analysis.trend import Bar, Shape
+from leakrepro.analysis.trends.trend import Bar, Shape
 from leakrepro.record.run import Process
 
 MAX_SUSPECTS = 6

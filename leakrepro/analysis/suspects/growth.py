@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from leakrepro.analysis.reading import Reading
-from leakrepro.analysis.trend import Shape
+from leakrepro.analysis.readings.reading import Reading
+from leakrepro.analysis.trends.trend import Shape
 from leakrepro.probe.heap.table import TOTALS
+from leakrepro.record.journal_reader import Event, JournalReader
 from leakrepro.record.run import Process, counted_clock
-from leakrepro.record.track import Event, Track
 
 Chain = tuple[tuple[str, str], ...]
 # Two intervals are three snapshots.
@@ -26,8 +26,8 @@ class Interval:
 
     start: float
     end: float
-    earlier: Track
-    later: Track
+    earlier: JournalReader
+    later: JournalReader
 
     @cached_property
     def rows(self) -> dict[Chain, Event]:
@@ -46,7 +46,7 @@ class Interval:
         return float(now - before)
 
 
-def rows_of(snapshot: Track) -> dict[Chain, Event]:
+def rows_of(snapshot: JournalReader) -> dict[Chain, Event]:
     return {tuple(map(tuple, row["chain"])): row for row in snapshot.events("row")}
 
 
@@ -154,7 +154,7 @@ def _intervals(process: Process, reading: Reading) -> list[Interval]:
         if clock and one.header["clock"] == clock["id"] and not one.header["census"]
     }
 
-    def position(snapshot: Track) -> float:
+    def position(snapshot: JournalReader) -> float:
         if process.inside is timeline.track:
             return float(snapshot.header["step"])
         # A worker's batches are spread evenly over the steps; its clock runs ahead of the rank's.

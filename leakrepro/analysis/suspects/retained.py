@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from leakrepro.analysis.suspects.growth import Chain, Growth, growth_points
-from leakrepro.analysis.suspects.mends import mechanism_of
+from leakrepro.analysis.suspects.mechanisms import mechanism_of
 from leakrepro.analysis.suspects.paths import write_path
 from leakrepro.probe.heap.table import TOTALS
 from leakrepro.probe.heap.walk import GARBAGE
-from leakrepro.record.track import Event
+from leakrepro.record.journal_reader import Event
 
 # CPython runs a full collection once its oldest generation has grown by a quarter.
 _FULL_COLLECTION_GROWTH = 0.25

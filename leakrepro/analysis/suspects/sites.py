@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from leakrepro.analysis.results import Origin
-from leakrepro.record.track import Event
+from leakrepro.record.journal_reader import Event
 
 MAX_SITES = 6
 

@@ -8,14 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from leakrepro.analysis.reading import Reading
+from leakrepro.analysis.readings.reading import Reading
 from leakrepro.analysis.suspects.growth import Growth, rows_of
 from leakrepro.analysis.suspects.paths import write_path
 from leakrepro.analysis.suspects.retained import Candidate, candidate_at
-from leakrepro.analysis.trend import Shape
+from leakrepro.analysis.trends.trend import Shape
 from leakrepro.probe.heap.table import TOTALS
+from leakrepro.record.journal_reader import Event, JournalReader
 from leakrepro.record.run import Process
-from leakrepro.record.track import Event, Track
 
 _PAGE_BYTES = 4096
 
@@ -62,7 +62,7 @@ def free_space(reading: Reading) -> Candidate:
 def bare_handles(growth: Growth, resource: str) -> Iterator[Candidate]:
     """Descriptors and threads that native code, or a bare `os.open`, left open."""
 
-    def counts(snapshot: Track) -> dict[str, int]:
+    def counts(snapshot: JournalReader) -> dict[str, int]:
         if resource == "threads":
             return dict(snapshot.header["native_threads"])
         return dict(snapshot.events("summary")[-1]["unowned_descriptors"])

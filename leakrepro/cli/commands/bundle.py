@@ -81,9 +81,9 @@ def _minimized(folder: Path, *other_nodes: Path) -> Path:
     """In a folder that stays: it took minutes, and a secret in it may yet stop the bundle."""
     from rich.console import Console
 
-    from leakrepro.minimize.display import showing_progress
-    from leakrepro.minimize.folder import claim_folder
-    from leakrepro.minimize.reproducer import Limits, minimize_run
+    from leakrepro.minimize.minimizer import Limits, minimize_run
+    from leakrepro.minimize.output.folder import claim_folder
+    from leakrepro.minimize.terminal import showing_progress
     from leakrepro.report.saved import reopen
 
     reopen(folder, *other_nodes)  # for its refusals

@@ -32,7 +32,7 @@ def cases(words: tuple[str, ...], minimized: str | None, folder: str | None) -> 
 
 
 def _show(name: str) -> None:
-    from leakrepro.suite.cases import (
+    from leakrepro.case_library.cases import (
         OWN_FOLDER,
         find_case,
         library,
@@ -40,7 +40,7 @@ def _show(name: str) -> None:
         no_declaration,
         read_case,
     )
-    from leakrepro.suite.targets import means_a_file
+    from leakrepro.case_library.targets import means_a_file
 
     if not name:
         _list(library_folder())
@@ -56,8 +56,8 @@ def _show(name: str) -> None:
 
 
 def _list(folder: Path, heading: str = "") -> bool:
+    from leakrepro.case_library.cases import cases_in
     from leakrepro.report.plain import one_line
-    from leakrepro.suite.cases import cases_in
 
     found = cases_in(folder).values()
     if found and heading:
@@ -72,9 +72,9 @@ def _list(folder: Path, heading: str = "") -> bool:
 
 
 def _start(name: str, minimized: str | None, folder: str | None) -> None:
+    from leakrepro.case_library.cases import OWN_FOLDER
+    from leakrepro.case_library.new_case import write_case
     from leakrepro.report.plain import one_line
-    from leakrepro.suite.cases import OWN_FOLDER
-    from leakrepro.suite.new_case import write_case
 
     source = None if minimized is None else Path(minimized)
     path = write_case(name, Path(folder) if folder else OWN_FOLDER, source)

@@ -14,7 +14,7 @@ from leakrepro.errors import UsageError
 
 if TYPE_CHECKING:
     from leakrepro.check.entries import Entry
-    from leakrepro.check.session import Session
+    from leakrepro.check.session import CheckSession
 
 _FILE, _FOLDER = click.Path(dir_okay=False), click.Path(file_okay=False)
 _WORDS = {
@@ -66,10 +66,10 @@ def check(
     a suite's file. Exits with 0 if all passed, 1 if any failed or none ran, and 2 for bad input.
     """
     from leakrepro.check.config import with_settings
-    from leakrepro.check.keys import SUITE_KEYS, read_table
-    from leakrepro.check.lines import plan_line
+    from leakrepro.check.config_keys import SUITE_KEYS, read_table
     from leakrepro.check.selection import select
-    from leakrepro.check.session import Session, Wishes
+    from leakrepro.check.session import CheckOptions, CheckSession
+    from leakrepro.check.wording import plan_line
     from leakrepro.launch.interpreter import question
 
     if "" in (*words, *paths.values()):
@@ -87,18 +87,18 @@ def check(
 
     paths["summary"] = os.environ.get("GITHUB_STEP_SUMMARY")
     places = {name: Path(path) for name, path in paths.items() if path}
-    session = Session(Wishes(strict, update_baseline, **places))
+    session = CheckSession(CheckOptions(strict, update_baseline, **places))
     _run_aloud(session, entries)
     if session.was_interrupted:
         raise click.Abort
     return int(any(outcome.problems for outcome in session.outcomes))
 
 
-def _run_aloud(session: Session, entries: list[Entry]) -> None:
+def _run_aloud(session: CheckSession, entries: list[Entry]) -> None:
     from rich.console import Console
     from rich.text import Text
 
-    from leakrepro.check.lines import detail_lines, figures_line, tally
+    from leakrepro.check.wording import detail_lines, figures_line, tally
     from leakrepro.report.plain import one_line
     from leakrepro.report.text import shortest
 

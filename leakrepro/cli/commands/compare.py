@@ -16,7 +16,7 @@ from leakrepro.cli.streams import Forgiving
 from leakrepro.errors import UsageError
 
 if TYPE_CHECKING:
-    from leakrepro.compare.sweep import Setting
+    from leakrepro.compare.sweep import SweepSetting
 
 _FAILED, _INTERRUPTED = 3, 130
 _OUTPUT_FLAGS = ("names", "out", "as_json", "markdown", "chart")
@@ -149,9 +149,9 @@ def _settings(
     twins: bool,
     device: str | None,
     **flags: Any,
-) -> list[Setting]:
+) -> list[SweepSetting]:
+    from leakrepro.case_library.targets import resolve_target
     from leakrepro.compare.sweep import make_settings, read_rank_counts, vary_arguments
-    from leakrepro.suite.targets import resolve_target
 
     named = [*((name, None) for name in names), *((None, module) for module in modules)]
     targets = [

@@ -12,7 +12,7 @@ from leakrepro.cli.streams import Forgiving
 from leakrepro.errors import UsageError
 
 if TYPE_CHECKING:
-    from leakrepro.minimize.reproducer import Limits, Outcome
+    from leakrepro.minimize.minimizer import Limits, MinimizeResult
 
 
 @click.command(options_metavar="[OPTIONS]")
@@ -45,8 +45,8 @@ def minimize(
     """
     from rich.console import Console
 
-    from leakrepro.minimize.display import print_outcome, showing_progress
-    from leakrepro.minimize.reproducer import Limits
+    from leakrepro.minimize.minimizer import Limits
+    from leakrepro.minimize.terminal import print_outcome, showing_progress
     from leakrepro.units import parse_duration
 
     limits = Limits(parse_duration(budget), [str(Path(one).absolute()) for one in writable])
@@ -69,8 +69,8 @@ def minimize(
     return print_outcome(outcome, stdout, stderr)
 
 
-def _resume(folder: str | None, limits: Limits) -> Outcome:
-    from leakrepro.minimize.reproducer import resume
+def _resume(folder: str | None, limits: Limits) -> MinimizeResult:
+    from leakrepro.minimize.minimizer import resume
     from leakrepro.record.minimization import is_minimization
 
     if folder is None:
@@ -85,18 +85,18 @@ def _resume(folder: str | None, limits: Limits) -> Outcome:
 
 def _start(
     words: tuple[str, ...], module: str | None, out: Path | None, limits: Limits, flags: Any
-) -> Outcome:
+) -> MinimizeResult:
     from dataclasses import replace
 
+    from leakrepro.case_library.targets import resolve_target
     from leakrepro.launch.interpreter import find_executable
     from leakrepro.launch.options import Options
-    from leakrepro.minimize import reproducer
-    from leakrepro.minimize.folder import claim_folder
-    from leakrepro.minimize.recorded import recorded_job
-    from leakrepro.minimize.runs import inside
+    from leakrepro.minimize import minimizer
+    from leakrepro.minimize.oracle.by_runs import inside
+    from leakrepro.minimize.original.recorded_job import recorded_job
+    from leakrepro.minimize.output.folder import claim_folder
     from leakrepro.record.folder import NODE_FOLDER
     from leakrepro.record.minimization import is_minimization
-    from leakrepro.suite.targets import resolve_target
     from leakrepro.units import parse_duration, parse_size
 
     parsers = {"duration": parse_duration, "threshold": parse_size, "python": find_executable}
@@ -110,8 +110,8 @@ def _start(
         raise UsageError(f"{name} holds a minimization; give --resume to go on with it")
     if not (name and Path(name, NODE_FOLDER).is_dir()):
         target = resolve_target(name, module, args, False, None)
-        return reproducer.minimize(target, Options(**given), out, limits)
+        return minimizer.minimize(target, Options(**given), out, limits)
     target, options, home = recorded_job(Path(name), args)
     out = out or claim_folder(None, target.module or Path(target.name).stem)
     with inside(home):
-        return reproducer.minimize(target, replace(options, **given), out, limits)
+        return minimizer.minimize(target, replace(options, **given), out, limits)

@@ -51,10 +51,10 @@ def run(
     from rich.console import Console
 
     from leakrepro.api import execute
+    from leakrepro.case_library.targets import resolve_target
     from leakrepro.report.graph import check_graph_path, draw_graph
     from leakrepro.report.progress import Progress
     from leakrepro.report.text import print_report
-    from leakrepro.suite.targets import resolve_target
 
     name, args = (None, words) if module or not words else (words[0], words[1:])
     is_bundle = name is not None and name.lower().endswith(".zip")

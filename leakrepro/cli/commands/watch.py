@@ -17,7 +17,7 @@ from leakrepro.report.plain import one_line
 
 if TYPE_CHECKING:
     from leakrepro.analysis.results import Report
-    from leakrepro.launch.relay import Relay
+    from leakrepro.launch.watched_command import WatchedCommand
 
 _SIGNAL_BASE = 128
 
@@ -51,9 +51,9 @@ def watch(
 
     where = None if out is None else Path(out)
     if pid is None:
-        from leakrepro.launch.relay import Relay
+        from leakrepro.launch.watched_command import WatchedCommand
 
-        with contextlib.closing(Relay()) as relay:
+        with contextlib.closing(WatchedCommand()) as relay:
             folder, code = _wrap(relay, command, flags, where, say)
     else:
         folder, code = _attach(pid, flags, where, say), 0
@@ -94,7 +94,7 @@ def _check_usage(
 
 
 def _wrap(
-    relay: Relay,
+    relay: WatchedCommand,
     command: Sequence[str],
     flags: dict[str, Any],
     out: Path | None,
@@ -103,8 +103,8 @@ def _wrap(
     from dataclasses import replace
 
     from leakrepro.launch.plan import step_line
-    from leakrepro.launch.relay import check_command
-    from leakrepro.launch.watcher import watch_command
+    from leakrepro.launch.watch import watch_command
+    from leakrepro.launch.watched_command import check_command
     from leakrepro.record.folder import claim
     from leakrepro.report.alerts import Alerts
 
@@ -121,7 +121,7 @@ def _attach(pid: int, flags: dict[str, Any], out: Path | None, say: Callable[[st
     from dataclasses import replace
 
     from leakrepro.launch.interrupts import catching_interrupts
-    from leakrepro.launch.watcher import describe_process, watch_process
+    from leakrepro.launch.watch import describe_process, watch_process
     from leakrepro.record.folder import claim
     from leakrepro.report.alerts import Alerts
 

@@ -21,7 +21,7 @@ from leakrepro.minimize.syntax.tree import (
     find,
     replaced,
 )
-from leakrepro.probe.trial.census import LITERAL, STAND_IN
+from leakrepro.probe.trial.coverage import LITERAL, STAND_IN
 
 
 def counted_loop(program: Program, values: Values, turns: int) -> Iterator[Edit]:

@@ -22,7 +22,7 @@ from leakrepro.minimize.syntax.tree import (
     replaced,
     sole_target,
 )
-from leakrepro.probe.trial.census import LITERAL, METHOD, NAME, STAND_IN
+from leakrepro.probe.trial.coverage import LITERAL, METHOD, NAME, STAND_IN
 
 _LONGEST_CODE = 400
 

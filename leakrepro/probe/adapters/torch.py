@@ -8,9 +8,9 @@ import re
 import sys
 from typing import Any
 
+from ..hooking.fault_isolation import guarded
 from ..process import ProcessProbe
 from ..rendezvous import Rendezvous
-from ..safety import guarded
 from ..user_code import GENERATED_FILES
 from .hooks import call_after, call_before, watch_model_and_loader
 from .torch_cuda import CudaGauge, CudaWindow

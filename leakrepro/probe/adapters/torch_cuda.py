@@ -7,10 +7,10 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from ..hooking.fault_isolation import guarded
+from ..hooking.patches import Patches
 from ..inspection.origins import Origins
 from ..inspection.windows import Window
-from ..patches import Patches
-from ..safety import guarded
 
 if TYPE_CHECKING:
     from ..process import ProcessProbe

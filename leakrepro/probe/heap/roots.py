@@ -28,7 +28,7 @@ class Root(NamedTuple):
     names: object
 
 
-class Scope(NamedTuple):
+class RootScope(NamedTuple):
     """Narrows a walk to what a program has added to a process whose libraries were loaded first."""
 
     # The ids of the objects that were there before. The walk uses this set up.
@@ -38,7 +38,7 @@ class Scope(NamedTuple):
 
 
 class Roots:
-    def __init__(self, scope: Scope | None = None, with_libraries: bool = True) -> None:
+    def __init__(self, scope: RootScope | None = None, with_libraries: bool = True) -> None:
         self.older = scope.older if scope else AddressSet()
         self.users: list[Root] = []
         self.libraries: list[Root] = list(scope.libraries) if scope else []

@@ -25,10 +25,10 @@ _MEMBERS_BETWEEN_CHECKS = 500
 TOTALS = ("count", "objects", "host", *SPARSE_RESOURCES)
 
 
-class Row:
+class HeapRow:
     """`chain` is the path as (step, class) pairs; the totals include all that hangs below."""
 
-    def __init__(self, chain: tuple[tuple[str, str], ...], parent: Row | None = None) -> None:
+    def __init__(self, chain: tuple[tuple[str, str], ...], parent: HeapRow | None = None) -> None:
         self.parent = parent
         self.chain = chain
         self.members = array("i")
@@ -39,7 +39,7 @@ class Row:
         return "\n".join(f"{step}\t{kind}" for step, kind in self.chain)
 
 
-def fold(heap: Heap, weights: Weights) -> Iterator[Row]:
+def fold(heap: Heap, weights: Weights) -> Iterator[HeapRow]:
     pending = list(_root_rows(heap, weights))
     while pending:
         heap.check()
@@ -62,7 +62,7 @@ def fold(heap: Heap, weights: Weights) -> Iterator[Row]:
         yield row
 
 
-def describe(heap: Heap, weights: Weights, row: Row) -> dict[str, Any]:
+def describe(heap: Heap, weights: Weights, row: HeapRow) -> dict[str, Any]:
     """What a row's heaviest members are. Only rows that grew are worth the cost."""
     readable = [index for index in row.members[-256:] if index in heap.payloads]
     payloads = [heap.payloads[index] for index in sorted(readable, key=weights.bytes_of)[-8:]]
@@ -80,7 +80,7 @@ def describe(heap: Heap, weights: Weights, row: Row) -> dict[str, Any]:
     return facts
 
 
-def filed_elsewhere(heap: Heap, row: Row) -> list[object]:
+def filed_elsewhere(heap: Heap, row: HeapRow) -> list[object]:
     """Objects that belong in this row too, and that a shorter path has claimed.
 
     A container's newest item is often still in a local variable, and it is the one that was traced.
@@ -106,8 +106,8 @@ def _lightest(heap: Heap, index: int) -> int:
     return LIGHTEST_LIBRARY_ROW_BYTES if index in heap.in_libraries else LIGHTEST_ROW_BYTES
 
 
-def _root_rows(heap: Heap, weights: Weights) -> Iterator[Row]:
-    rows: dict[tuple[str, str], Row] = {}
+def _root_rows(heap: Heap, weights: Weights) -> Iterator[HeapRow]:
+    rows: dict[tuple[str, str], HeapRow] = {}
     for index, prefix in heap.roots.items():
         is_object = prefix in (NATIVE, GARBAGE)
         is_light = weights.host[index] < LIGHTEST_ROW_BYTES and index not in weights.holds_sparse
@@ -115,13 +115,13 @@ def _root_rows(heap: Heap, weights: Weights) -> Iterator[Row]:
             continue
         step = (prefix, _class_of(heap, index) if is_object else "")
         if step not in rows:
-            rows[step] = Row((step,))
+            rows[step] = HeapRow((step,))
         rows[step].members.append(index)
     return iter(rows.values())
 
 
-def _child_rows(heap: Heap, weights: Weights, row: Row) -> Iterator[Row]:
-    rows: dict[tuple[str, str], Row] = {}
+def _child_rows(heap: Heap, weights: Weights, row: HeapRow) -> Iterator[HeapRow]:
+    rows: dict[tuple[str, str], HeapRow] = {}
     # Fields so light that all the members' together would not make a row are not worth naming.
     lightest = _lightest(heap, row.members[0]) / len(row.members)
     sizes, sparse = weights.host, weights.holds_sparse
@@ -141,7 +141,7 @@ def _child_rows(heap: Heap, weights: Weights, row: Row) -> Iterator[Row]:
             elif step in rows:
                 rows[step].members.append(child)
             elif row.chain.count(step) < 3:
-                rows[step] = Row((*row.chain, step), row)
+                rows[step] = HeapRow((*row.chain, step), row)
                 rows[step].members.append(child)
     return iter(rows.values())
 

@@ -12,11 +12,11 @@ from collections.abc import Mapping, Sequence
 from time import monotonic
 from typing import NamedTuple
 
-from .. import procfs
-from ..limits import Machine
-from ..safety import ignoring
+from ..counters import procfs
+from ..counters.machine_limits import Machine
+from ..hooking.fault_isolation import ignoring
 from ..settings import SCRATCH_FOLDER, Settings, machine_id, room_path
-from . import clone, ledger
+from . import clone, node_budget
 
 _MIB = 1024**2
 LEAST_BUDGET = 256 * _MIB
@@ -96,7 +96,7 @@ class Budget:
         ):
             return False
         with ignoring(OSError), open(self._ledger, "a+b", buffering=0) as file:
-            return ledger.first_gap(file.fileno(), *self.allowance) is not None
+            return node_budget.first_gap(file.fileno(), *self.allowance) is not None
         self._has_locks = False
         share = self.allowance.on_node // max(self._ranks, _UNKNOWN_SHARERS)
         self.allowance = self.allowance._replace(size=min(self.allowance.size, share))
@@ -107,9 +107,9 @@ class Budget:
         if self._has_locks:
             file, shared = os.open(self._ledger, os.O_RDWR | os.O_CREAT, 0o644), self._shared
             # Only a holder that is still there afterwards shows that the range is still ours.
-            if not (ledger.join(file, shared[_START], shared[_SIZE] or 1) and self._holders()):
-                ledger.leave(file)
-                start = ledger.claim(file, *self.allowance)
+            if not (node_budget.join(file, shared[_START], shared[_SIZE] or 1) and self._holders()):
+                node_budget.leave(file)
+                start = node_budget.claim(file, *self.allowance)
                 if start is None:
                     return False
                 shared[_START], shared[_SIZE] = start, self.allowance.size

@@ -18,8 +18,8 @@ import sys
 from collections.abc import Callable, Sequence
 from time import monotonic, process_time, sleep
 
-from .. import procfs
-from ..safety import ignoring
+from ..counters import procfs
+from ..hooking.fault_isolation import ignoring
 from ..settings import COPY_NAME, COPY_SECONDS
 from .handles import open_descriptors
 

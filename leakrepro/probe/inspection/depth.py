@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from time import monotonic
 from typing import NamedTuple
 
-from .. import procfs
+from ..counters import procfs
 from .schedule import LEAST_PAGE_GROWTH, RESOURCES
 
 _UNEXPLAINED_SHARE = 0.1

@@ -6,9 +6,9 @@ import mmap
 import os
 from collections.abc import Callable, Iterable
 
-from .. import procfs
+from ..counters import procfs
 from ..heap.payload import Reader
-from .copying import CopyAlarm
+from .copy_on_write_alarm import CopyOnWriteAlarm
 from .windows import Window
 
 
@@ -18,7 +18,7 @@ class Extensions:
         self.readers: list[Callable[[], Iterable[Reader]]] = []
         self.windows: list[Callable[[], Window]] = []
         # Shared with forked workers.
-        self.copy_alarm = CopyAlarm()
+        self.copy_alarm = CopyOnWriteAlarm()
         self._first_worker = memoryview(mmap.mmap(-1, 8)).cast("q")
 
     def admits_worker(self) -> bool:

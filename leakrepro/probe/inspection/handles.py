@@ -7,7 +7,7 @@ import os
 import re
 from collections import Counter
 
-from .. import procfs
+from ..counters import procfs
 
 
 def open_descriptors() -> dict[int, str]:

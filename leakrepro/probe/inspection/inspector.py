@@ -5,12 +5,12 @@ from __future__ import annotations
 import sys
 from time import monotonic
 
-from ..quiet import no_warnings
-from ..recorder import Recorder
-from ..safety import guarded
+from ..hooking.fault_isolation import guarded
+from ..hooking.hidden_warnings import no_warnings
+from ..recording.recorder import Recorder
 from ..settings import Settings
 from ..steps.clock import Clock
-from .copies import Copies
+from .copy_pool import CopyPool
 from .extensions import Extensions
 from .schedule import WINDOW_STEPS, Schedule, levels
 from .tracers import shared_memray
@@ -35,7 +35,7 @@ class Inspector:
         self._recorder = recorder
         self._extensions = extensions
         self.is_worker = role == "worker"
-        self._copies = Copies(settings, recorder, extensions)
+        self._copies = CopyPool(settings, recorder, extensions)
         self._clock: Clock | None = None
         self._schedule = Schedule(self._threshold)
         self._planned: tuple[int, int] | None = None

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from ..heap.table import Row, filed_elsewhere
+from ..heap.table import HeapRow, filed_elsewhere
 from ..heap.walk import Heap
 from .origins import Origins, Stack
 
@@ -21,7 +21,7 @@ class Sites:
         self._origins = origins
         self._descriptors = descriptors
 
-    def of_row(self, row: Row, grew: bool) -> dict[str, Any]:
+    def of_row(self, row: HeapRow, grew: bool) -> dict[str, Any]:
         # The members that the window saw are the newest, which may lie at either end.
         members = {*row.members[:_MEMBERS_TRACED], *row.members[-_MEMBERS_TRACED:]}
         payloads = [self._heap.payloads[i] for i in members if i in self._heap.payloads]

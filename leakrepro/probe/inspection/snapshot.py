@@ -11,19 +11,19 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..heap.payload import Reader
-from ..heap.roots import Scope
+from ..heap.roots import RootScope
 from ..heap.table import describe
 from ..heap.walk import MAX_OBJECTS
-from ..journal import Journal
+from ..recording.journal import Journal
 from ..settings import COPY_SECONDS
 from . import clone
 from .budget import Budget, OverBudget
 from .depth import Account, Depth
+from .heap_survey import LIBRARIES, OWN, SAMPLE, WHOLE, Survey, Surveyor
 from .origins import Origins
-from .shedding import shed_free_blocks
+from .page_dropping import shed_free_blocks
 from .sites import Sites
-from .survey import LIBRARIES, OWN, SAMPLE, WHOLE, Survey, Surveyor
-from .tables import Relay, Table, most_changed
+from .totals_handoff import SavedTotals, TotalsHandoff, most_changed
 from .windows import Window
 
 _LARGEST_ROWS = 40
@@ -49,7 +49,7 @@ class Request(NamedTuple):
     windows: Sequence[Window]
     # List the largest groups of objects, in place of those that changed.
     census: bool
-    scope: Scope | None = None
+    scope: RootScope | None = None
     depth: Depth | None = None
     # Without one, as in a trial, the whole heap is walked at once.
     budget: Budget | None = None
@@ -80,7 +80,7 @@ class _Snapshot:
         self._request = request
         self._copy = copy
         self._surveyor = surveyor
-        self._relay = Relay(request.table_path, request.earlier, self._wait)
+        self._relay = TotalsHandoff(request.table_path, request.earlier, self._wait)
         self._deadline = time.monotonic() + COPY_SECONDS
         self._hold_until = time.monotonic() + request.hold_seconds
         self._is_optional = False
@@ -190,13 +190,13 @@ class _Snapshot:
         survey.rows  # noqa: B018  (folding costs memory too)
         return survey
 
-    def _compare(self, surveys: list[Survey]) -> tuple[Survey, Table | None]:
+    def _compare(self, surveys: list[Survey]) -> tuple[Survey, SavedTotals | None]:
         """A survey, and the table of an earlier one that went as deep. The deepest comes first."""
         if self._request.census:
             return surveys[0], None
         by_depth = {depth: survey for survey in surveys for depth in survey.depths}
         for depth, survey in by_depth.items():
-            self._relay.give(depth, Table(self._request.header["step"], survey.totals))
+            self._relay.give(depth, SavedTotals(self._request.header["step"], survey.totals))
         # The newest snapshot first, at any depth: intervals that overlap would count a rise twice.
         for source in (self._relay._replace(earlier=[one]) for one in self._request.earlier):
             for depth, survey in by_depth.items():
@@ -204,7 +204,7 @@ class _Snapshot:
                     source.discard(by_depth)
                     # Which descriptors have an owner is for the deepest walk to say.
                     survey.weights.unowned_descriptors = surveys[0].weights.unowned_descriptors
-                    return survey, Table(*earlier)
+                    return survey, SavedTotals(*earlier)
         return surveys[0], None
 
     @property

@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from ..patches import Patches
+from ..hooking.patches import Patches
 
 # Older ones trust a stack that they first saw from inside a trace function.
 OLDEST_MEMRAY = (1, 19, 1)

@@ -12,8 +12,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
-from ..patches import Patches
-from ..safety import guarded
+from ..hooking.fault_isolation import guarded
+from ..hooking.patches import Patches
 from .origins import Origins, Stack
 from .tracers import shared_memray, shared_tracemalloc, tracemalloc
 

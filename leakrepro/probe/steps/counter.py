@@ -7,11 +7,11 @@ from threading import get_ident
 from time import monotonic
 from types import FrameType
 
-from ..recorder import Recorder
-from ..safety import guarded
+from ..hooking.fault_isolation import guarded
+from ..recording.recorder import Recorder
 from .clock import Clock
-from .contest import YOUNG_TURNS, Contest
 from .loops import Loop
+from .main_loop import YOUNG_TURNS, MainLoopPicker
 from .marks import LineMark, LoopMarks
 from .monitoring import MonitoringWatcher
 from .optimizers import OptimizerTurns
@@ -22,7 +22,7 @@ class StepCounter:
     def __init__(self, recorder: Recorder, step_at: tuple[str, int] | None) -> None:
         self._recorder = recorder
         self._line_given = step_at is not None
-        self._contest = Contest(recorder, LineMark(*step_at) if step_at else LoopMarks())
+        self._contest = MainLoopPicker(recorder, LineMark(*step_at) if step_at else LoopMarks())
         watcher = MonitoringWatcher if hasattr(sys, "monitoring") else TracingWatcher
         self.watcher: MonitoringWatcher | TracingWatcher = watcher(self._contest)
         self._watching = True

@@ -8,8 +8,8 @@ from threading import get_ident
 from types import CodeType, FrameType
 from typing import Any
 
-from ..safety import guarded
-from .contest import Contest
+from ..hooking.fault_isolation import guarded
+from .main_loop import MainLoopPicker
 from .marks import Mark
 from .stack_depth import is_deep_here
 
@@ -18,7 +18,7 @@ _FREE_TOOL_IDS = (4, 3)
 
 
 class MonitoringWatcher:
-    def __init__(self, contest: Contest) -> None:
+    def __init__(self, contest: MainLoopPicker) -> None:
         self.opaque_paths: tuple[str, ...] = ()
         self._contest = contest
         self._api: Any = vars(sys)["monitoring"]

@@ -7,8 +7,8 @@ import functools
 import io
 from typing import NamedTuple
 
-from ..quiet import no_warnings
-from ..safety import ignoring
+from ..hooking.fault_isolation import ignoring
+from ..hooking.hidden_warnings import no_warnings
 
 _UNREADABLE = (OSError, SyntaxError, ValueError, RecursionError)
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)

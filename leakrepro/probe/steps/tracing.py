@@ -18,10 +18,10 @@ from threading import get_ident
 from types import CodeType, FrameType
 from typing import Any
 
-from ..patches import Patches
-from ..safety import guarded
+from ..hooking.fault_isolation import guarded
+from ..hooking.patches import Patches
 from ..user_code import PROBE_HOME
-from .contest import MAX_FUNCTIONS, YOUNG_TURNS, Contest
+from .main_loop import MAX_FUNCTIONS, YOUNG_TURNS, MainLoopPicker
 from .main_thread import MainThreadCall
 from .marks import LineMark
 from .stack_depth import is_deep, is_deep_here
@@ -54,7 +54,7 @@ class _RefreshOnExit(functools.partial):  # type: ignore[type-arg]
 
 
 class TracingWatcher:
-    def __init__(self, contest: Contest) -> None:
+    def __init__(self, contest: MainLoopPicker) -> None:
         self.opaque_paths: tuple[str, ...] = ()
         self._contest = contest
         self._thread = get_ident()

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from ..imports import ask_later_finders
+from ..hooking.import_hooks import ask_later_finders
+from ..write_guard.overlay import Overlay
 from .orders import append
-from .overlay import Overlay
 
 
 class ImportLog:

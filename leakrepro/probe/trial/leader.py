@@ -11,8 +11,8 @@ import signal
 import socket
 from time import monotonic
 
-from .. import procfs
-from . import guard
+from ..counters import procfs
+from ..write_guard import confinement
 from .orders import EVENTS_FILE, Launch, read_lines, read_orders
 from .rank import run_rank
 
@@ -24,7 +24,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 def lead(launch: Launch, client: socket.socket) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     os.environ.update(launch.variables)
-    guard.narrow(read_orders().guard)  # here, so that the ranks may look into each other
+    confinement.narrow(read_orders().guard)  # here, so that the ranks may look into each other
     ranks = set()
     try:
         for rank in range(launch.nproc):

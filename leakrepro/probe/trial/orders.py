@@ -30,7 +30,7 @@ class Watch(NamedTuple):
     library_root: tuple[str, str] | None = None
 
 
-class Census(NamedTuple):
+class CoverageOrder(NamedTuple):
     statements: int
     # An endless program has been seen enough this long after one of these statements first ran.
     seconds: float | None = None
@@ -55,7 +55,7 @@ class Orders(NamedTuple):
     preload: list[str] | None = None
     sizer_path: str = ""
     watch: Watch | None = None
-    census: Census | None = None
+    census: CoverageOrder | None = None
 
     def as_variables(self) -> dict[str, str]:
         return {TRIAL_VARIABLE: json.dumps(self)}
@@ -82,7 +82,7 @@ def read_orders() -> Orders:
     return orders._replace(
         guard=Guard(*orders.guard),
         watch=Watch(*orders.watch) if orders.watch else None,
-        census=Census(*orders.census) if orders.census else None,
+        census=CoverageOrder(*orders.census) if orders.census else None,
     )
 
 

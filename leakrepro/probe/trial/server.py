@@ -9,7 +9,7 @@ import socket
 
 from .leader import lead
 from .orders import SOCKET_FILE, Launch, read_orders
-from .warm import warm_up
+from .preload import warm_up
 
 
 def serve() -> None:

@@ -5,17 +5,17 @@ from __future__ import annotations
 import builtins
 import sys
 
-from . import guard
-from .census import CensusTaker
+from ..write_guard import confinement
+from .coverage import CoverageRecorder
 from .import_log import ImportLog
+from .measurement import TurnWatcher
 from .orders import RAN, SEEN, TURN, Orders, read_orders
-from .warm import warm_up
-from .watcher import TurnWatcher
+from .preload import warm_up
 
 
 def start() -> None:
     orders = read_orders()
-    overlay = guard.confine(orders.guard)
+    overlay = confinement.confine(orders.guard)
     if orders.import_log:
         sys.meta_path.insert(0, ImportLog(orders.import_log, overlay))
     if "--multiprocessing-fork" in sys.argv and orders.notes:  # a spawned worker or trainer
@@ -25,7 +25,7 @@ def start() -> None:
 def obey(orders: Orders) -> None:
     older = warm_up(orders.preload or [], orders.sizer_path)
     if orders.census:
-        taker = CensusTaker(orders, orders.census)
+        taker = CoverageRecorder(orders, orders.census)
         vars(builtins).update({TURN: taker.turn, RAN: taker.ran, SEEN: taker.seen})
     elif orders.watch:
         vars(builtins)[TURN] = TurnWatcher(orders, orders.watch, older).turn

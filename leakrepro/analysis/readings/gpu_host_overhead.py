@@ -1,0 +1,47 @@
+"""A leak on the GPU takes a little host memory with it, which is no second leak."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from leakrepro import units
+from leakrepro.analysis.suspects.explain import Explanation
+from leakrepro.analysis.trends.trend import Bar, Shape
+from leakrepro.probe.inspection.depth import gpu_bookkeeping
+
+
+def allow_for_bookkeeping(explanation: Explanation, leaks: list[Explanation]) -> Explanation:
+    reading, trend = explanation.reading, explanation.reading.trend
+    on_gpus = [
+        leak
+        for leak in leaks
+        if leak.reading.resource == "gpu" and leak.reading.source.kind == reading.source.kind
+    ]
+    rises_on_the_host = trend.may_leak and reading.resource == "host"
+    if not (on_gpus and rises_on_the_host and reading.source.timeline.has_steps):
+        return explanation
+    most = sum(gpu_bookkeeping(leak.reading.trend.line.slope, _tensors(leak)) for leak in on_gpus)
+    if trend.line.slope > most or _has_a_holder_of_its_own(explanation, on_gpus):
+        return explanation
+    note = reading.note(
+        "gpu-bookkeeping",
+        f"rises {units.size(trend.line.slope)} a step, no more than torch and the driver "
+        "spend on what leaks on the GPU; look again once that is mended",
+    )
+    bar, quiet = Bar(most, reading.bar.growth), replace(trend, shape=Shape.SMALL, size=None)
+    return Explanation(replace(reading, bar=bar, trend=quiet), notes=[*explanation.notes, note])
+
+
+def _tensors(leak: Explanation) -> float:
+    return sum(suspect.count_per_step or 0 for suspect in leak.suspects) or 1
+
+
+def _has_a_holder_of_its_own(explanation: Explanation, on_gpus: list[Explanation]) -> bool:
+    """A variable of the program's that keeps nothing on a GPU, and leaks by itself."""
+    shared = {tuple(suspect.chain[:2]) for leak in on_gpus for suspect in leak.suspects}
+    return any(
+        suspect.mechanism in ("container", "accumulation", "cache")
+        and tuple(suspect.chain[:2]) not in shared
+        and (suspect.per_step or 0) >= explanation.reading.bar.slope
+        for suspect in explanation.suspects
+    )

@@ -1,0 +1,56 @@
+"""The series of a rank's main process, or of its workers taken together."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leakrepro.analysis.results import ProcessKind
+from leakrepro.analysis.trends.series import Series
+from leakrepro.analysis.trends.timeline import Timeline
+from leakrepro.record.journal_reader import Array
+from leakrepro.record.run import Process, counted_clock
+
+_SHARING_COUNTERS = {"pss", "uss", "private_dirty", "shared_dirty"}
+_TEARDOWN_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Source:
+    kind: ProcessKind
+    processes: list[Process]
+    timeline: Timeline
+
+    @property
+    def columns(self) -> set[str]:
+        return {name for one in self.processes for track in one.tracks for name in track.columns}
+
+    def series(self, *names: str) -> Series:
+        """The sum of these columns, over the processes that have them all."""
+        each = (self._series_of(process, names) for process in self.processes)
+        parts = [part for part in each if len(part)]
+        if len(parts) < 2:
+            return parts[0] if parts else Series(np.empty(0), np.empty(0))
+        x = max(parts, key=len).x
+        return Series(x, np.sum([np.interp(x, part.x, part.y) for part in parts], axis=0))
+
+    def _series_of(self, process: Process, names: tuple[str, ...]) -> Series:
+        for track in process.tracks:
+            if all(name in track.columns for name in names):
+                values = np.sum([track.column(name) for name in names], axis=0)
+                if _SHARING_COUNTERS.intersection(names):
+                    values[_while_copied(process, track.column("time"))] = np.nan
+                clock = counted_clock(track)
+                return self.timeline.series(track, values, clock["id"] if clock else None)
+        return Series(np.empty(0), np.empty(0))
+
+
+def _while_copied(process: Process, times: Array) -> NDArray[np.bool_]:
+    """A snapshot's copy shares the process's pages for as long as it lives."""
+    disturbed = np.zeros(len(times), dtype=bool)
+    for snapshot in process.snapshots:
+        end = (snapshot.last("summary") or snapshot.header)["time"]
+        disturbed |= (times >= snapshot.header["time"]) & (times <= end + _TEARDOWN_SECONDS)
+    return disturbed

@@ -1,0 +1,52 @@
+"""The trend of one signal, with what it means."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from leakrepro.analysis.readings.process_series import Source
+from leakrepro.analysis.results import Note, Resource
+from leakrepro.analysis.trends.series import Series
+from leakrepro.analysis.trends.trend import Bar, Trend, find_growth, find_trend
+
+MIB = 1024**2
+
+
+@dataclass(frozen=True)
+class Reading:
+    source: Source
+    resource: Resource
+    signal: str
+    series: Series
+    bar: Bar
+    trend: Trend
+    # The mechanism, where the signal alone tells it.
+    cause: str | None = None
+    device: str | None = None
+
+    @property
+    def rise(self) -> float:
+        return self.series.rise_since(self.trend.line.start)
+
+    def rise_of(self, other: Series) -> float:
+        """How far another series rose while this one did."""
+        return other.rise_since(self.trend.line.start) if len(other) > 3 else 0.0
+
+    def note(self, kind: str, reason: str) -> Note:
+        rank = self.source.processes[0].rank
+        return Note(kind, reason, rank, self.source.kind, self.resource)
+
+
+def read(
+    source: Source, resource: Resource, signal: str, series: Series, bar: Bar
+) -> Reading | None:
+    trend = find_trend(series, bar)
+    return Reading(source, resource, signal, series, bar, trend) if trend else None
+
+
+def read_growth(
+    source: Source, resource: Resource, signal: str, series: Series, bar: Bar
+) -> Reading | None:
+    """For a signal of which nothing is said unless it leaks or is open."""
+    trend = find_growth(series, bar)
+    return Reading(source, resource, signal, series, bar, trend) if trend else None

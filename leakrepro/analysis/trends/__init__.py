@@ -1,0 +1,1 @@
+"""Finds the shape and the slope of one series of samples."""

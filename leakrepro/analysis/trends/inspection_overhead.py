@@ -1,0 +1,56 @@
+"""Keeps what a tracing window or a snapshot leaves behind out of the fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from leakrepro.analysis.readings.process_series import Source
+from leakrepro.analysis.readings.reading import MIB
+from leakrepro.analysis.trends.series import Series
+
+_MOST_OF_A_WINDOW = 2 * MIB
+# Mostly freed blocks in malloc's per-thread cache, which count as in use.
+_MOST_OF_A_SNAPSHOT = MIB // 16
+# A tracer's buffers may be released a few samples late.
+_SAMPLES_AFTER = 2
+
+
+def without_inspection_residue(series: Series, source: Source) -> Series:
+    """Bridges each inspection, unless it holds a stair like those seen outside them."""
+    if len(series) < 2 + _SAMPLES_AFTER:
+        return series
+    excess = np.diff(series.y) - series.drift * np.diff(series.x)
+    inspections = list(_inspections(series, source))
+    elsewhere = excess.copy()
+    for gaps, _ in inspections:
+        elsewhere[gaps] = 0
+    elsewhere = elsewhere[series.x[1:] > series.at_share(0.03)]
+
+    removed = np.zeros(len(excess))
+    for gaps, most in inspections:
+        shift = excess[gaps].sum()
+        is_usual = shift and np.any(np.abs(elsewhere / shift - 1) < 0.5)
+        if 6 * series.noise < abs(shift) < most and not is_usual:
+            removed[gaps] = excess[gaps]
+    return Series(series.x, series.y - np.concatenate([[0], np.cumsum(removed)]))
+
+
+def _inspections(series: Series, source: Source) -> Iterator[tuple[slice, int]]:
+    """The gaps between samples that each one touches, and the most that it leaves behind."""
+    timeline = source.timeline
+
+    def gaps(began: float, ended: float, later: int) -> slice:
+        start, end = np.interp([began, ended], timeline.times, timeline.positions)
+        first = int(np.searchsorted(series.x, start, side="right")) - 1
+        return slice(max(first, 0), int(np.searchsorted(series.x, end)) + later)
+
+    for track in (process.inside for process in source.processes if process.inside):
+        pauses = [(pause["start"], pause["end"]) for pause in track.events("pause")]
+        for start, end in pauses:
+            yield gaps(start, end, _SAMPLES_AFTER), _MOST_OF_A_WINDOW
+        for snapshot in track.events("snapshot"):
+            time = snapshot["time"]
+            if not any(start <= time <= end for start, end in pauses):
+                yield gaps(time, time + snapshot["seconds"], 0), _MOST_OF_A_SNAPSHOT

@@ -1,0 +1,95 @@
+"""Memory that rises and is given back again."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leakrepro.analysis.trends.series import Series
+from leakrepro.analysis.trends.slope import Line
+
+
+@dataclass(frozen=True)
+class Sawtooth:
+    began: float
+    peak_at: float
+    peak: float
+    trough_at: float
+    trough: float
+
+    @property
+    def fall(self) -> float:
+        return self.peak - self.trough
+
+
+def find_teeth(series: Series, tolerance: float) -> list[Sawtooth]:
+    """Each fall that is at least half as deep as the deepest, with the rise before it."""
+    x, y = series.x, series.y
+    levels = series.without_spikes
+    deepest = float(np.max(np.maximum.accumulate(levels) - levels))
+    if deepest <= tolerance:
+        return []
+    depth = max(deepest / 2, tolerance)
+    lasting = levels.tolist()
+    teeth = []
+    began, peak, trough = 0, 0, None
+    for index in range(1, len(x) + 1):
+        ended = index == len(x)
+        if trough is not None and (ended or lasting[index] - lasting[trough] > depth / 2):
+            points = (x[began], x[peak], lasting[peak], x[trough], y[trough])
+            teeth.append(Sawtooth(*map(float, points)))
+            began, peak, trough = trough, index, None
+        elif ended:
+            break
+        elif trough is not None:
+            trough = index if lasting[index] < lasting[trough] else trough
+        elif lasting[index] >= lasting[peak]:
+            peak = index
+        elif lasting[peak] - lasting[index] > depth:
+            trough = index
+    return teeth
+
+
+def is_another_tooth(series: Series, line: Line, teeth: list[Sawtooth]) -> bool:
+    """Memory has risen this high and this slowly before, and was then given back."""
+    if not teeth or sum(tooth.trough_at > line.start for tooth in teeth) >= 3:
+        return False  # a line through several falls has taken them into account
+    climb = series.end - teeth[-1].trough_at
+    level = float(series.without_spikes[-1])
+    return any(
+        tooth.fall >= 0.5 * line.growth
+        and tooth.peak_at - tooth.began >= 0.5 * climb
+        and tooth.peak >= level - 0.3 * line.slope * climb
+        for tooth in teeth
+    )
+
+
+def trough_line(series: Series, teeth: list[Sawtooth]) -> Line | None:
+    """The line under three or more evenly spaced teeth of one depth."""
+    if len(teeth) < 3:
+        return None
+    at = np.array([tooth.trough_at for tooth in teeth])
+    falls = np.array([tooth.fall for tooth in teeth[:-1]])  # the run's end may cut the last short
+    gaps = np.diff(at)
+    uneven = np.ptp(gaps) > 0.3 * gaps.mean() or np.ptp(falls) > 0.3 * falls.mean()
+    if uneven or series.end - at[-1] > 1.3 * gaps.mean():
+        return None
+    levels = np.array([tooth.trough for tooth in teeth])
+    line = Line.through(at, levels, max(at[0] - gaps.mean(), series.start), series.end)
+    # So few points would never pass the usual test, but their even spacing is evidence too.
+    return replace(line, strict_margin=3 * line.margin)
+
+
+def rising_peaks(series: Series, teeth: list[Sawtooth], tolerance: float) -> Line | None:
+    """The line over three or more teeth, if each reaches higher than the one before."""
+    if len(teeth) < 3 or series.end - teeth[-1].peak_at > 2 * series.span / len(teeth):
+        return None
+    tips = [np.flatnonzero((series.x >= t.began) & (series.x <= t.trough_at)) for t in teeth]
+    indices = np.array([tip[np.argmax(series.y[tip])] for tip in tips])
+    at, levels = series.x[indices], series.y[indices]
+    # Between two samples, a tooth can climb this much further unseen.
+    unseen = max(series.drift, 0) * (np.diff(series.x, append=series.end)[indices] - 1).clip(0)
+    if np.any(np.diff(levels) <= tolerance + unseen[:-1]) or np.any(np.diff(at) <= 0):
+        return None
+    return Line.through(at, levels, series.start, series.end)

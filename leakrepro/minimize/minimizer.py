@@ -1,0 +1,218 @@
+"""Minimizes a target, a finished run, or what an earlier minimization left."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from time import monotonic
+
+from leakrepro.analysis.analyse import analyse
+from leakrepro.analysis.results import Report
+from leakrepro.errors import UsageError
+from leakrepro.experiment.project_files import Files, ProjectFile, list_files
+from leakrepro.experiment.write_guard import NO_LANDLOCK
+from leakrepro.launch.interrupts import catching_interrupts
+from leakrepro.launch.options import Options, Target
+from leakrepro.launch.plan import Plan, make_plan
+from leakrepro.minimize.oracle.by_runs import inside
+from leakrepro.minimize.oracle.trial_runner import Placement, Stopped, TrialRunner
+from leakrepro.minimize.original.first_leak import Original
+from leakrepro.minimize.original.first_run import first_run
+from leakrepro.minimize.original.project import Project
+from leakrepro.minimize.original.recorded_job import recorded_job
+from leakrepro.minimize.output import folder
+from leakrepro.minimize.reduction.requirements import Simplification
+from leakrepro.minimize.session import MinimizeSession, Status
+from leakrepro.minimize.syntax.program import Program
+from leakrepro.probe.write_guard import landlock
+from leakrepro.record.minimization import REPRO_FILE, Minimization, read_minimization
+from leakrepro.record.run import read_run
+
+DEFAULT_BUDGET_SECONDS = 600.0
+# An endless job's first run may take this share of the budget, or this long if that is more.
+_FIRST_RUN_SHARE = 0.2
+_LEAST_FIRST_RUN_SECONDS = 60.0
+_SPARE_BYTES = 1024**3
+
+
+@dataclass(frozen=True)
+class Limits:
+    budget: float = DEFAULT_BUDGET_SECONDS
+    # Folders outside the scratch folder that candidates may write to.
+    writable: Sequence[str] = ()
+    status: Status = field(default_factory=Status)
+
+
+@dataclass(frozen=True)
+class MinimizeResult:
+    folder: Path
+    original: Report | None = None
+    # None if there is no reproducer, and then `why_not` may say more than the original's report.
+    summary: Minimization | None = None
+    verified: Report | None = None
+    why_not: str | None = None
+    was_interrupted: bool = False
+    # What the verified reproducer changes outside its folder when nothing holds it back.
+    writes_outside: Sequence[str] = ()
+
+
+def minimize(target: Target, options: Options, out: Path | None, limits: Limits) -> MinimizeResult:
+    deadline = monotonic() + limits.budget
+    if options.duration is None:
+        longest = max(_FIRST_RUN_SHARE * limits.budget, _LEAST_FIRST_RUN_SECONDS)
+        options = replace(options, duration=longest)
+    plan = make_plan(target, options)
+    out = folder.claim_folder(out, target.module or Path(target.name).stem)
+    script, home = Path(os.path.abspath(plan.interpreter.source or "")), Path.cwd()
+    root = home if home in script.parents or target.module else script.parent
+    with _bench(plan, limits) as bench, contextlib.suppress(Stopped):
+        files = list_files(dict.fromkeys([root, home]), script, [out, bench.scratch])
+        original, project = first_run(
+            bench, files, root, out / folder.ORIGINAL_RUN, limits.status.say
+        )
+        if not any(finding.per_step for finding in original.report.findings):
+            return MinimizeResult(out, original.report)
+        summary = Minimization(
+            target=target.name,
+            python=plan.interpreter.executable,
+            framework=plan.framework.name,
+            uses_launcher=bench.plan.uses_launcher,
+            nproc=options.nproc,
+            args=[],
+            companions=[],
+            needs=[],
+            does_without=[],
+            original_lines=project.lines,
+            lines=project.lines,
+            trials=1,
+            finished=False,
+            verified_by=None,
+        )
+        progress = folder.SavedProgress("", "", {}, project.libraries, [], original.seconds)
+        session = MinimizeSession(bench, original, out, summary, progress, limits.status)
+        variants = list(_variants(plan, project, original, files))
+        return _carry_out(bench, session, original, variants, project.libraries, out, deadline)
+    return MinimizeResult(out, was_interrupted=True)
+
+
+def resume(out: Path, limits: Limits) -> MinimizeResult:
+    deadline, out = monotonic() + limits.budget, out.resolve()
+    summary, progress = read_minimization(out), folder.read_progress(out)
+    original = Original(analyse(read_run(out / folder.ORIGINAL_RUN)), progress.seconds)
+    options = Options(
+        summary.nproc, summary.python, summary.framework, uses_launcher=summary.uses_launcher
+    )
+    plan = make_plan(Target(summary.target, out / REPRO_FILE), options)
+    setting = Placement(summary.nproc, progress.files)
+    variant = Simplification(Program.parse(progress.source), setting, progress.resource)
+    with _bench(plan, limits) as bench, contextlib.suppress(Stopped):
+        session = MinimizeSession(bench, original, out, summary, progress, limits.status)
+        return _carry_out(bench, session, original, [variant], progress.libraries, out, deadline)
+    return MinimizeResult(out, original.report, summary, was_interrupted=True)
+
+
+def minimize_run(run_folder: Path, out: Path, limits: Limits | None = None) -> Minimization:
+    """Raises UsageError if no reproducer comes of it."""
+    target, options, home = recorded_job(run_folder)
+    out = out.absolute()
+    with inside(home):
+        outcome = minimize(target, options, out, limits or Limits())
+    if outcome.summary is None:
+        raise UsageError(
+            f"{target.name} could not be minimized; `leakrepro minimize {run_folder}` says why"
+        )
+    return outcome.summary
+
+
+def _carry_out(
+    bench: TrialRunner,
+    session: MinimizeSession,
+    original: Original,
+    variants: list[Simplification],
+    libraries: list[str],
+    out: Path,
+    deadline: float,
+) -> MinimizeResult:
+    ranks = original.report.ranks
+    peak = sum((rank.peak_rss or 0) * (1 + min(rank.workers, 16)) for rank in ranks)
+    bench.memory = 2 * peak + _SPARE_BYTES
+    bench.preload(libraries)
+    start = session.begin(variants)
+    if start is None:
+        reason = session.why_not or "it ran, and did not leak in the same way"
+        return MinimizeResult(out, original.report, why_not=reason)
+    session.reduce(start, deadline)
+    stopped = bench.interrupted.is_set()
+    return MinimizeResult(
+        out, original.report, session.summary, session.report, None, stopped, session.writes_outside
+    )
+
+
+def _variants(
+    plan: Plan, project: Project, original: Original, files: Files
+) -> Iterator[Simplification]:
+    """From one file alone, to the script with all its modules and files beside it."""
+    nproc, resource = plan.options.nproc, original.finding.resource
+    own = {path.resolve() for path in (project.script, *project.modules.values())}
+    own |= {
+        entry.source.resolve()
+        for name, entry in files.items()
+        if (project.home / name).resolve() in own
+    }
+    others = {name: entry for name, entry in files.items() if entry.source.resolve() not in own}
+    joined = project.joined(plan.target.args, original.suspect, inline=True)
+    others = {**_emptied_folders(files, others), **others}
+    yield Simplification(joined, Placement(nproc), resource)
+    if others:
+        yield Simplification(joined, Placement(nproc, others), resource)
+    if project.modules:
+        modules = {
+            project.place_of(name): ProjectFile(_users_file(project, path, files), True)
+            for name, path in project.modules.items()
+        }
+        alone = project.joined(plan.target.args, original.suspect, inline=False)
+        yield Simplification(alone, Placement(nproc, {**others, **modules}), resource)
+
+
+def _emptied_folders(files: Files, kept: Files) -> Files:
+    """A path such as `scripts/../settings.json` needs the folder that the code has left."""
+    folders = {os.path.dirname(name): entry for name, entry in files.items() if name not in kept}
+    return {name: ProjectFile(entry.source.parent, True) for name, entry in folders.items() if name}
+
+
+def _users_file(project: Project, path: Path, files: Files) -> Path:
+    """The file of which this one may be a scratch copy."""
+    entry = files.get(os.path.relpath(path, project.home))
+    return entry.source if entry else path.resolve()
+
+
+@contextlib.contextmanager
+def _bench(plan: Plan, limits: Limits) -> Iterator[TrialRunner]:
+    if not landlock.version():
+        limits.status.say(NO_LANDLOCK)
+    writable = [_existing(one) for one in limits.writable]
+    with (
+        catching_interrupts() as interrupted,
+        tempfile.TemporaryDirectory(prefix="leakrepro-", ignore_cleanup_errors=True) as scratch,
+        contextlib.closing(
+            TrialRunner(plan, Path(scratch).resolve(), writable, interrupted)
+        ) as bench,
+    ):
+        limits.status.trials = lambda: bench.trials
+        yield bench
+
+
+def _existing(folder: str) -> str:
+    """Landlock can allow only what is there."""
+    try:
+        if not os.path.exists(folder):
+            os.makedirs(folder)
+    except OSError as error:
+        raise UsageError(
+            f"cannot make {folder} ({error.strerror}); give --writable another folder"
+        ) from None
+    return os.path.abspath(folder)

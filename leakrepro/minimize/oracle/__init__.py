@@ -1,0 +1,1 @@
+"""Runs candidates, and decides whether each still has the original's leak."""

@@ -1,0 +1,161 @@
+"""One whole trial of a program, in which every statement and expression reports."""
+
+from __future__ import annotations
+
+import math
+import os
+from array import array
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import libcst as cst
+
+from leakrepro.minimize.oracle.trial_runner import Placement, Trial, TrialRunner
+from leakrepro.minimize.passes.values import Value
+from leakrepro.minimize.syntax import marks
+from leakrepro.minimize.syntax.instrumentation import Probed, probed
+from leakrepro.minimize.syntax.program import Program
+from leakrepro.minimize.syntax.tree import Node, Statement, body_of, code_of, find
+from leakrepro.probe.secrets.names import is_secret_name
+from leakrepro.probe.secrets.text import has_secret_shape
+from leakrepro.probe.secrets.words import looks_random
+from leakrepro.probe.trial import orders
+from leakrepro.probe.trial.coverage import COUNTS_SUFFIX
+
+LEAST_TURNS = 12
+_PLACES = (cst.For, cst.While, cst.FunctionDef)
+# A longer text from the environment may be private.
+_LONGEST_SETTING = 8
+
+
+@dataclass(frozen=True)
+class Coverage:
+    program: Program
+    ending: str
+    seconds: float
+    # How often each statement ran, for each process in the order of birth.
+    counts: list[dict[Statement, int]]
+    first_turn: dict[Statement, int]
+    callers: dict[Statement, set[Statement]]
+    values: dict[Node, Value]
+    error: str | None
+    failed_at: list[Statement]
+
+    @property
+    def idle(self) -> set[Node]:
+        """The statements that ran in no process."""
+        reporting = self.counts[0] if self.counts else {}
+        return {one for one in reporting if not any(counts[one] for counts in self.counts)}
+
+    def after(self, turn: int) -> set[Node]:
+        """Those that first ran at this turn or later."""
+        return {one for one, first in self.first_turn.items() if first >= turn}
+
+    def turns(self, place: Node) -> int:
+        return max(self._turns_by_process(place), default=0)
+
+    def is_even(self, place: Node) -> bool:
+        """Whether every process that came there did so equally often."""
+        return len(set(filter(None, self._turns_by_process(place)))) == 1
+
+    def _turns_by_process(self, place: Node) -> list[int]:
+        return [counts.get(one, 0) for counts in self.counts for one in body_of(place)[:1]]
+
+    def clock_places(self, steps: int) -> list[Node]:
+        """The loops and functions that could count the leak's turns, the best first."""
+        program = self.program
+        origins = [one for one in program.marked(marks.ORIGIN) if one in self.callers]
+        around_origin = {place for one in origins for place in self._places_around(one)}
+
+        def order(place: Node) -> tuple[bool, bool, float, int]:
+            distance = round(abs(math.log(self.turns(place) / max(steps, 1))), 1)
+            depth = len(self._places_around(body_of(place)[0]))
+            return place not in around_origin, isinstance(place, cst.FunctionDef), distance, depth
+
+        places = [one for one in program.statements if isinstance(one, _PLACES)]
+        return sorted((one for one in places if self.turns(one) >= LEAST_TURNS), key=order)
+
+    def _places_around(self, statement: Statement) -> set[Node]:
+        stack = {statement, *self.callers.get(statement, ())}
+        around = (one for at in stack for one in (at, *self.program.ancestors(at)))
+        return {one for one in around if isinstance(one, _PLACES)}
+
+
+def take_census(
+    bench: TrialRunner, program: Program, setting: Placement, timeout: float, enough: float | None
+) -> Coverage:
+    """A program that does not end soon is followed until `enough`.
+
+    That is turns if it has a clock, and else seconds. Values are taken only with a clock.
+    """
+    probes = probed(program, with_values=program.clock is not None)
+    starts = program.marked(marks.ORIGIN) or [one for one in probes.statements if _is_loop(one)]
+    timed_from = tuple(at for at, one in enumerate(probes.statements) if one in starts)
+    task = orders.CoverageOrder(len(probes.statements), enough, timed_from)
+    if program.clock:
+        task = orders.CoverageOrder(len(probes.statements), turns=int(enough) if enough else None)
+    with bench.trial(probes.code, setting, task, timeout, to_the_end=True) as trial:
+        by_line = probes.statement_by_line()
+        first_turn: dict[Statement, int] = {}
+        callers: dict[Statement, set[Statement]] = defaultdict(set)
+        for event in trial.of_kind("ran"):
+            statement = probes.statements[event["statement"]]
+            first_turn[statement] = min(event["turn"], first_turn.get(statement, event["turn"]))
+            callers[statement].update(by_line[number] for number in event["lines"])
+        error = next(iter(trial.of_kind("error")), None)
+        return Coverage(
+            program=program,
+            ending=trial.ending,
+            seconds=trial.seconds,
+            counts=[_counts(path, probes) for path in _count_files(trial)],
+            first_turn=first_turn,
+            callers=dict(callers),
+            values=_values(trial, probes, bench.scratch),
+            error=error["message"] if error else None,
+            failed_at=[by_line[number] for number in error["lines"]] if error else [],
+        )
+
+
+def _is_loop(statement: Statement) -> bool:
+    return isinstance(statement, (cst.For, cst.While))
+
+
+def _count_files(trial: Trial) -> list[Path]:
+    paths = trial.notes.glob(f"*{COUNTS_SUFFIX}")
+    return sorted(paths, key=lambda path: int(path.stem.partition("-")[2]))
+
+
+def _counts(path: Path, probes: Probed) -> dict[Statement, int]:
+    return dict(zip(probes.statements, array("q", path.read_bytes())))
+
+
+def _values(trial: Trial, probes: Probed, scratch: Path) -> dict[Node, Value]:
+    seen: dict[int, list[list[str] | None]] = defaultdict(list)
+    for event in trial.of_kind("value"):
+        seen[event["expression"]].append(event["value"])
+    private = [str(scratch), os.path.expanduser("~") + os.sep]
+    private += [text for text in os.environ.values() if len(text) > _LONGEST_SETTING]
+    values = {}
+    for number in sorted(seen):
+        node, (first, *later) = probes.expressions[number], seen[number]
+        if first and not _is_private(node, first[1], private):
+            values[node] = Value(first[0], first[1], any(one != first for one in later))
+    return values
+
+
+def _is_private(node: Node, code: str, private: list[str]) -> bool:
+    if "'" not in code:
+        return False
+    names = (
+        code_of(one).strip("\"'")
+        for kind in (cst.Name, cst.SimpleString)
+        for one in find(node, kind)
+    )
+    words = code.split("'")[1::2]
+    return (
+        any(text in code for text in private)
+        or has_secret_shape(code)
+        or any(map(looks_random, words))
+        or any(map(is_secret_name, (*names, *words)))
+    )

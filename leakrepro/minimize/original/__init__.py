@@ -1,0 +1,1 @@
+"""The user's program before it is reduced: its first run, its files and its leak."""

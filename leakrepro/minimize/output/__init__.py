@@ -1,0 +1,1 @@
+"""Writes repro.py and its folder."""

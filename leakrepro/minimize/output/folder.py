@@ -1,0 +1,110 @@
+"""The minimization's folder, which at any moment holds the best reproducer so far."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shlex
+import shutil
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from leakrepro.errors import UsageError
+from leakrepro.experiment.project_files import Files, ProjectFile, lay_out
+from leakrepro.record.folder import DEFAULT_PARENT, fresh_child, write_atomically
+from leakrepro.record.minimization import FORMAT, REPRO_FILE, SUMMARY_FILE, Minimization
+from leakrepro.redaction.known import Place, values_at
+
+ORIGINAL_RUN = f"{DEFAULT_PARENT}/original"
+VERIFYING_RUN = f"{DEFAULT_PARENT}/verified"
+_PROGRESS_FILE = f"{DEFAULT_PARENT}/progress.json"
+
+
+@dataclass(frozen=True)
+class SavedProgress:
+    """What --resume needs beyond minimize.json."""
+
+    # With the clock and the marks.
+    source: str
+    resource: str
+    companions: dict[str, tuple[str, bool]]
+    libraries: list[str]
+    # What the unreduced program had, and how long its run took.
+    conditions: list[str]
+    seconds: float
+    # Where repro.py holds the secrets of its arguments, which may have lost their flags.
+    secrets: list[Place] = field(default_factory=list)
+
+    @property
+    def files(self) -> Files:
+        return {
+            name: ProjectFile(Path(path), copied)
+            for name, (path, copied) in self.companions.items()
+        }
+
+
+def claim_folder(out: Path | None, name: str) -> Path:
+    try:
+        folder = out or fresh_child(Path(DEFAULT_PARENT), f"{name}-minimized")
+        folder.mkdir(parents=True, exist_ok=True)
+        if (folder / SUMMARY_FILE).exists():
+            raise UsageError(
+                f"{folder} already holds a minimization; go on with `leakrepro minimize "
+                f"{shlex.quote(str(folder))} --resume`, or give --out a new folder"
+            )
+        if any(folder.iterdir()):
+            raise UsageError(f"{folder} is not empty; give --out a new folder")
+        if not os.access(folder, os.W_OK):
+            raise PermissionError(0, "Permission denied")
+    except OSError as error:
+        raise UsageError(
+            f"cannot write to {out or DEFAULT_PARENT} ({error.strerror}); give --out another place"
+        ) from None
+    return folder.resolve()
+
+
+def save(folder: Path, source: str, summary: Minimization, progress: SavedProgress) -> None:
+    former = read_progress(folder).companions if (folder / _PROGRESS_FILE).exists() else {}
+    beside = {name: entry for name, entry in progress.files.items() if is_beside(name)}
+    lay_out(folder, beside)
+    write_atomically(folder / REPRO_FILE, source)
+    write_atomically(folder / _PROGRESS_FILE, json.dumps({"format": FORMAT, **asdict(progress)}))
+    summary.write(folder)
+    for name in filter(is_beside, former.keys() - beside.keys()):
+        _remove(folder, folder / name)
+
+
+def is_beside(name: str) -> bool:
+    """As against above the working folder, or in the way of what is written here."""
+    return not name.startswith("../") and name not in (REPRO_FILE, SUMMARY_FILE)
+
+
+def keep_verifying_run(folder: Path, run: Path) -> None:
+    shutil.rmtree(folder / VERIFYING_RUN, ignore_errors=True)
+    shutil.move(run, folder / VERIFYING_RUN)
+
+
+def read_progress(folder: Path) -> SavedProgress:
+    path = folder / _PROGRESS_FILE
+    try:
+        fields = json.loads(path.read_bytes())
+        del fields["format"]  # that of minimize.json, which has been read
+        return SavedProgress(**fields)
+    except (OSError, ValueError, KeyError, TypeError):
+        raise UsageError(
+            f"{path} is missing or damaged; minimize again, without --resume"
+        ) from None
+
+
+def kept_secrets(folder: Path) -> list[str]:
+    """Those of its arguments that repro.py could not do without."""
+    has_progress = (folder / _PROGRESS_FILE).exists()
+    return values_at(folder, read_progress(folder).secrets) if has_progress else []
+
+
+def _remove(folder: Path, path: Path) -> None:
+    with contextlib.suppress(OSError):
+        path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
+        for parent in path.relative_to(folder).parents[:-1]:
+            (folder / parent).rmdir()

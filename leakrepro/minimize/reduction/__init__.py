@@ -1,0 +1,1 @@
+"""Applies the passes to a program until none can make it smaller."""

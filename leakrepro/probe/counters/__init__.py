@@ -1,0 +1,1 @@
+"""Reads memory counters: the kernel's, the allocators' and the machine's."""

@@ -1,0 +1,104 @@
+"""Bytes in use according to the allocators themselves, which see a leak long before RSS does."""
+
+from __future__ import annotations
+
+import math
+import re
+import sys
+from collections.abc import Callable
+
+try:
+    import ctypes
+
+    from .free_lists import TupleFreeLists
+except ImportError:  # an interpreter built without libffi
+    ctypes = None  # type: ignore[assignment]
+
+# Under glibc's mmap threshold: freeing a larger block would raise that threshold for the program.
+_TEST_BLOCK = 64 * 1024
+_MALLINFO_FIELDS = (
+    "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost".split()  # noqa: SIM905
+)
+_BYTES_IN_BLOCKS = re.compile(rb"# bytes in allocated blocks\s*=\s*([\d,]+)")
+_TYPICAL_OBJECT_BYTES = 64
+# The attribute cache keeps up to 4,096 of the names that native code makes for each look-up, some
+# tens of bytes a step. Emptying it slows the next step, so that is done only for leaks that small.
+_FINE_THRESHOLD = 1024
+
+
+class MallocHeap:
+    """glibc's counters. `gap` says why they are missing, if they are."""
+
+    def __init__(self) -> None:
+        self.gap: str | None = None
+        try:
+            libc = ctypes.PyDLL(None)
+            self._mallinfo = libc.mallinfo2
+        except AttributeError:
+            self.gap = "the C library has no mallinfo2 (musl, or glibc before 2.33)"
+            return
+
+        class Mallinfo(ctypes.Structure):
+            _fields_ = tuple((name, ctypes.c_size_t) for name in _MALLINFO_FIELDS)
+
+        self._mallinfo.restype = Mallinfo
+        libc.malloc.restype = ctypes.c_void_p
+        before = self.read()["heap"]
+        block = libc.malloc(ctypes.c_size_t(_TEST_BLOCK))
+        seen = self.read()["heap"] - before
+        libc.free(ctypes.c_void_p(block))
+        if seen < _TEST_BLOCK // 2:
+            self.gap = "malloc is replaced by another allocator, such as jemalloc or tcmalloc"
+
+    def read(self) -> dict[str, int]:
+        if self.gap:
+            return {}
+        info = self._mallinfo()
+        return {"heap": info.uordblks + info.hblkhd, "arena": info.arena + info.hblkhd}
+
+
+class PythonHeap:
+    """Python's small objects, which live outside malloc.
+
+    The interpreter gives their size only as text on a C stream, so that stream is a buffer of ours.
+    """
+
+    def __init__(self, threshold: float = math.inf) -> None:
+        self._forgets_names = threshold < _FINE_THRESHOLD
+        self._last_size = 0
+        self._estimate_error: int | None = None
+        try:
+            self._libc = ctypes.PyDLL(None)
+            self._print_statistics = self._libc._PyObject_DebugMallocStats
+            self._buffer = ctypes.create_string_buffer(8192)
+            self._libc.fmemopen.restype = ctypes.c_void_p
+            stream = self._libc.fmemopen(self._buffer, ctypes.c_size_t(8191), b"w")
+            self._stream = ctypes.c_void_p(stream)
+            self._spares = TupleFreeLists(self._libc, self._printed)
+            self.is_exact = bool(stream) and self._measure() is not None
+        except AttributeError:
+            self.is_exact = False
+
+    def read(self) -> dict[str, int]:
+        if self.is_exact and self._forgets_names:
+            self._libc.PyType_ClearCache()
+        size = self._measure() if self.is_exact else None
+        if size is not None:
+            self._last_size, self._estimate_error = size, None
+            return {"python": size}
+        # The interpreter also withholds the size while the program itself runs tracemalloc.
+        estimate = sys.getallocatedblocks() * _TYPICAL_OBJECT_BYTES
+        if self._estimate_error is None:
+            self._estimate_error = estimate - (self._last_size or estimate)
+        return {"python": estimate - self._estimate_error}
+
+    def _measure(self) -> int | None:
+        found = _BYTES_IN_BLOCKS.search(self._printed(self._print_statistics))
+        return int(found[1].replace(b",", b"")) - self._spares.size() if found else None
+
+    def _printed(self, print_to: Callable[[object], object]) -> bytes:
+        self._libc.rewind(self._stream)
+        print_to(self._stream)
+        self._libc.fputc(0, self._stream)  # else the rest of a longer text would follow
+        self._libc.fflush(self._stream)
+        return self._buffer.value

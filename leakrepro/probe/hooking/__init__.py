@@ -1,0 +1,1 @@
+"""Hooks into the program's functions and imports without disturbing it."""

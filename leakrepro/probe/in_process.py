@@ -1,0 +1,74 @@
+"""The probe as a guest: it records one loop in a process that it did not start, and then leaves.
+
+It has no thread and leaves no hook. The loop is its own, so there are no steps to be found.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from time import monotonic, sleep
+
+from .adapters.read_only import UNHOOKED
+from .counters.allocators import MallocHeap, PythonHeap
+from .inspection import clone
+from .inspection.extensions import Extensions
+from .inspection.inspector import Inspector
+from .inspection.tracers import shared_memray, shared_tracemalloc
+from .process import open_journal
+from .recording.recorder import Gauge, Recorder
+from .settings import COPY_SECONDS, Settings
+from .steps.clock import Clock
+
+
+@functools.cache
+def _heaps() -> tuple[MallocHeap, PythonHeap]:
+    """Made once, since the C library keeps a stream that points into one of them."""
+    return MallocHeap(), PythonHeap()
+
+
+class InProcessProbe:
+    def __init__(self, settings: Settings) -> None:
+        malloc, python = _heaps()
+        journal = open_journal(
+            settings, "rank", 0, heap_gap=malloc.gap, python_heap_is_exact=python.is_exact
+        )
+        self.recorder = Recorder(journal, [malloc.read, python.read], settings.last_step)
+        self.extensions = Extensions()
+        self._clock = Clock("call")
+        self._inspector = Inspector(settings, self.recorder, self.extensions, "rank")
+        if clone.is_possible():
+            self.recorder.at_step = self._inspector.at_step
+            shared_tracemalloc.install()
+
+    def note(self, kind: str, **fields: object) -> None:
+        self.recorder.journal.event(kind, **fields)
+
+    def add_gauge(self, gauge: Gauge) -> None:
+        self.recorder.gauges.append(gauge)
+
+    def record(self, step: Callable[[], object], calls: int) -> None:
+        for _ in range(calls):
+            step()
+            if not self._clock.steps:  # only now: the first call may import the framework
+                for name in UNHOOKED.keys() & sys.modules.keys():
+                    UNHOOKED[name](self, sys.modules[name])
+            self._clock.sampling_seconds = 0.0  # there is no job to spare, so none is passed over
+            self.recorder.advance(self._clock, 1)
+            self._inspector.idle()
+
+    def leave(self) -> None:
+        self._inspector.abandon_window()
+        shared_tracemalloc.uninstall()
+        shared_memray.uninstall()
+        self.note("end", time=monotonic(), step=self._clock.steps)
+        self.recorder.journal.close()
+
+
+def end_copies(pids: list[int], *, wait: bool) -> None:
+    deadline = monotonic() + COPY_SECONDS * wait
+    for pid in pids:
+        while clone.is_running(pid) and monotonic() < deadline:
+            sleep(0.01)
+        clone.kill(pid)

@@ -1,0 +1,99 @@
+"""One walk of the heap, weighed, at one of four depths."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from itertools import compress
+from operator import not_
+
+from ..heap.addresses import address_of
+from ..heap.kinds import Kinds
+from ..heap.payload import Reader
+from ..heap.readers import standard_readers
+from ..heap.roots import Roots, RootScope
+from ..heap.sampling import Sampling
+from ..heap.table import HeapRow, fold
+from ..heap.walk import MAX_WALK_SECONDS, Heap
+from ..heap.weights import Weights
+from .page_dropping import shed_data
+from .totals_handoff import Totals
+
+# What the program's modules and frames hold, with long containers sampled or in full. Then the
+# libraries too, with sampling; or else every object, garbage and what native code holds included.
+SAMPLE, OWN, LIBRARIES, WHOLE = "sample", "own", "libraries", "whole"
+
+
+class Tracked:
+    """What gc knew of before the snapshot made any object.
+
+    Listing them writes to every page of the heap, so it is put off until a walk needs them.
+    """
+
+    def __init__(self, scope: RootScope | None) -> None:
+        # In a scope, the older objects are frozen already, and are to stay out of the list.
+        self._in_scope = gc.get_objects() if scope else None
+        if self._in_scope is None:
+            gc.freeze()
+        self.count = gc.get_freeze_count() if self._in_scope is None else len(self._in_scope)
+
+    def listed(self) -> list[object]:
+        if self._in_scope is not None:
+            return self._in_scope
+        ours = set(map(address_of, newer := gc.get_objects()))
+        ours.update((id(ours), id(newer)))
+        gc.unfreeze()
+        everything = gc.get_objects()
+        return list(
+            compress(everything, map(not_, map(ours.__contains__, map(address_of, everything))))
+        )
+
+
+class Surveyor:
+    """What all the walks of one snapshot share."""
+
+    def __init__(
+        self,
+        readers: Sequence[Callable[[], Iterable[Reader]]],
+        sizer_path: str,
+        scope: RootScope | None,
+        descriptors: dict[int, str],
+    ) -> None:
+        self.tracked = Tracked(scope)
+        self._sources = (standard_readers, *readers)
+        self._sizer_path = sizer_path
+        self._scope = scope
+        self._descriptors = descriptors
+
+    def survey(self, depth: str, max_objects: int, check: Callable[[], None]) -> Survey:
+        tracked = self.tracked.listed() if depth == WHOLE else []
+        check()
+        roots = Roots(self._scope, with_libraries=depth in (LIBRARIES, WHOLE))
+        kinds = Kinds(
+            [reader for source in self._sources for reader in source()],
+            self._sizer_path,
+            Sampling() if depth in (SAMPLE, LIBRARIES) else None,
+            roots.own_modules,
+        )
+        heap = Heap(kinds, max_objects, MAX_WALK_SECONDS, check)
+        heap.walk(tracked, roots)
+        shed_data(heap)
+        return Survey(depth, heap, Weights(heap, self._descriptors))
+
+
+class Survey:
+    def __init__(self, depth: str, heap: Heap, weights: Weights) -> None:
+        self.heap = heap
+        self.weights = weights
+        # It compares with the surveys of any of these depths, the deepest first.
+        self.depths = [OWN, SAMPLE] if depth == SAMPLE and not heap.is_sampled else [depth]
+
+    @cached_property
+    def rows(self) -> dict[str, HeapRow]:
+        """Naming attributes gives instances a dict, which a later walk would weigh."""
+        return {row.key: row for row in fold(self.heap, self.weights)}
+
+    @property
+    def totals(self) -> Totals:
+        return {key: row.totals for key, row in self.rows.items()}

@@ -1,0 +1,1 @@
+"""Writes a process's samples and events to the run folder."""

@@ -1,0 +1,78 @@
+"""Lists the files that a job reads or imports, since a bundle may hold no others.
+
+An audit hook sees them all and replaces nothing that the job could look at.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from array import array
+from typing import Any
+
+from ..hooking.fault_isolation import ignoring
+from ..settings import READS_FOLDER, Settings
+from ..user_code import is_users
+
+# The others have a list of their own, which a data set may fill without crowding these out.
+PROGRAM_SUFFIXES = (".py", ".yaml", ".yml", ".toml", ".cfg", ".ini", ".gin", ".env")
+LIST_BYTES = 2 * 1024**2
+_SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
+_REMEMBERED = 4096
+
+
+class ReadFiles:
+    def __init__(self, settings: Settings) -> None:
+        stem = os.path.join(settings.folder, READS_FOLDER, settings.node)
+        # By whether a file has a program's suffix. A full list is taken out.
+        self._lists = {True: f"{stem}-program.txt", False: f"{stem}-other.txt"}
+        self._skipped = (*_SYSTEM_FOLDERS, os.path.join(settings.folder, ""))
+        # Of a fixed size, or a job that opens a new file at each step would seem to leak.
+        self._recent = array("q", bytes(8 * _REMEMBERED))
+
+    def install(self) -> None:
+        is_finalizing = sys.is_finalizing
+
+        # This runs for every audited call, id() among them, so the usual way through is short.
+        def on_event(event: str, args: tuple[Any, ...]) -> None:
+            if (event == "open" or event == "exec") and not is_finalizing():
+                try:
+                    self._see(event, args)
+                except RecursionError:
+                    return
+
+        sys.addaudithook(on_event)
+
+    def _see(self, event: str, args: tuple[Any, ...]) -> None:
+        with ignoring(OSError, TypeError, ValueError, AttributeError, IndexError):
+            if event == "exec":
+                self._add(args[0].co_filename, is_read=True)
+            elif not isinstance(args[0], int):
+                self._add(os.fsdecode(args[0]), is_read=not args[2] & (os.O_WRONLY | os.O_TRUNC))
+
+    def _add(self, name: str, is_read: bool) -> None:
+        is_program = name.endswith(PROGRAM_SUFFIXES)
+        listing = self._lists.get(is_program)
+        if not listing or name.startswith(("<", *self._skipped)) or "__pycache__" in name:
+            return
+        path = os.path.abspath(name)
+        mark = hash(path)
+        if self._recent[mark % _REMEMBERED] == mark or not is_users(path):
+            return
+        if is_read and not os.path.isfile(path):
+            return
+        # What the job wrote first is its output, even if it reads it back.
+        self._recent[mark % _REMEMBERED] = mark
+        if is_read and _append(listing, json.dumps(path) + "\n") >= LIST_BYTES:
+            self._lists.pop(is_program, None)
+
+
+def _append(path: str, line: str) -> int:
+    """Gives the file's size. Every process of the node shares it, and none keeps it open."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+    try:
+        size = os.fstat(descriptor).st_size
+        return size + (os.write(descriptor, line.encode()) if size < LIST_BYTES else 0)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,1 @@
+"""Keeps an edited program's writes inside its workspace."""
