@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from types import CoroutineType, FrameType, FunctionType, GeneratorType, ModuleType
 from typing import Any, NamedTuple
 
+from ..user_code import installed_path
 from .addresses import address_of
 from .functions import function_references
 from .payload import Payload, Reader
@@ -137,10 +138,8 @@ def _is_opaque(kind: type) -> bool:
         module = class_field(base, "__module__")
         if type(module) is str:
             filename = attributes(sys.modules.get(module)).get("__file__")
-            is_installed_binary = type(filename) is str and filename.endswith(".so")
-            if module == "pybind11_builtins" or (
-                is_installed_binary and "-packages" in str(filename)
-            ):
+            binary = filename if type(filename) is str and filename.endswith(".so") else ""
+            if module == "pybind11_builtins" or installed_path(binary):
                 return True
     return False
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from ..hooking.fault_isolation import ignoring
 from ..settings import READS_FOLDER, Settings
-from ..user_code import is_users
+from ..user_code import is_user_file
 
 # The others have a list of their own, which a data set may fill without crowding these out.
 PROGRAM_SUFFIXES = (".py", ".yaml", ".yml", ".toml", ".cfg", ".ini", ".gin", ".env")
@@ -58,7 +58,7 @@ class ReadFiles:
             return
         path = os.path.abspath(name)
         mark = hash(path)
-        if self._recent[mark % _REMEMBERED] == mark or not is_users(path):
+        if self._recent[mark % _REMEMBERED] == mark or not is_user_file(path):
             return
         if is_read and not os.path.isfile(path):
             return
