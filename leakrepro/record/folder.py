@@ -21,7 +21,7 @@ from leakrepro.probe.settings import (
     rank_log,
 )
 from leakrepro.record.atomic_write import replacing
-from leakrepro.record.journal_reader import read_header
+from leakrepro.record.journal_reader import supervisor_of
 
 SAMPLER_FOLDER = "sampler"
 NODE_FOLDER = "nodes"
@@ -64,11 +64,11 @@ def log_tail(log: Path) -> str | None:
 
 
 def journals_of(folder: Path, node: str) -> Iterator[Path]:
-    """Those of a node that quote the job: its supervisor's, its processes' and its snapshots."""
+    """A node's journals that may quote the job: its supervisor's, probes' and snapshots'."""
     for subfolder in (NODE_FOLDER, PROBE_FOLDER, SNAPSHOT_FOLDER):
         for path in (folder / subfolder).glob("*.jsonl"):
             with contextlib.suppress(FileNotFoundError):  # pruned by another node
-                if read_header(path).get("node", "").partition("@")[0] == node:
+                if supervisor_of(path) == node:
                     yield path
 
 

@@ -6,66 +6,107 @@ import contextlib
 import json
 import os
 import re
+from functools import reduce
+from operator import or_
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, TypeVar, overload
+
+import msgspec
 
 from leakrepro.errors import UsageError
 from leakrepro.probe.recording.journal import AXES, FORMAT
+from leakrepro.record.events import EVENT_TYPES, Columns, JournalEvent
+from leakrepro.record.headers import (
+    JournalHeader,
+    MachineHeader,
+    NodeHeader,
+    ProcessHeader,
+    SnapshotHeader,
+)
 from leakrepro.record.samples import NO_SAMPLES, SAMPLE_STARTS, Array, Samples
 
-__all__ = ["Array", "Event", "JournalReader", "SampleCache", "read_header"]
+__all__ = [
+    "Array",
+    "Event",
+    "JournalReader",
+    "MachineJournal",
+    "NodeJournal",
+    "ProcessJournal",
+    "SampleCache",
+    "SnapshotJournal",
+    "read_header",
+    "supervisor_of",
+]
 
 Event = dict[str, Any]
+E = TypeVar("E", bound=JournalEvent)
+H = TypeVar("H", bound=JournalHeader)
 
-DESK_BYTES = 192 * 1024**2
+_CACHE_BYTES = 192 * 1024**2
 _EVENT_LINE = re.compile(rb"\n(?!%b)(.*)(?=\n)" % b"|".join(map(re.escape, SAMPLE_STARTS)))
+_decode_event = msgspec.json.Decoder(reduce(or_, EVENT_TYPES.values())).decode
 
 
-def read_header(path: Path) -> Event:
-    """Without reading the rest. Empty if it is not there yet."""
+def read_header(path: Path, header_type: type[H]) -> H | None:
+    """Reads the first line alone. None if it is not written yet, or is no header of this type."""
     with path.open("rb") as source:
         try:
-            return dict(json.loads(source.readline()))
-        except (ValueError, TypeError):
-            return {}
+            return msgspec.convert(json.loads(source.readline()), header_type, strict=False)
+        except (ValueError, msgspec.ValidationError):
+            return None
+
+
+def supervisor_of(path: Path) -> str:
+    """The id of the supervisor whose job wrote this journal; empty if it has no header yet."""
+    header = read_header(path, JournalHeader)
+    return header.supervisor if header else ""
 
 
 class SampleCache:
-    """Keeps the samples of the tracks that were used last. A large job's would not all fit."""
+    """Keeps only the samples of the journals that were used last: a large job's would not fit."""
 
-    def __init__(self, room: int = DESK_BYTES) -> None:
+    def __init__(self, room: int = _CACHE_BYTES) -> None:
         self._room = room
         self._sizes: dict[JournalReader, int] = {}
 
-    def use(self, track: JournalReader, size: int) -> None:
-        self._room += self._sizes.pop(track, 0) - size
+    def use(self, journal: JournalReader, size: int) -> None:
+        self._room += self._sizes.pop(journal, 0) - size
         while self._room < 0 and self._sizes:
             oldest = next(iter(self._sizes))
             self._room += self._sizes.pop(oldest)
-            oldest.put_away()
-        self._sizes[track] = size
+            oldest.evict()
+        self._sizes[journal] = size
 
 
 class JournalReader:
-    """Events are read at once, and samples when they are first asked for."""
+    """Any journal. Events are read at once, and samples when they are first asked for.
+
+    The subclasses below differ only in the type of their header.
+    """
+
+    _header_type: ClassVar[type[JournalHeader]] = JournalHeader
+    # There only if `has_header`.
+    header: Any
 
     def __init__(
-        self, path: Path, with_samples: bool = True, desk: SampleCache | None = None
+        self, path: Path, with_samples: bool = True, cache: SampleCache | None = None
     ) -> None:
         self.path = path
         self._with_samples = with_samples
-        self._desk = desk
+        self._cache = cache
         self._inode = -1
         self._forget()
         self.refresh()
 
     def _forget(self) -> None:
-        self.header: Event = {}
+        self.has_header = False
+        self._lines: list[bytes] = []
+        self._raw: dict[str, list[Event]] = {}
         self.columns = list(AXES)
         self._damaged_events = 0
         self._offset = 0
-        self._events: dict[str, list[Event]] = {}
-        # None while they are put away.
+        self._events: dict[type[JournalEvent], list[Any]] = {}
+        # None while they are evicted from the cache.
         self._parsed: Samples | None = NO_SAMPLES
         self._unparsed: list[bytes] = []
         self._digest: Samples | None = None
@@ -86,16 +127,17 @@ class JournalReader:
         self._offset += len(complete)
         for line in _event_lines(complete):
             try:
-                self._take(json.loads(line))
-            except (ValueError, KeyError, TypeError):
-                self._damaged_events += 1
+                self._add(_decode_event(line))
+            except (ValueError, msgspec.DecodeError):
+                self._read_unusual(line)
+            self._lines.append(line)
         self._digest = None
         if self._with_samples and self._parsed is not None:
             self._unparsed.append(complete)
-            if self._desk:
-                self._desk.use(self, self._offset)
+            if self._cache:
+                self._cache.use(self, self._offset)
 
-    def put_away(self) -> None:
+    def evict(self) -> None:
         """Let go of the samples. They are read again if more is needed than their digest."""
         if self._parsed is not None and not self._unparsed:
             self._digest = self._parsed.digest()
@@ -105,10 +147,26 @@ class JournalReader:
     def damaged_lines(self) -> int:
         return self._damaged_events + (self._digest or self._samples()).damaged_lines
 
-    def events(self, kind: str) -> list[Event]:
+    @overload
+    def events(self, kind: type[E]) -> list[E]: ...
+    @overload
+    def events(self, kind: str) -> list[Event]: ...
+    def events(self, kind: Any) -> list[Any]:
+        """Those of one type, oldest first."""
+        if isinstance(kind, str):
+            for line in self._lines:
+                with contextlib.suppress(ValueError, KeyError, TypeError):
+                    record = json.loads(line)
+                    self._raw.setdefault(record["kind"], []).append(record)
+            self._lines = []
+            return self._raw.get(kind, [])
         return self._events.get(kind, [])
 
-    def last(self, kind: str) -> Event | None:
+    @overload
+    def last(self, kind: type[E]) -> E | None: ...
+    @overload
+    def last(self, kind: str) -> Event | None: ...
+    def last(self, kind: Any) -> Any:
         found = self.events(kind)
         return found[-1] if found else None
 
@@ -137,8 +195,8 @@ class JournalReader:
             new = Samples.parse(b"".join(self._unparsed))
             self._parsed = new if self._parsed is NO_SAMPLES else self._parsed + new
             self._unparsed = []
-        if self._desk:
-            self._desk.use(self, self._offset)
+        if self._cache:
+            self._cache.use(self, self._offset)
         return self._parsed
 
     def _read_again(self) -> bytes:
@@ -146,18 +204,69 @@ class JournalReader:
             was_thinned = os.fstat(source.fileno()).st_ino != self._inode
             return source.read(-1 if was_thinned else self._offset)
 
-    def _take(self, record: Any) -> None:
-        if record["kind"] == "columns":
-            self.columns = record["names"]
-        elif record["kind"] == "header":
-            if record["format"] > FORMAT:
-                raise UsageError(
-                    f"{self.path} has format {record['format']}, and this leakrepro reads up to "
-                    f"{FORMAT}; upgrade leakrepro"
-                )
-            self.header = record
+    def _add(self, event: JournalEvent) -> None:
+        if isinstance(event, Columns):
+            self.columns = event.names
         else:
-            self._events.setdefault(record["kind"], []).append(record)
+            self._events.setdefault(type(event), []).append(event)
+
+    def _read_unusual(self, line: bytes) -> None:
+        """A header, an unknown kind, a damaged line, or JSON that only Python's own parser accepts.
+
+        The last is how a file name that is not UTF-8 gets written.
+        """
+        try:
+            record = json.loads(line)
+            if record["kind"] == "header":
+                self._read_header(record)
+            elif record["kind"] in EVENT_TYPES:
+                self._add(msgspec.convert(record, EVENT_TYPES[record["kind"]], strict=False))
+        except (ValueError, KeyError, TypeError, msgspec.ValidationError):
+            self._damaged_events += 1
+
+    def _read_header(self, record: dict[str, Any]) -> None:
+        if record["format"] > FORMAT:
+            raise UsageError(
+                f"{self.path} has format {record['format']}, and this leakrepro reads up to "
+                f"{FORMAT}; upgrade leakrepro"
+            )
+        try:
+            self.header = msgspec.convert(
+                {**record, "raw": record}, self._header_type, strict=False
+            )
+        except msgspec.ValidationError as error:
+            raise UsageError(
+                f"{self.path} seems to hold damaged records (in its header: {error}); copy it again"
+            ) from None
+        self.has_header = True
+
+
+class NodeJournal(JournalReader):
+    """A supervisor's journal."""
+
+    _header_type = NodeHeader
+    header: NodeHeader
+
+
+class ProcessJournal(JournalReader):
+    """The probe's or the sampler's journal of one process."""
+
+    _header_type = ProcessHeader
+    header: ProcessHeader
+
+
+class MachineJournal(JournalReader):
+    """The sampler's journal of a whole machine."""
+
+    _header_type = MachineHeader
+    header: MachineHeader
+
+
+class SnapshotJournal(JournalReader):
+    """One snapshot of a process's heap."""
+
+    _header_type = SnapshotHeader
+    header: SnapshotHeader
 
 
 def _event_lines(text: bytes) -> list[bytes]:

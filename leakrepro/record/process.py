@@ -1,10 +1,13 @@
-"""A process of the job, put together from the journals that speak of it."""
+"""A process of the job, put together from the probe's journal of it and the sampler's."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any, overload
 
-from leakrepro.record.journal_reader import Event, JournalReader
+from leakrepro.record.events import ByKey, ClockDefined, Counting, Gone
+from leakrepro.record.headers import ProcessHeader
+from leakrepro.record.journal_reader import E, Event, JournalReader, ProcessJournal, SnapshotJournal
 
 
 @dataclass(eq=False)
@@ -13,66 +16,86 @@ class Process:
 
     rank: int
     pid: int
-    inside: JournalReader | None = None
-    outside: JournalReader | None = None
-    snapshots: list[JournalReader] = field(default_factory=list)
+    inside: ProcessJournal | None = None
+    outside: ProcessJournal | None = None
+    snapshots: list[SnapshotJournal] = field(default_factory=list)
 
     @property
-    def tracks(self) -> list[JournalReader]:
-        return [track for track in (self.inside, self.outside) if track]
+    def journals(self) -> list[ProcessJournal]:
+        return [journal for journal in (self.inside, self.outside) if journal]
 
     @property
-    def header(self) -> Event:
-        return self.tracks[0].header
+    def tracks(self) -> list[Any]:
+        return self.journals
+
+    @property
+    def header(self) -> ProcessHeader:
+        return self.journals[0].header
 
     @property
     def born(self) -> float:
-        return float(min(track.header["time"] for track in self.tracks))
+        return min(journal.header.time for journal in self.journals)
 
     @property
     def last_seen(self) -> float:
-        return max(track.latest("time") or track.header["time"] for track in self.tracks)
+        return max(journal.latest("time") or journal.header.time for journal in self.journals)
 
-    def last(self, kind: str) -> Event | None:
-        return next(filter(None, (track.last(kind) for track in self.tracks)), None)
+    @overload
+    def last(self, kind: type[E]) -> E | None: ...
+    @overload
+    def last(self, kind: str) -> Event | None: ...
+    def last(self, kind: Any) -> Any:
+        return next(filter(None, (journal.last(kind) for journal in self.journals)), None)
 
 
-def counted_clock(track: JournalReader) -> Event | None:
+@dataclass(frozen=True)
+class CountedClock(ByKey):
+    """A clock whose steps count. A provisional one may only be a set-up loop."""
+
+    id: int
+    source: str
+    where: str | None
+    provisional: bool
+
+
+def counted_clock(journal: JournalReader) -> CountedClock | None:
     """The clock whose steps the probe was counting last."""
-    counting = track.last("counting")
-    clocks = {clock["id"]: clock for clock in track.events("clock")}
-    if counting is None or counting["clock"] not in clocks:
-        return None
-    return {**clocks[counting["clock"]], "provisional": counting["provisional"]}
+    counting = journal.last(Counting)
+    for clock in reversed(journal.events(ClockDefined)):
+        if counting and clock.id == counting.clock:
+            return CountedClock(clock.id, clock.source, clock.where, counting.provisional)
+    return None
 
 
-def is_training(track: JournalReader) -> bool:
-    clock = counted_clock(track)
-    return clock is not None and clock["source"] in ("optimizer", "call", "line")
+def is_training(journal: JournalReader) -> bool:
+    clock = counted_clock(journal)
+    return clock is not None and clock.source in ("optimizer", "call", "line")
 
 
-def pair(inside: list[JournalReader], outside: list[JournalReader]) -> list[Process]:
-    """The processes of one node, in order of birth."""
+def pair(inside: list[ProcessJournal], outside: list[ProcessJournal]) -> list[Process]:
+    """Matches the probe's journals with the sampler's. Gives a node's processes, oldest first."""
     processes: list[Process] = []
     # A process id can come round again, so the pairing goes by order of birth.
     newest: dict[int, Process] = {}
-    probed = {id(track) for track in inside}
-    for track in sorted(inside + outside, key=lambda t: t.header["time"]):
-        header = track.header
-        if header.get("rank") is None:
+    probed = set(inside)
+    for journal in sorted(inside + outside, key=lambda one: one.header.time):
+        header = journal.header
+        if header.rank is None:
             continue
-        side = "inside" if id(track) in probed else "outside"
-        process = newest.get(header["pid"])
+        process = newest.get(header.pid)
         # A second journal from inside a living process comes from the program that it exec'd.
-        is_new = process is not None and side == "outside" and process.outside is not None
-        if process is None or is_new or _had_gone(process, header["time"]):
-            process = newest[header["pid"]] = Process(header["rank"], header["pid"])
+        is_new = process is not None and journal not in probed and process.outside is not None
+        if process is None or is_new or _had_gone(process, header.time):
+            process = newest[header.pid] = Process(header.rank, header.pid)
             processes.append(process)
-        setattr(process, side, track)
+        if journal in probed:
+            process.inside = journal
+        else:
+            process.outside = journal
     return processes
 
 
 def _had_gone(process: Process, time: float) -> bool:
-    gone = process.last("gone")
+    gone = process.last(Gone)
     # The sampler may have seen its last just before the probe's first line.
-    return gone is not None and bool(gone["last_alive"] + 1 < time)
+    return gone is not None and gone.last_alive + 1 < time

@@ -9,6 +9,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from msgspec import UNSET
+
+from leakrepro.record.events import Joined, Spawned
 from leakrepro.record.process import Process, counted_clock, is_training
 
 
@@ -20,7 +23,7 @@ class Roles:
 
 
 def settle_roles(processes: list[Process]) -> Roles:
-    """Also gives each process its rank's number."""
+    """Sorts processes into ranks, workers and launchers, and gives each its rank's number."""
     roles = Roles()
     # The rank or launcher that each process id belongs to.
     heads: dict[int, Process] = {}
@@ -28,7 +31,7 @@ def settle_roles(processes: list[Process]) -> Roles:
         owner = _owner(process, heads, roles)
         claim = claimed_rank(process)
         if owner is None:
-            is_rank = process.header["role"] == "rank" or claim is not None
+            is_rank = process.header.role == "rank" or claim is not None
         elif claim is not None and owner in roles.ranks and _only_launched(owner, process):
             del roles.ranks[owner]
             roles.launchers.append(owner)
@@ -36,7 +39,7 @@ def settle_roles(processes: list[Process]) -> Roles:
         else:
             is_rank = claim is not None and (owner not in roles.ranks or _is_peer(owner, process))
         if is_rank:
-            process.rank = process.header["rank"] if claim is None else claim
+            process.rank = process.rank if claim is None else claim
             roles.ranks[process] = []
             heads[process.pid] = process
         elif owner is not None:
@@ -48,62 +51,64 @@ def settle_roles(processes: list[Process]) -> Roles:
 
 
 def claimed_rank(process: Process) -> int | None:
-    """By its process group, its launcher's variables, or its place among spawned trainers."""
-    joined, place = process.last("joined"), process.header.get("place")
-    if joined and not (place and joined["world"] == 1):
-        return int(joined["rank"])
+    """The rank given by its process group, its launcher's variables or the framework's `spawn`."""
+    joined, place = process.last(Joined), process.header.place
+    if joined and not (place and joined.world == 1):
+        return joined.rank
     if place:
-        return int(place["rank"])
-    if process.header["role"] == "rank" and "owner" not in process.header:  # it was certain
-        return int(process.header["rank"])
-    spawned = process.last("spawned")
-    return int(spawned["index"]) if spawned else None
+        return place.rank
+    if process.header.role == "rank" and process.header.owner is UNSET:
+        return process.header.rank
+    spawned = process.last(Spawned)
+    return spawned.index if spawned else None
 
 
 def is_trainer(process: Process) -> bool:
-    return bool(process.last("joined")) or _trains(process) or _has_own_slot(process)
+    return bool(process.last(Joined)) or _trains(process) or _has_own_slot(process)
 
 
 def world_size(process: Process) -> int | None:
-    sizes = (process.last("joined") or {}, process.header.get("place") or {})
-    return max(filter(None, (one.get("world") for one in sizes)), default=None)
+    joined, place = process.last(Joined), process.header.place
+    sizes = (joined.world if joined else None, place.world if place else None)
+    return max(filter(None, sizes), default=None)
 
 
 def _owner(process: Process, heads: dict[int, Process], roles: Roles) -> Process | None:
     header = process.header
-    if header.get("owner") in heads:
-        return heads[header["owner"]]
-    if header["role"] == "rank":
+    if isinstance(header.owner, int) and header.owner in heads:
+        return heads[header.owner]
+    if header.role == "rank":
         return None
-    return next((one for one in reversed(roles.ranks) if one.rank == header["rank"]), None)
+    return next((one for one in reversed(roles.ranks) if one.rank == header.rank), None)
 
 
 def _trains(process: Process) -> bool:
-    return any(map(is_training, process.tracks))
+    return any(map(is_training, process.journals))
 
 
 def _has_own_slot(process: Process) -> bool:
-    """A launcher of ranks started it, as against a scheduler that starts one task on each node."""
-    return (process.header.get("place") or {}).get("local_rank") is not None
+    """Whether a launcher of ranks started it, and not a scheduler that starts one task a node."""
+    place = process.header.place
+    return place is not None and place.local_rank is not None
 
 
 def _only_launched(owner: Process, child: Process) -> bool:
-    if owner.last("joined") or _trains(owner):
+    if owner.last(Joined) or _trains(owner):
         return False
-    if not (is_trainer(child) or child.header.get("place")):
+    if not (is_trainer(child) or child.header.place):
         # It was only spawned, perhaps to help a program whose own loop is the job.
-        return not any(map(counted_clock, owner.tracks))
+        return not any(map(counted_clock, owner.journals))
     return _has_own_slot(child) or not _has_own_slot(owner)
 
 
 def _is_peer(owner: Process, child: Process) -> bool:
-    """A rank may also start helpers that form a group of their own, as an inference engine does."""
-    same_group = child.last("joined") and world_size(child) == world_size(owner)
+    """Whether a rank's child is another rank. Mere helpers form a group of their own."""
+    same_group = child.last(Joined) and world_size(child) == world_size(owner)
     return bool(same_group) and claimed_rank(child) != owner.rank and not _has_own_slot(owner)
 
 
 def _drop_side_programs(roles: Roles) -> None:
-    """A shell script may run other Python programs before, beside and after the training."""
+    """Leaves out the other Python programs that a shell script runs around the training."""
     numbers = {one.rank for one in roles.ranks if is_trainer(one)}
     roles.ranks = {
         one: workers

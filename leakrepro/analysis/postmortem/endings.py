@@ -98,7 +98,9 @@ def _status(rank: Rank, process: Process) -> Event:
     """From its parent, its supervisor or its remains; empty if it ended only after a stop."""
     node = rank.node
     own, stop, gone = node.last("exit"), node.last("stop"), process.last("gone")
-    known = [e for e in node.exits if e["pid"] == process.pid and e["time"] >= process.born]
+    known: list[Event] = [
+        e for e in node.exits if e["pid"] == process.pid and e["time"] >= process.born
+    ]
     if own and process is rank.main:
         is_only_child = not node.journal.header["uses_launcher"] and not process.header.get("owner")
         known += [own] if own.get("pid", process.pid * is_only_child) == process.pid else []

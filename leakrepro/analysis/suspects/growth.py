@@ -54,7 +54,9 @@ class Growth:
     """What one process kept while a reading rose."""
 
     def __init__(self, process: Process, reading: Reading) -> None:
-        self.snapshots = [one for one in process.snapshots if one.last("summary")]
+        self.snapshots: list[JournalReader] = [
+            one for one in process.snapshots if one.last("summary")
+        ]
         self._reading = reading
         rising = [one for one in _intervals(process, reading) if self._rate_of([one]) > 0]
         complete = [one for one in rising if one.is_complete]
