@@ -1,4 +1,4 @@
-"""One run, from a target to a report."""
+"""`leakrepro.run`, the Python form of the command."""
 
 from __future__ import annotations
 
@@ -8,19 +8,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from leakrepro.analysis.analyse import analyse
-from leakrepro.analysis.ranks import read_ranks
 from leakrepro.analysis.results import Report
 from leakrepro.case_library.targets import resolve_target
-from leakrepro.launch.interrupts import catching_interrupts
-from leakrepro.launch.monitor import refusing_a_full_disk
+from leakrepro.experiment.job import Job
 from leakrepro.launch.nodes import Nodes
 from leakrepro.launch.options import Options, Target
-from leakrepro.launch.plan import make_plan
-from leakrepro.launch.supervisor import Observer, supervise
-from leakrepro.record.folder import claim
-from leakrepro.record.run import read_run
-from leakrepro.report.files import write_reports
 
 
 def run(
@@ -81,23 +73,8 @@ def run(
         ),
     )
     folder = None if out is None else Path(out)
-    return execute(resolve_target(name, module, args, fixed, device), options, folder)
+    return Job(resolve_target(name, module, args, fixed, device), options).run(folder)
 
 
-def execute(
-    target: Target, options: Options, out: Path | None, observer: Observer | None = None
-) -> Report:
-    plan = make_plan(target, options)
-    folder = claim(out, target.module or Path(target.name).stem, options.nodes.are_several)
-    with catching_interrupts() as interrupted, refusing_a_full_disk(folder):
-        supervise(plan, folder, interrupted, observer)
-        return report_on(folder)
-
-
-def report_on(folder: Path) -> Report:
-    """A node's own report, which does not wait for the others' folders."""
-    recorded = read_run(folder)
-    results = read_ranks(recorded)
-    report = analyse(recorded, results, whole_job=False)
-    write_reports(recorded, report, results)
-    return report
+def execute(target: Target, options: Options, out: Path | None) -> Report:
+    return Job(target, options).run(out)

@@ -21,7 +21,7 @@ from leakrepro.bundle.program import RecordedProgram, find_program
 from leakrepro.bundle.project import find_project
 from leakrepro.bundle.reproducer import Reproducer, make_reproducer
 from leakrepro.bundle.requirements import distributions, linked_wheels, requirements_text
-from leakrepro.bundle.rerun import judge, options_of, rerun
+from leakrepro.bundle.rerun import compare_with_bundle, options_of, rerun
 from leakrepro.bundle.samples import copy_samples, identities
 from leakrepro.errors import UsageError
 from leakrepro.launch.description import installed_versions
@@ -189,7 +189,7 @@ def _verify(
         )
     except UsageError as error:
         return False, f"The reproducer could not be started here: {error}."
-    outcome = judge(manifest, again)
+    outcome = compare_with_bundle(manifest, again)
     return outcome.is_same, f"Run from an empty folder, {REPRO_FILE} {outcome.sentence}."
 
 

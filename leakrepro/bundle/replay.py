@@ -11,7 +11,7 @@ from typing import Any
 
 from leakrepro.analysis.results import Report
 from leakrepro.bundle.archive import read_zip, unpack
-from leakrepro.bundle.rerun import judge, options_of, rerun
+from leakrepro.bundle.rerun import compare_with_bundle, options_of, rerun
 from leakrepro.errors import UsageError
 from leakrepro.launch.supervisor import Observer
 from leakrepro.record.folder import claim_empty
@@ -57,7 +57,7 @@ def replay(
         if os.listdir(folder) == [UNPACKED_FOLDER]:  # nothing ran, so --out can be given again
             shutil.rmtree(folder / UNPACKED_FOLDER if out else folder, ignore_errors=True)
         raise
-    outcome = judge(manifest, report)
+    outcome = compare_with_bundle(manifest, report)
     here, there = environment_facts(read_run(folder), *manifest.packages), manifest.environment
     differences = [
         f"  {label}: {there.get(label, 'none')} in the bundle, {here.get(label, 'none')} here"

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from leakrepro.analysis.results import Report
-from leakrepro.api import execute
-from leakrepro.bundle.manifest import Manifest, Recipe, RecordedLeak
-from leakrepro.experiment.write_guard import guard_for, kernel_limit, variables_for
+from leakrepro.bundle.manifest import Manifest, Recipe
+from leakrepro.experiment.job import Job
+from leakrepro.experiment.judge import Outcome, judge
+from leakrepro.experiment.signature import Signature
+from leakrepro.experiment.workspace import Workspace
 from leakrepro.launch.options import Options, Target
 from leakrepro.launch.supervisor import Observer
-from leakrepro.minimize.oracle.by_runs import inside
-from leakrepro.probe.trial.orders import Orders
 from leakrepro.record.minimization import REPRO_FILE
 from leakrepro.report import wording
 
@@ -54,36 +55,29 @@ def rerun(
     target = Target(REPRO_FILE, script=Path(REPRO_FILE), args=tuple(recipe.args))
     out = out.absolute()
     with tempfile.TemporaryDirectory(prefix="leakrepro-", ignore_cleanup_errors=True) as scratch:
-        guard = guard_for(Path(scratch), [folder, out])
-        options = replace(options, writable=kernel_limit(guard))
-        given = {**recipe.variables, **(variables or {})}
-        with inside(folder, {**given, **variables_for(Orders(guard))}):
-            return execute(target, options, out, observer)
+        workspace = Workspace(Path(scratch), [folder, out])
+        environment = {**os.environ, **recipe.variables, **(variables or {})}
+        surroundings = workspace.surroundings(folder.absolute(), environment)
+        return Job(target, options, surroundings).run(out, observer)
 
 
-def judge(manifest: Manifest, report: Report) -> Rerun:
+def compare_with_bundle(manifest: Manifest, report: Report) -> Rerun:
     headline, failure = wording.headline(report), report.failure
-    found = [RecordedLeak.of(finding) for finding in report.findings]
-    if manifest.leaks and any(_is_same(manifest.leaks[0], leak) for leak in found):
+    largest = [
+        Signature(one.resource, one.process, None, one.fingerprint, one.retained, one.rate)
+        for one in manifest.leaks[:1]
+    ]
+    outcome = judge(largest, report).outcome
+    if outcome is Outcome.SAME_LEAK:
         return Rerun(True, f"leaked again, in the same way: {headline}")
     if failure:
         is_same = failure.kind == manifest.failure and not manifest.leaks
         ending = f"({failure.kind}): {wording.failure_line(failure)}"
         return Rerun(is_same, f"failed {'again ' if is_same else ''}{ending}")
-    if found:
+    if outcome is Outcome.ANOTHER_LEAK:
         return Rerun(False, f"leaked, but not as the original did: {headline}")
-    if report.verdict == "inconclusive":
+    if outcome is Outcome.UNDECIDED:
         return Rerun(False, f"gave no verdict: {headline}")
     if manifest.leaks or manifest.failure:
         return Rerun(False, f"did not {'leak' if manifest.leaks else 'fail'} again: {headline}")
     return Rerun(True, f"did not leak, and nor did the original: {headline}")
-
-
-def _is_same(original: RecordedLeak, leak: RecordedLeak) -> bool:
-    if (original.process, original.resource) != (leak.process, leak.resource):
-        return False
-    if original.retained and original.fingerprint == leak.fingerprint:
-        return True
-    # Another version of a library may hold it by another path, or a snapshot may have been missed.
-    agrees = original.retained == leak.retained or not (original.retained and leak.retained)
-    return agrees and original.rate / 2 <= leak.rate <= 2 * original.rate

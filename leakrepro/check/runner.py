@@ -148,10 +148,10 @@ def _missing_requirement(entry: Entry) -> str | None:
     wanted = list(dict.fromkeys(name.partition(".")[0] for name in (*own, *entry.requires)))
     if not wanted:
         return None
-    interpreter = question(entry.options.python or sys.executable, wanted, None, "")
+    interpreter = question(entry.options.python or sys.executable, wanted)
     other = None if entry.options.python else framework.other_interpreter()
     if other and framework.name not in interpreter.packages:
-        interpreter = question(str(other), wanted, None, "")
+        interpreter = question(str(other), wanted)
     missing = [name for name in wanted if name not in interpreter.packages]
     if not missing:
         return None

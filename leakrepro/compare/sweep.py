@@ -9,10 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from leakrepro.api import execute
 from leakrepro.errors import UsageError
+from leakrepro.experiment.job import Job
 from leakrepro.launch.options import Options, Target
-from leakrepro.launch.plan import make_plan
 from leakrepro.probe.secrets.values import mask_arguments
 
 
@@ -20,6 +19,10 @@ from leakrepro.probe.secrets.values import mask_arguments
 class SweepSetting:
     target: Target
     options: Options
+
+    @property
+    def job(self) -> Job:
+        return Job(self.target, self.options)
 
     def __str__(self) -> str:
         words = [self.target.name, "--nproc", str(self.options.nproc)]
@@ -66,7 +69,7 @@ def make_settings(
     for target, python, nproc in itertools.product(targets, interpreters, rank_counts):
         setting = SweepSetting(target, replace(base, python=python, nproc=nproc))
         if setting not in settings:
-            make_plan(setting.target, setting.options)
+            setting.job.plan()
             settings.append(setting)
     return settings
 
@@ -79,7 +82,7 @@ def run_sweep(
     try:
         for count, (setting, folder) in enumerate(_turns(settings, repeat, out), 1):
             say(f"[{count}/{total}] {setting}")
-            if execute(setting.target, setting.options, folder).stopped_by == "interrupt":
+            if setting.job.run(folder).stopped_by == "interrupt":
                 return False
     except KeyboardInterrupt:
         return False

@@ -8,6 +8,8 @@ from leakrepro import units
 from leakrepro.analysis.results import Finding, ProcessKind, Resource
 from leakrepro.doctor.planted_runs import PATIENCE_SECONDS, STEPS, PlantedRun
 from leakrepro.doctor.results import Check
+from leakrepro.experiment.judge import judge
+from leakrepro.experiment.signature import Signature
 
 TOLERANCE = 0.1
 
@@ -22,9 +24,8 @@ class Signal:
     device: str | None = None
 
     def finding(self, outcome: PlantedRun) -> Finding | None:
-        here = (self.resource, self.process, self.device)
-        found = (f for f in outcome.report.findings if (f.resource, f.process, f.device) == here)
-        return next(found, None)
+        planted = Signature(self.resource, process=self.process, device=self.device)
+        return next(iter(judge([planted], outcome.report).same), None)
 
 
 def failed(name: str, detail: str) -> Check:

@@ -33,7 +33,7 @@ class Examination:
             raise UsageError("--python is empty; give the path of an interpreter")
         self._python = python
         names = [framework.name for framework in _LAUNCHED]
-        self.interpreter: Interpreter = question(python or sys.executable, names, None, "")
+        self.interpreter: Interpreter = question(python or sys.executable, names)
         self._out = None if out is None else _new_folder(out)
 
     def run(self, on_check: Callable[[Check], None]) -> list[Check]:
@@ -43,24 +43,24 @@ class Examination:
             folder = self._out or Path(
                 cleanup.enter_context(tempfile.TemporaryDirectory(prefix="leakrepro-doctor-"))
             )
-            bench = PlantedRuns(self._python, folder, interrupted, is_kept=self._out is not None)
-            for check in self._checks(bench):
+            runs = PlantedRuns(self._python, folder, interrupted, is_kept=self._out is not None)
+            for check in self._checks(runs):
                 on_check(check)
                 checks.append(check)
         return checks
 
-    def _checks(self, bench: PlantedRuns) -> Iterator[Check]:
-        control = check_control(bench)
+    def _checks(self, runs: PlantedRuns) -> Iterator[Check]:
+        control = check_control(runs)
         yield from control
         if exit_code(control):  # every other would fail the same way, or pass by accident
             return
-        yield from check_host(bench)
+        yield from check_host(runs)
         yield check_limit(Machine())
         for framework in _LAUNCHED:
             is_installed = framework.name in self.interpreter.packages
             has_its_own = self._python is None and framework.other_interpreter() is not None
-            yield from check_framework(bench, framework, is_installed or has_its_own)
-        yield from check_driver(bench)
+            yield from check_framework(runs, framework, is_installed or has_its_own)
+        yield from check_driver(runs)
 
 
 def _new_folder(path: Path) -> Path:

@@ -15,14 +15,14 @@ from leakrepro.launch.frameworks import Framework
 TENSOR_BYTES = 256 * 1024
 
 
-def check_framework(bench: PlantedRuns, framework: Framework, is_installed: bool) -> list[Check]:
+def check_framework(runs: PlantedRuns, framework: Framework, is_installed: bool) -> list[Check]:
     name = framework.name
     if not is_installed:
         mend = f"if your job uses it, {framework.install_hint}"
         return [Check(name, "not measured", "this interpreter lacks it", mend)]
     plant = PlantedLeak("tensors.py", name, TENSOR_BYTES, inspect=True, framework=name)
     try:
-        return bench.prove(plant, judge_framework)
+        return runs.prove(plant, judge_framework)
     except UsageError as error:  # the interpreter that was set up for it is gone or broken
         return [Check(name, "failed", str(error), framework.install_hint)]
 

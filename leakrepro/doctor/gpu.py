@@ -39,11 +39,11 @@ def _judge_allocator(outcome: PlantedRun, index: int, error: str | None) -> Chec
     return read_blame(outcome, Signal(name, "gpu", device=uuid or f"cuda:{index}"), "on_gpus[*]")
 
 
-def check_driver(bench: PlantedRuns) -> list[Check]:
+def check_driver(runs: PlantedRuns) -> list[Check]:
     with contextlib.closing(Gpus()) as gpus:
         if gpus.gap:
             return [Check("NVML", "not measured", gpus.gap, _GIVE_GPUS)]
-    return bench.prove(PlantedLeak("driver.py", "driver", DRIVER_BYTES, pause=0.025), judge_driver)
+    return runs.prove(PlantedLeak("driver.py", "driver", DRIVER_BYTES, pause=0.025), judge_driver)
 
 
 def judge_driver(outcome: PlantedRun) -> list[Check]:

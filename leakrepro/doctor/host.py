@@ -31,18 +31,18 @@ USE_GLIBC = (
 _USE_LINUX = "a sandbox such as gVisor may lack it; run on a plain Linux kernel, 4.14 or later"
 
 
-def check_host(bench: PlantedRuns) -> Iterator[Check]:
-    yield from bench.prove(PlantedLeak("host.py", "heap", SMALL), judge_heap)
-    yield from bench.prove(PlantedLeak("host.py", "objects", SMALL), judge_objects)
-    yield from bench.prove(PlantedLeak("host.py", "pages", LARGE), judge_pages)
-    yield from bench.prove(PlantedLeak("host.py", "copying", LARGE, pause=0.01), judge_copying)
-    yield from bench.prove(PlantedLeak("host.py", "handles", LARGE), judge_handles)
-    yield from bench.prove(PlantedLeak("host.py", "held", LARGE, inspect=True), judge_snapshots)
-    yield from bench.prove(PlantedLeak("host.py", "native", LARGE, inspect=True), judge_memray)
+def check_host(runs: PlantedRuns) -> Iterator[Check]:
+    yield from runs.prove(PlantedLeak("host.py", "heap", SMALL), judge_heap)
+    yield from runs.prove(PlantedLeak("host.py", "objects", SMALL), judge_objects)
+    yield from runs.prove(PlantedLeak("host.py", "pages", LARGE), judge_pages)
+    yield from runs.prove(PlantedLeak("host.py", "copying", LARGE, pause=0.01), judge_copying)
+    yield from runs.prove(PlantedLeak("host.py", "handles", LARGE), judge_handles)
+    yield from runs.prove(PlantedLeak("host.py", "held", LARGE, inspect=True), judge_snapshots)
+    yield from runs.prove(PlantedLeak("host.py", "native", LARGE, inspect=True), judge_memray)
 
 
-def check_control(bench: PlantedRuns) -> list[Check]:
-    return bench.prove(PlantedLeak("host.py", "nothing", LARGE, inspect=True), judge_control)
+def check_control(runs: PlantedRuns) -> list[Check]:
+    return runs.prove(PlantedLeak("host.py", "nothing", LARGE, inspect=True), judge_control)
 
 
 def judge_control(outcome: PlantedRun) -> list[Check]:

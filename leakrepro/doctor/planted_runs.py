@@ -14,10 +14,8 @@ from typing import Any
 from leakrepro.analysis.analyse import analyse
 from leakrepro.analysis.results import Report
 from leakrepro.doctor.results import Check, exit_code
+from leakrepro.experiment.job import Job
 from leakrepro.launch.options import Options, Target
-from leakrepro.launch.plan import make_plan
-from leakrepro.launch.supervisor import supervise
-from leakrepro.record.folder import claim
 from leakrepro.record.run import Run, read_run
 
 STEPS = 120
@@ -90,9 +88,8 @@ class PlantedRuns:
             inspect=plant.inspect,
             duration=PATIENCE_SECONDS,
         )
-        plan = make_plan(Target(plant.script, script, args=(json.dumps(order),)), options)
-        folder = claim(self._folder / name, name, False)
-        supervise(plan, folder, self._interrupted, None)
+        job = Job(Target(plant.script, script, args=(json.dumps(order),)), options)
+        folder = job.record(self._folder / name, self._interrupted)
         if self._interrupted.is_set():
             raise KeyboardInterrupt
         run = read_run(folder)

@@ -42,14 +42,13 @@ _LOCAL_VARIABLES = ("CUDA_VISIBLE_DEVICES", "LD_PRELOAD")
 def describe(plan: Plan) -> dict[str, Any]:
     target = plan.target
     args = mask_arguments(target.args)
-    source = plan.interpreter.source
     return {
-        "script": str(target.script.absolute()) if target.script else None,
+        "script": str(plan.source) if target.script else None,
         "module": target.module,
-        "source": str(source.absolute()) if source else None,
+        "source": str(plan.source),
         "args": args,
         "args_masked": args != list(target.args),
-        **describe_environment(plan.interpreter, {**os.environ, **plan.variables}),
+        **describe_environment(plan.interpreter, plan.environment),
     }
 
 

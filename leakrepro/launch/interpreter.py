@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from leakrepro.errors import UsageError
+from leakrepro.launch.options import Surroundings
 
 OLDEST_PYTHON = (3, 9)
 _ANSWER_MARK = "leakrepro-answer:"
@@ -56,13 +57,21 @@ class Interpreter:
     version: tuple[int, ...]
     search_path: list[Path]
     packages: frozenset[str]
-    # The target's own file, and the line and message of its syntax error, if it has one.
+    # The target's own file, from the job's folder, and the line and message of any syntax error.
     source: Path | None
     syntax_error: tuple[int | None, str] | None
 
 
-def question(python: str, packages: list[str], script: Path | None, module: str) -> Interpreter:
-    executable = find_executable(python)
+def question(
+    python: str,
+    packages: list[str],
+    script: Path | None = None,
+    module: str = "",
+    surroundings: Surroundings | None = None,
+) -> Interpreter:
+    """Which of `packages` it has, and where it finds the script or the module."""
+    surroundings = surroundings or Surroundings()
+    executable = find_executable(python, surroundings)
     request = {
         "packages": packages,
         "script": str(script) if script else None,
@@ -73,6 +82,8 @@ def question(python: str, packages: list[str], script: Path | None, module: str)
     try:
         output = subprocess.run(
             [executable, "-c", _QUESTIONS, json.dumps(request)],
+            cwd=surroundings.folder,
+            env=surroundings.environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=120,
@@ -98,9 +109,16 @@ def question(python: str, packages: list[str], script: Path | None, module: str)
     )
 
 
-def find_executable(python: str) -> str:
-    path = os.path.expanduser(python)
-    found = shutil.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
+def find_executable(python: str, surroundings: Surroundings | None = None) -> str:
+    """`python` is a command's name, an interpreter's path, or an environment's folder."""
+    surroundings = surroundings or Surroundings()
+    name = os.path.expanduser(python)
+    path = surroundings.folder / name
+    if os.path.isdir(path):
+        found = shutil.which(path / "bin" / "python")
+    else:
+        search_path = surroundings.environment.get("PATH")
+        found = shutil.which(path if os.sep in name else name, path=search_path)
     if found is None:
         raise UsageError(
             f"no interpreter at {python}; give --python the path of one, such as .venv/bin/python"

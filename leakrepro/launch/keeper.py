@@ -2,10 +2,12 @@
 
     python keeper.py DESCRIPTOR
 
-DESCRIPTOR is a socket to the supervisor. It brings the command and environment, and takes back the
-job's exit status. When the supervisor closes it, or dies in any way, the keeper ends the job. As a
-subreaper it inherits every orphan, whatever session the launcher put it in. A supervisor that is
-still there may first send the name of processes that are to be waited for, not ended.
+DESCRIPTOR is a socket to the supervisor. It brings the command, folder and environment, and takes
+back the job's exit status.
+
+When the supervisor closes it, or dies in any way, the keeper ends the job. As a subreaper it
+inherits every orphan, whatever session the launcher put it in. A supervisor that is still there
+may first send the name of processes that are to be waited for, not ended.
 """
 
 from __future__ import annotations
@@ -39,7 +41,9 @@ def main(descriptor: int) -> None:
     spared = ""
     try:
         # OneFlow's launcher signals only a group that it leads.
-        job = subprocess.Popen(request["command"], env=request["env"], start_new_session=True)
+        job = subprocess.Popen(
+            request["command"], cwd=request["cwd"], env=request["env"], start_new_session=True
+        )
         while not select.select([supervisor], [], [], 0.02)[0]:
             code = _reap().get(job.pid)
             if code is not None:

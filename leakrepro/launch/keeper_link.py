@@ -9,10 +9,10 @@ import select
 import socket
 import subprocess
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 from leakrepro.launch import keeper
+from leakrepro.launch.options import Surroundings
 from leakrepro.probe.settings import COPY_NAME, COPY_SECONDS, KEEPER_VARIABLE, SETTINGS_VARIABLE
 from leakrepro.probe.write_guard import landlock
 
@@ -21,14 +21,7 @@ _LONGEST_STOP_SECONDS = keeper.GRACE_SECONDS + COPY_SECONDS
 
 
 class KeeperLink:
-    def __init__(
-        self,
-        command: list[str],
-        environment: dict[str, str],
-        log: Path,
-        writable: Sequence[str] | None = None,
-    ) -> None:
-        """With `writable`, Landlock refuses the job's writes anywhere else."""
+    def __init__(self, command: list[str], surroundings: Surroundings, log: Path) -> None:
         self._link, keepers_end = socket.socketpair()
         with keepers_end, log.open("ab") as output:
             self._keeper = subprocess.Popen(
@@ -42,9 +35,11 @@ class KeeperLink:
                 start_new_session=True,
             )
         self.keeper_pid = self._keeper.pid
+        writable = surroundings.writable
         request = {
             "command": command if writable is None else landlock.restricted(command, writable),
-            "env": {**environment, KEEPER_VARIABLE: str(self.keeper_pid)},
+            "cwd": str(surroundings.folder),
+            "env": {**surroundings.environment, KEEPER_VARIABLE: str(self.keeper_pid)},
         }
         self._link.sendall(json.dumps(request).encode() + b"\n")
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from leakrepro.errors import UsageError
@@ -19,6 +21,17 @@ class Target:
     script: Path | None = None
     module: str = ""
     args: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """Where a job starts. By default, where this process is."""
+
+    # Relative paths in the target and the options start here.
+    folder: Path = field(default_factory=Path.cwd)
+    environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
+    # If given, Landlock refuses the job's writes anywhere else.
+    writable: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -38,8 +51,6 @@ class Options:
     nodes: Nodes = ONE_NODE
     # Whether a single rank is started by its framework's launcher. None: only if it needs one.
     uses_launcher: bool | None = None
-    # If given, Landlock refuses the job's writes anywhere else.
-    writable: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.nproc < 1:

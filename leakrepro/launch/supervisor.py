@@ -37,7 +37,8 @@ def supervise(
     failed_in_set_up = _start_and_follow(plan, folder, interrupted, observer)
     if failed_in_set_up and plan.may_need_launcher and asks_for_launcher(_last_words(folder)):
         prepare_second_start(folder)
-        launched = make_plan(plan.target, replace(plan.options, uses_launcher=True))
+        options = replace(plan.options, uses_launcher=True)
+        launched = make_plan(plan.target, options, plan.surroundings)
         _start_and_follow(launched, folder, interrupted, observer, is_second_start=True)
 
 
@@ -63,11 +64,11 @@ def _start_and_follow(
             has_launcher=plan.uses_launcher,
             rendezvous=lone_rank_variables() if plan.may_need_launcher else None,
         )
-        environment = settings.environment({**os.environ, **plan.variables})
+        environment = settings.environment(plan.environment)
         if plan.uses_launcher:
             environment = {k: v for k, v in environment.items() if k not in _RANK_VARIABLES}
         log = launcher_log(folder, monitor.node if nodes.are_several else None)
-        job = KeeperLink(plan.command, environment, log, plan.options.writable)
+        job = KeeperLink(plan.command, replace(plan.surroundings, environment=environment), log)
         cleanup.callback(job.end)
         monitor.begin(keeper=job.keeper_pid)
 
@@ -115,6 +116,7 @@ def _header(plan: Plan) -> dict[str, object]:
     nodes = plan.options.nodes
     return {
         "mode": "run",
+        "cwd": os.path.realpath(plan.surroundings.folder),
         "target": plan.target.name,
         "framework": plan.framework.name,
         "uses_launcher": plan.uses_launcher,

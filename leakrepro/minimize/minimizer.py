@@ -6,19 +6,19 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
 
 from leakrepro.analysis.analyse import analyse
 from leakrepro.analysis.results import Report
 from leakrepro.errors import UsageError
+from leakrepro.experiment.job import Job
 from leakrepro.experiment.project_files import Files, ProjectFile, list_files
-from leakrepro.experiment.write_guard import NO_LANDLOCK
+from leakrepro.experiment.workspace import NO_LANDLOCK
 from leakrepro.launch.interrupts import catching_interrupts
 from leakrepro.launch.options import Options, Target
-from leakrepro.launch.plan import Plan, make_plan
-from leakrepro.minimize.oracle.by_runs import inside
+from leakrepro.launch.plan import Plan
 from leakrepro.minimize.oracle.trial_runner import Placement, Stopped, TrialRunner
 from leakrepro.minimize.original.first_leak import Original
 from leakrepro.minimize.original.first_run import first_run
@@ -60,19 +60,19 @@ class MinimizeResult:
     writes_outside: Sequence[str] = ()
 
 
-def minimize(target: Target, options: Options, out: Path | None, limits: Limits) -> MinimizeResult:
+def minimize(job: Job, out: Path | None, limits: Limits) -> MinimizeResult:
     deadline = monotonic() + limits.budget
-    if options.duration is None:
+    if job.options.duration is None:
         longest = max(_FIRST_RUN_SHARE * limits.budget, _LEAST_FIRST_RUN_SECONDS)
-        options = replace(options, duration=longest)
-    plan = make_plan(target, options)
-    out = folder.claim_folder(out, target.module or Path(target.name).stem)
-    script, home = Path(os.path.abspath(plan.interpreter.source or "")), Path.cwd()
+        job = job.with_options(duration=longest)
+    plan, target = job.plan(), job.target
+    out = folder.claim_folder(out, job.name)
+    script, home = Path(os.path.abspath(plan.source)), job.surroundings.folder
     root = home if home in script.parents or target.module else script.parent
-    with _bench(plan, limits) as bench, contextlib.suppress(Stopped):
-        files = list_files(dict.fromkeys([root, home]), script, [out, bench.scratch])
+    with _runner(plan, limits) as runner, contextlib.suppress(Stopped):
+        files = list_files(dict.fromkeys([root, home]), script, [out, runner.scratch])
         original, project = first_run(
-            bench, files, root, out / folder.ORIGINAL_RUN, limits.status.say
+            runner, files, root, out / folder.ORIGINAL_RUN, limits.status.say
         )
         if not any(finding.per_step for finding in original.report.findings):
             return MinimizeResult(out, original.report)
@@ -80,8 +80,8 @@ def minimize(target: Target, options: Options, out: Path | None, limits: Limits)
             target=target.name,
             python=plan.interpreter.executable,
             framework=plan.framework.name,
-            uses_launcher=bench.plan.uses_launcher,
-            nproc=options.nproc,
+            uses_launcher=runner.plan.uses_launcher,
+            nproc=job.options.nproc,
             args=[],
             companions=[],
             needs=[],
@@ -93,9 +93,9 @@ def minimize(target: Target, options: Options, out: Path | None, limits: Limits)
             verified_by=None,
         )
         progress = folder.SavedProgress("", "", {}, project.libraries, [], original.seconds)
-        session = MinimizeSession(bench, original, out, summary, progress, limits.status)
+        session = MinimizeSession(runner, original, out, summary, progress, limits.status)
         variants = list(_variants(plan, project, original, files))
-        return _carry_out(bench, session, original, variants, project.libraries, out, deadline)
+        return _carry_out(runner, session, original, variants, project.libraries, out, deadline)
     return MinimizeResult(out, was_interrupted=True)
 
 
@@ -106,30 +106,28 @@ def resume(out: Path, limits: Limits) -> MinimizeResult:
     options = Options(
         summary.nproc, summary.python, summary.framework, uses_launcher=summary.uses_launcher
     )
-    plan = make_plan(Target(summary.target, out / REPRO_FILE), options)
-    setting = Placement(summary.nproc, progress.files)
-    variant = Simplification(Program.parse(progress.source), setting, progress.resource)
-    with _bench(plan, limits) as bench, contextlib.suppress(Stopped):
-        session = MinimizeSession(bench, original, out, summary, progress, limits.status)
-        return _carry_out(bench, session, original, [variant], progress.libraries, out, deadline)
+    plan = Job(Target(summary.target, out / REPRO_FILE), options).plan()
+    placement = Placement(summary.nproc, progress.files)
+    variant = Simplification(Program.parse(progress.source), placement, progress.resource)
+    with _runner(plan, limits) as runner, contextlib.suppress(Stopped):
+        session = MinimizeSession(runner, original, out, summary, progress, limits.status)
+        return _carry_out(runner, session, original, [variant], progress.libraries, out, deadline)
     return MinimizeResult(out, original.report, summary, was_interrupted=True)
 
 
 def minimize_run(run_folder: Path, out: Path, limits: Limits | None = None) -> Minimization:
     """Raises UsageError if no reproducer comes of it."""
-    target, options, home = recorded_job(run_folder)
-    out = out.absolute()
-    with inside(home):
-        outcome = minimize(target, options, out, limits or Limits())
+    job = recorded_job(run_folder)
+    outcome = minimize(job, out, limits or Limits())
     if outcome.summary is None:
         raise UsageError(
-            f"{target.name} could not be minimized; `leakrepro minimize {run_folder}` says why"
+            f"{job.target.name} could not be minimized; `leakrepro minimize {run_folder}` says why"
         )
     return outcome.summary
 
 
 def _carry_out(
-    bench: TrialRunner,
+    runner: TrialRunner,
     session: MinimizeSession,
     original: Original,
     variants: list[Simplification],
@@ -139,14 +137,14 @@ def _carry_out(
 ) -> MinimizeResult:
     ranks = original.report.ranks
     peak = sum((rank.peak_rss or 0) * (1 + min(rank.workers, 16)) for rank in ranks)
-    bench.memory = 2 * peak + _SPARE_BYTES
-    bench.preload(libraries)
+    runner.memory = 2 * peak + _SPARE_BYTES
+    runner.preload(libraries)
     start = session.begin(variants)
     if start is None:
         reason = session.why_not or "it ran, and did not leak in the same way"
         return MinimizeResult(out, original.report, why_not=reason)
     session.reduce(start, deadline)
-    stopped = bench.interrupted.is_set()
+    stopped = runner.interrupted.is_set()
     return MinimizeResult(
         out, original.report, session.summary, session.report, None, stopped, session.writes_outside
     )
@@ -191,7 +189,7 @@ def _users_file(project: Project, path: Path, files: Files) -> Path:
 
 
 @contextlib.contextmanager
-def _bench(plan: Plan, limits: Limits) -> Iterator[TrialRunner]:
+def _runner(plan: Plan, limits: Limits) -> Iterator[TrialRunner]:
     if not landlock.version():
         limits.status.say(NO_LANDLOCK)
     writable = [_existing(one) for one in limits.writable]
@@ -200,10 +198,10 @@ def _bench(plan: Plan, limits: Limits) -> Iterator[TrialRunner]:
         tempfile.TemporaryDirectory(prefix="leakrepro-", ignore_cleanup_errors=True) as scratch,
         contextlib.closing(
             TrialRunner(plan, Path(scratch).resolve(), writable, interrupted)
-        ) as bench,
+        ) as runner,
     ):
-        limits.status.trials = lambda: bench.trials
-        yield bench
+        limits.status.trials = lambda: runner.trials
+        yield runner
 
 
 def _existing(folder: str) -> str:

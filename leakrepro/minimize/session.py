@@ -11,8 +11,9 @@ from time import monotonic
 
 from leakrepro.analysis.results import Report
 from leakrepro.experiment.project_files import Files
-from leakrepro.minimize.oracle.by_runs import RunJudge
-from leakrepro.minimize.oracle.by_trials import TrialJudge
+from leakrepro.minimize.oracle.acceptance import Sighting
+from leakrepro.minimize.oracle.by_runs import RunOracle
+from leakrepro.minimize.oracle.by_trials import TrialOracle
 from leakrepro.minimize.oracle.calibration import Calibrator, Start
 from leakrepro.minimize.oracle.trial_runner import Placement, Stopped, TrialRunner
 from leakrepro.minimize.original.first_leak import Original
@@ -50,7 +51,7 @@ class Status:
 class MinimizeSession:
     def __init__(
         self,
-        bench: TrialRunner,
+        runner: TrialRunner,
         original: Original,
         out: Path,
         summary: Minimization,
@@ -61,17 +62,17 @@ class MinimizeSession:
         self.report: Report | None = None
         # What the verified file changes outside its folder.
         self.writes_outside: list[str] = []
-        self._bench = bench
+        self._runner = runner
         self._original = original
         self._out = out
         self._progress = progress
         self._status = status
-        self._calibrator = Calibrator(bench, original)
+        self._calibrator = Calibrator(runner, original)
         self._used_gpu = any(rank.gpu_peak for rank in original.report.ranks) or (
             original.finding.resource == "gpu"
         )
         self._earlier_trials = summary.trials
-        # Every version that a whole trial has confirmed, with its judge.
+        # Every version that a whole trial has confirmed, with its oracle.
         self._confirmed: list[tuple[Simplification, Start]] = []
         # The secrets of the arguments that could not be masked.
         self._secrets = values_at(out, progress.secrets)
@@ -111,12 +112,12 @@ class MinimizeSession:
                 while has_time() and (search.round(is_first) or search.polish()):
                     is_first = False
                 search.confirm()
-                reduced = Start(search.program, search.judge)
-                finished, setting = has_time(), search.judge.setting
+                reduced = Start(search.program, search.oracle)
+                finished, placement = has_time(), search.oracle.placement
                 start = self._eased(self._with_fewer_files(reduced)) if finished else reduced
                 # What needed a secret may have been cut by now.
                 start = self._without_secrets(start)
-                if start is reduced and start.judge.setting is setting:
+                if start is reduced and start.oracle.placement is placement:
                     break
                 is_first = True
             self._verify(finished)
@@ -128,8 +129,8 @@ class MinimizeSession:
         safe = with_arguments_masked(start.program)
         if safe is start.program:
             return start
-        if start.judge.accepts(start.program, safe, Effect.NONE, thoroughly=True):
-            return Start(safe, start.judge)
+        if start.oracle.accepts(start.program, safe, Effect.NONE, thoroughly=True):
+            return Start(safe, start.oracle)
         words = list(arguments_of(start.program).values())
         self._secrets += in_arguments(words)
         self._secrets += (one for one in in_variables(os.environ) if one in " ".join(words))
@@ -144,20 +145,20 @@ class MinimizeSession:
             self._status.stage = name
 
         def on_confirmed(program: Program) -> None:
-            variant = Simplification(program, start.judge.setting, start.judge.resource)
+            variant = Simplification(program, start.oracle.placement, start.oracle.resource)
             self._confirmed.append((variant, start))
             self._save(variant, start, finished=False)
 
         on_confirmed(start.program)
-        search = Search(self._bench, start, has_time, on_pass, on_confirmed)
+        search = Search(self._runner, start, has_time, on_pass, on_confirmed)
         self._status.lines = lambda: count_lines(search.program.code) - bool(search.program.clock)
         return search
 
     def _eased(self, start: Start) -> Start:
         def variant_of(one: Start) -> Simplification:
-            return Simplification(one.program, one.judge.setting, one.judge.resource)
+            return Simplification(one.program, one.oracle.placement, one.oracle.resource)
 
-        is_quick = isinstance(start.judge, TrialJudge)
+        is_quick = isinstance(start.oracle, TrialOracle)
         for ease in requirements.lighter(variant_of(start), self._used_gpu):
             self._status.stage = "fewer conditions"
             easier = ease(variant_of(start))
@@ -168,17 +169,23 @@ class MinimizeSession:
 
     def _with_fewer_files(self, start: Start) -> Start:
         """By short trials, and by whole ones if a file turns out to be read only later."""
-        judge, program, every = start.judge, start.program, start.judge.setting
+        oracle, program, every = start.oracle, start.program, start.oracle.placement
         self._status.stage = "files"
         for thoroughly in (False, True):
             pending = [list(every.companions)] if every.companions else []
             for names in pending:
-                rest: Files = {n: e for n, e in judge.setting.companions.items() if n not in names}
-                if not judge.moves_to(Placement(every.nproc, rest), program, thoroughly):
+                rest: Files = {
+                    n: e for n, e in oracle.placement.companions.items() if n not in names
+                }
+                if not oracle.moves_to(Placement(every.nproc, rest), program, thoroughly):
                     pending += _halves(names)
-            if judge.setting is every or thoroughly or judge.look(program, thoroughly=True):
+            if (
+                oracle.placement is every
+                or thoroughly
+                or isinstance(oracle.look(program, thoroughly=True), Sighting)
+            ):
                 break
-            judge.setting = every
+            oracle.placement = every
         return start
 
     def _verify(self, finished: bool) -> None:
@@ -188,24 +195,24 @@ class MinimizeSession:
         strides = [0, 0, *(2**n for n in range(_MOST_VERIFICATIONS - 2))]
         for back in (n for n in strides if n < len(self._confirmed)):
             variant, start = self._confirmed[-1 - back]
-            run = self._bench.new_folder() / "run"
+            run = self._runner.new_folder() / "run"
             whole = finished and not back
             verifier = self._verifier(variant, start)
-            found = verifier.run(self._source(variant, start, whole), run)
-            if found:
-                self.report, self.writes_outside = found[0], verifier.redirected
+            report, seen = verifier.run(self._source(variant, start, whole), run)
+            if isinstance(seen, Sighting):
+                self.report, self.writes_outside = report, verifier.redirected
                 folder.keep_verifying_run(self._out, run)
                 self._save(variant, start, whole)
                 return
 
-    def _verifier(self, variant: Simplification, start: Start) -> RunJudge:
-        judge = start.judge
-        if isinstance(judge, TrialJudge):
-            wanted, steps = judge.wanted, None if judge.length.ends else self._original.steps
+    def _verifier(self, variant: Simplification, start: Start) -> RunOracle:
+        oracle = start.oracle
+        if isinstance(oracle, TrialOracle):
+            wanted, steps = oracle.wanted, None if oracle.length.ends else self._original.steps
         else:
             wanted, steps = None, self._original.steps if self._original.enough_seconds else None
-        return RunJudge(
-            self._bench, variant.setting, self._original, variant.resource, wanted, steps
+        return RunOracle(
+            self._runner, variant.placement, self._original, variant.resource, wanted, steps
         )
 
     def _described(self, variant: Simplification, finished: bool) -> Minimization:
@@ -213,26 +220,27 @@ class MinimizeSession:
         had = self._progress.conditions
         return replace(
             self.summary,
-            nproc=variant.setting.nproc,
-            companions=sorted(variant.setting.companions),
+            nproc=variant.placement.nproc,
+            companions=sorted(variant.placement.companions),
             # Until no pass can take out more, that a thing is still there says nothing.
             needs=[one for one in had if one in present] if finished else [],
             does_without=[one for one in had if one not in present],
-            trials=self._earlier_trials + self._bench.trials,
+            trials=self._earlier_trials + self._runner.trials,
             finished=finished,
             verified_by=folder.VERIFYING_RUN if self.report else None,
         )
 
     def _source(self, variant: Simplification, start: Start, finished: bool) -> str:
-        seen = None if self.report else start.judge.known(variant.program)
+        seen = None if self.report else start.oracle.known(variant.program)
         summary = self._described(variant, finished)
-        header = header_lines(summary, variant.resource, self.report, seen.rate if seen else None)
+        rate = seen.rate if isinstance(seen, Sighting) else None
+        header = header_lines(summary, variant.resource, self.report, rate)
         return finished_source(variant.program, header)
 
     def _save(self, variant: Simplification, start: Start, finished: bool) -> None:
         source = self._source(variant, start, finished)
         self.summary = replace(self._described(variant, finished), lines=count_lines(source))
-        companions = variant.setting.companions
+        companions = variant.placement.companions
         secrets = map(os.fsencode, KnownValues(self._secrets).spellings)
         self._progress = replace(
             self._progress,

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from leakrepro.experiment.write_guard import is_refusal
+from leakrepro.experiment.workspace import is_refusal
 from leakrepro.minimize.minimizer import MinimizeResult
 from leakrepro.minimize.output.folder import ORIGINAL_RUN
 from leakrepro.minimize.output.header import command_of, needs_lines

@@ -9,10 +9,9 @@ from pathlib import Path
 import pytest
 from jobs import PATIENCE_SECONDS, ROOT
 
-from leakrepro.experiment.project_files import ProjectFile, working_copy
-from leakrepro.experiment.write_guard import guard_for, variables_for
+from leakrepro.experiment.project_files import ProjectFile
+from leakrepro.experiment.workspace import Workspace
 from leakrepro.probe.settings import SETTINGS_VARIABLE, Settings
-from leakrepro.probe.trial.orders import Orders
 from leakrepro.probe.write_guard import landlock
 from leakrepro.probe.write_guard.overlay import changes_in
 
@@ -43,13 +42,14 @@ def guarded(words, has_landlock, store, python=sys.executable):
     """Runs in a working copy where `linked` and `large.pt` stand for what is in the store."""
     scratch = Path("scratch").absolute()
     scratch.mkdir()
-    guard = guard_for(scratch)._replace(has_landlock=has_landlock)
+    workspace = Workspace(scratch)
+    guard = workspace.guard = workspace.guard._replace(has_landlock=has_landlock)
     files = {
         "linked": ProjectFile(store / "runs", False),
         "large.pt": ProjectFile(store / "a.pt", False),
     }
-    work = working_copy(scratch, files, guard)
-    variables = Settings("", "").environment({**os.environ, **variables_for(Orders(guard))})
+    work = workspace.copy_in(files)
+    variables = Settings("", "").environment({**os.environ, **workspace.variables()})
     del variables[SETTINGS_VARIABLE]
     words = [python, *map(str, words)]
     before = state_of(store)

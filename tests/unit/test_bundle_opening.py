@@ -14,7 +14,7 @@ from reports import contents, leaking_folder
 
 from leakrepro.bundle import archive
 from leakrepro.bundle.manifest import RecordedLeak
-from leakrepro.bundle.rerun import judge
+from leakrepro.bundle.rerun import compare_with_bundle
 
 RELEASED = ROOT / "tests/formats/bundle-1.zip"
 
@@ -132,4 +132,4 @@ def test_a_leak_is_the_same_by_its_holder_or_else_by_its_class_and_rate(changes,
     report = leaking_folder().report()
     original = replace(RecordedLeak.of(report.findings[0]), **changes)
     manifest = replace(archive.read_zip(RELEASED)[0], leaks=[original])
-    assert judge(manifest, report).is_same == is_same
+    assert compare_with_bundle(manifest, report).is_same == is_same

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from leakrepro.analysis.results import Suspect
-from leakrepro.minimize.leaks import of_suspect
-from leakrepro.minimize.oracle.acceptance import Judge, Sighting
+from leakrepro.experiment.signature import of_suspect
+from leakrepro.minimize.oracle.acceptance import Oracle, Sighting
 from leakrepro.minimize.oracle.trial_runner import Placement
 from leakrepro.minimize.syntax.program import Effect, Program
 
@@ -25,7 +25,7 @@ def kept_in(name, kind="torch.Tensor", **fields):
     return leak(("", ""), (name, "list"), ("[*]", kind), **fields)
 
 
-class Scripted(Judge):
+class Scripted(Oracle):
     def __init__(self, before, after):
         super().__init__(Placement(2), "host", KIB)
         self.sightings = {BEFORE.code: before, AFTER.code: after}
@@ -77,10 +77,10 @@ def test_smaller_sizes_may_not_make_the_leak_harder_to_see():
 
 
 def test_a_program_is_looked_at_once():
-    judge = Scripted(Sighting(100 * KIB, RANK_0), Sighting(100 * KIB, RANK_0))
-    assert judge.accepts(BEFORE, AFTER, Effect.NONE)
-    assert judge.accepts(BEFORE, Program.parse(AFTER.code), Effect.NONE)
-    assert judge.looks == 2
+    oracle = Scripted(Sighting(100 * KIB, RANK_0), Sighting(100 * KIB, RANK_0))
+    assert oracle.accepts(BEFORE, AFTER, Effect.NONE)
+    assert oracle.accepts(BEFORE, Program.parse(AFTER.code), Effect.NONE)
+    assert oracle.looks == 2
 
 
 ORIGINAL = leak(
@@ -93,7 +93,7 @@ ORIGINAL = leak(
 
 @pytest.mark.parametrize("name", ["staged", "saver_staged"])
 def test_the_holder_is_the_same_after_inlining(name):
-    assert ORIGINAL.is_found_in(kept_in(name))
+    assert ORIGINAL.matches(kept_in(name))
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_the_holder_is_the_same_after_inlining(name):
     ids=["holder", "type", "mechanism", "resource", "bound"],
 )
 def test_another_leak_is_not_the_same(other):
-    assert not ORIGINAL.is_found_in(other)
+    assert not ORIGINAL.matches(other)
 
 
 def test_unwrapping_a_guard_does_not_excuse_a_lost_clear():

@@ -86,20 +86,21 @@ def _resume(folder: str | None, limits: Limits) -> MinimizeResult:
 def _start(
     words: tuple[str, ...], module: str | None, out: Path | None, limits: Limits, flags: Any
 ) -> MinimizeResult:
-    from dataclasses import replace
-
     from leakrepro.case_library.targets import resolve_target
+    from leakrepro.experiment.job import Job
     from leakrepro.launch.interpreter import find_executable
     from leakrepro.launch.options import Options
     from leakrepro.minimize import minimizer
-    from leakrepro.minimize.oracle.by_runs import inside
     from leakrepro.minimize.original.recorded_job import recorded_job
-    from leakrepro.minimize.output.folder import claim_folder
     from leakrepro.record.folder import NODE_FOLDER
     from leakrepro.record.minimization import is_minimization
     from leakrepro.units import parse_duration, parse_size
 
-    parsers = {"duration": parse_duration, "threshold": parse_size, "python": find_executable}
+    parsers: dict[str, Any] = {
+        "duration": parse_duration,
+        "threshold": parse_size,
+        "python": find_executable,
+    }
     given: dict[str, Any] = {
         name: parsers[name](value) if name in parsers else value
         for name, value in flags.items()
@@ -110,8 +111,5 @@ def _start(
         raise UsageError(f"{name} holds a minimization; give --resume to go on with it")
     if not (name and Path(name, NODE_FOLDER).is_dir()):
         target = resolve_target(name, module, args, False, None)
-        return minimizer.minimize(target, Options(**given), out, limits)
-    target, options, home = recorded_job(Path(name), args)
-    out = out or claim_folder(None, target.module or Path(target.name).stem)
-    with inside(home):
-        return minimizer.minimize(target, replace(options, **given), out, limits)
+        return minimizer.minimize(Job(target, Options(**given)), out, limits)
+    return minimizer.minimize(recorded_job(Path(name), args).with_options(**given), out, limits)

@@ -50,8 +50,8 @@ def run(
     """
     from rich.console import Console
 
-    from leakrepro.api import execute
     from leakrepro.case_library.targets import resolve_target
+    from leakrepro.experiment.job import Job
     from leakrepro.report.graph import check_graph_path, draw_graph
     from leakrepro.report.progress import Progress
     from leakrepro.report.text import print_report
@@ -73,7 +73,7 @@ def run(
     comparison: list[str] = []
     with contextlib.closing(Progress(stderr, show_output)) as progress:
         if target:
-            report = execute(target, options, folder, progress)
+            report = Job(target, options).run(folder, progress)
         else:
             from leakrepro.bundle.replay import replay
 

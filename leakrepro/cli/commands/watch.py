@@ -110,7 +110,7 @@ def _wrap(
 
     options = replace(read_flags(**flags), guards_machine=False)
     check_command(command)
-    step_at = None if options.step_at is None else step_line(options.step_at, Path.cwd())
+    step_at = step_line(options.step_at, Path.cwd())
     folder = claim(out, _name(command), shared=True)
     say(f"recording in {folder}")
     with contextlib.closing(Alerts(say)) as alerts:
@@ -141,7 +141,7 @@ def _name(command: Sequence[str]) -> str:
 def _report(folder: Path, say: Callable[[str], None]) -> Report | None:
     """Whatever goes wrong here, the job's exit code must still be passed on."""
     from leakrepro.analysis.analyse import analyse
-    from leakrepro.api import report_on
+    from leakrepro.experiment.job import report_on
     from leakrepro.record.run import read_run
 
     try:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
-from leakrepro.minimize.leaks import Leak
+from leakrepro.experiment.judge import Outcome
+from leakrepro.experiment.rates import BETWEEN_EDITS
+from leakrepro.experiment.signature import Signature
 from leakrepro.minimize.oracle.trial_runner import Placement
 from leakrepro.minimize.syntax.program import Effect, Program
 
 COUNTED_RESOURCES = ("fds", "threads")
-# More than this, and something that used to be released no longer is.
-MOST_QUICKENING = 1.35
 # The leak is to stay this many times the threshold, or near its own rate if that is less.
 _WELL_ABOVE = 16
 _NEAR = 0.7
@@ -27,41 +27,43 @@ class Sighting:
     rate: float
     ranks: frozenset[int]
     # What else grows without a bound.
-    others: list[Leak] = field(default_factory=list)
+    others: list[Signature] = field(default_factory=list)
     seconds: float = 0.0
 
 
-class Judge(ABC):
+class Oracle(ABC):
     """A subclass says how to look at a program: in a trial, or in a whole run."""
 
-    def __init__(self, setting: Placement, resource: str, threshold: float) -> None:
-        self.setting = setting
+    def __init__(self, placement: Placement, resource: str, threshold: float) -> None:
+        self.placement = placement
         self.resource = resource
         self.threshold = threshold
         self.least_rate = 0.0
-        self._seen: dict[tuple[str, bool], Sighting | None] = {}
+        self._seen: dict[tuple[str, bool], Sighting | Outcome] = {}
 
     @abstractmethod
-    def look(self, program: Program, thoroughly: bool) -> Sighting | None:
-        """None unless it shows the leak. A thorough look lasts as long as the program."""
+    def look(self, program: Program, thoroughly: bool) -> Sighting | Outcome:
+        """The leak, or why it was not seen. A thorough look lasts as long as the program."""
 
     def sighting(self, program: Program, thoroughly: bool) -> Sighting | None:
+        """A program is run only once."""
         key = (program.code, thoroughly)
         if key not in self._seen:
             self._seen[key] = self.look(program, thoroughly)
-        return self._seen[key]
+        seen = self._seen[key]
+        return seen if isinstance(seen, Sighting) else None
 
-    def known(self, program: Program) -> Sighting | None:
+    def known(self, program: Program) -> Sighting | Outcome | None:
         """What a thorough look showed, if there has been one."""
         return self._seen.get((program.code, True))
 
-    def moves_to(self, setting: Placement, program: Program, thoroughly: bool) -> bool:
-        """Go on in this setting, if the program leaks in it too."""
-        former, self.setting = self.setting, setting
+    def moves_to(self, placement: Placement, program: Program, thoroughly: bool) -> bool:
+        """Go on in this placement, if the program leaks in it too."""
+        former, self.placement = self.placement, placement
         seen = self.look(program, thoroughly)
-        if seen is None or seen.rate < self.least_rate:
-            self.setting = former
-        return self.setting is setting
+        if not isinstance(seen, Sighting) or seen.rate < self.least_rate:
+            self.placement = former
+        return self.placement is placement
 
     def set_floor(self, rate: float) -> None:
         most = 0.5 if self.resource in COUNTED_RESOURCES else _WELL_ABOVE * self.threshold
@@ -79,23 +81,23 @@ class Judge(ABC):
             return not self._new_leaks(Sighting(new.rate, new.ranks), new)
         if effect is Effect.RESIZES and new.rate < min(0.9 * old.rate, _PLAIN_TO_SEE):
             return False
-        if effect is not Effect.QUICKENS and new.rate > MOST_QUICKENING * old.rate:
+        if effect is not Effect.QUICKENS and BETWEEN_EDITS.is_faster(new.rate, old.rate):
             return False
         # A rank that was clean has lost what kept it so, unless a guard has just been unwrapped.
         if effect is not Effect.QUICKENS and not new.ranks <= old.ranks:
             return False
         return not self._new_leaks(old, new)
 
-    def _new_leaks(self, old: Sighting, new: Sighting) -> list[Leak]:
-        def matters(leak: Leak) -> bool:
+    def _new_leaks(self, old: Sighting, new: Sighting) -> list[Signature]:
+        def matters(leak: Signature) -> bool:
             if leak.resource in COUNTED_RESOURCES:
                 return True
             share = _LEAST_SHARE * new.rate if leak.resource == self.resource else 0
             return leak.rate >= max(self.threshold, share)
 
-        def is_known(leak: Leak) -> bool:
+        def is_known(leak: Signature) -> bool:
             same = [one for one in old.others if one.resource == leak.resource]
             rate = sum(one.rate for one in same if one.is_held_as(leak))
-            return leak.rate <= MOST_QUICKENING * rate * max(new.rate / old.rate, 1)
+            return not BETWEEN_EDITS.is_faster(leak.rate, rate * max(new.rate / old.rate, 1))
 
         return [leak for leak in new.others if matters(leak) and not is_known(leak)]

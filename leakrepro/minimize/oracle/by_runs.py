@@ -1,55 +1,43 @@
-"""Whole runs, in fresh processes under the real launcher, and the judge that uses them."""
+"""Judges a candidate by a whole run, in fresh processes under the real launcher."""
 
 from __future__ import annotations
 
-import contextlib
-import os
 import shutil
-from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 
-from leakrepro.analysis.analyse import analyse
 from leakrepro.analysis.results import Finding, Report
-from leakrepro.experiment.project_files import working_copy
-from leakrepro.experiment.write_guard import kernel_limit, variables_for
+from leakrepro.experiment.job import Job
+from leakrepro.experiment.judge import Outcome, judge
+from leakrepro.experiment.signature import Signature, of_finding, of_suspect
 from leakrepro.launch.options import Options, Target
-from leakrepro.launch.plan import make_plan
-from leakrepro.launch.supervisor import supervise
-from leakrepro.minimize import leaks
-from leakrepro.minimize.leaks import Leak
-from leakrepro.minimize.oracle.acceptance import Judge, Sighting
-from leakrepro.minimize.oracle.trial_runner import Placement, Stopped, TrialRunner
+from leakrepro.minimize.oracle.acceptance import Oracle, Sighting
+from leakrepro.minimize.oracle.trial_runner import Placement, TrialRunner
 from leakrepro.minimize.original.first_leak import Original
 from leakrepro.minimize.output.formatting import ORIGIN_COMMENT, finished_source
 from leakrepro.minimize.syntax import marks
 from leakrepro.minimize.syntax.program import Program
-from leakrepro.probe.trial.orders import Orders
-from leakrepro.probe.write_guard.overlay import changes_in
-from leakrepro.record.folder import claim
 from leakrepro.record.minimization import REPRO_FILE
-from leakrepro.record.run import read_run
-from leakrepro.report.files import write_reports
 
 _PATIENCE = 3
 _SPARE_SECONDS = 30.0
 
 
-class RunJudge(Judge):
+class RunOracle(Oracle):
     """Verifies the result, and judges every candidate where trials do not show the leak."""
 
     def __init__(
         self,
-        bench: TrialRunner,
-        setting: Placement,
+        runner: TrialRunner,
+        placement: Placement,
         original: Original,
         resource: str,
-        wanted: Leak | None,
+        wanted: Signature | None,
         steps: int | None,
     ) -> None:
-        super().__init__(setting, resource, original.threshold)
-        self._bench = bench
+        super().__init__(placement, resource, original.threshold)
+        self._runner = runner
         self._original = original
         self._wanted = [wanted] if wanted else original.suspects(resource)
         self._steps = steps
@@ -59,97 +47,62 @@ class RunJudge(Judge):
     def sighting(self, program: Program, thoroughly: bool) -> Sighting | None:
         return super().sighting(program, thoroughly=True)
 
-    def look(self, program: Program, thoroughly: bool) -> Sighting | None:
-        folder = self._bench.new_folder()
+    def look(self, program: Program, thoroughly: bool) -> Sighting | Outcome:
+        folder = self._runner.new_folder()
         try:
-            found = self.run(finished_source(program), folder / "run")
+            return self.run(finished_source(program), folder / "run")[1]
         finally:
             shutil.rmtree(folder, ignore_errors=True)
-        return found[1] if found else None
 
-    def run(self, source: str, out: Path) -> tuple[Report, Sighting] | None:
-        bench, folder, started = self._bench, self._bench.new_folder(), monotonic()
+    def run(self, source: str, out: Path) -> tuple[Report, Sighting | Outcome]:
+        runner, started = self._runner, monotonic()
         options = Options(
-            nproc=self.setting.nproc,
-            python=bench.plan.interpreter.executable,
-            framework=bench.plan.framework.name,
-            uses_launcher=bench.plan.uses_launcher,
+            nproc=self.placement.nproc,
+            python=runner.plan.interpreter.executable,
+            framework=runner.plan.framework.name,
+            uses_launcher=runner.plan.uses_launcher,
             steps=self._steps,
             duration=_PATIENCE * self._original.seconds + _SPARE_SECONDS,
             threshold=self.threshold,
         )
-        bench.trials += 1
+        runner.trials += 1
+        workspace = runner.new_workspace(out)
         try:
-            guard = bench.guard(folder, out)
-            work = working_copy(folder, self.setting.companions, guard)
-            (work / REPRO_FILE).unlink(missing_ok=True)
-            (work / REPRO_FILE).write_text(source, encoding="utf-8")
-            target = Target(REPRO_FILE, Path(REPRO_FILE))
-            report = guarded_run(bench, target, options, work, Orders(guard), out)
-            self.redirected = changes_in(guard.shadow)
+            work = workspace.copy_in(self.placement.companions, {REPRO_FILE: source.encode()})
+            surroundings = workspace.surroundings(work, runner.environment)
+            report = runner.run(
+                Job(Target(REPRO_FILE, Path(REPRO_FILE)), options, surroundings), out
+            )
+            self.redirected = workspace.redirected()
         finally:
-            shutil.rmtree(folder, ignore_errors=True)
-        if report.failure or report.stopped_by not in (None, "steps"):
-            return None
+            shutil.rmtree(workspace.folder, ignore_errors=True)
+        judgement = judge(self._wanted or [Signature(self.resource)], report, must_finish=True)
+        if judgement.outcome is not Outcome.SAME_LEAK:
+            return report, judgement.outcome
         origin = marks.lines_under(source, {ORIGIN_COMMENT})
-        found = [one for one in report.findings if self._has_the_leak(one, origin)]
+        found = [one for one in judgement.same if self._has_its_origin(one, origin)]
         if not found:
-            return None
+            return report, Outcome.ANOTHER_LEAK
         others = [
             leak
             for finding in report.findings
             for leak in _suspects(finding)
-            if leak.names and not self._is_wanted(leak, set())
+            # The wanted objects may hold a second resource, such as descriptors.
+            if leak.names and not self._is_wanted(replace(leak, resource=self.resource))
         ]
-        rate = max(one.per_step or one.per_second for one in found)
-        return report, Sighting(
-            rate, frozenset(f.rank for f in found), others, monotonic() - started
-        )
+        rate = max(of_finding(one).rate for one in found)
+        ranks = frozenset(one.rank for one in found)
+        return report, Sighting(rate, ranks, others, monotonic() - started)
 
-    def _has_the_leak(self, finding: Finding, origin: set[int]) -> bool:
-        if finding.resource != self.resource:
-            return False
-        if not self._wanted:  # the first run named nothing, so neither need this one
+    def _has_its_origin(self, finding: Finding, origin: set[int]) -> bool:
+        if not self._wanted:  # the first run named no holder, so one that has is another leak
             return not any(suspect.chain for suspect in finding.suspects[:1])
-        return any(self._is_wanted(leak, origin) for leak in _suspects(finding))
+        wanted = filter(self._is_wanted, _suspects(finding))
+        return any(not origin or not leak.lines or origin & leak.lines for leak in wanted)
 
-    def _is_wanted(self, leak: Leak, origin: set[int]) -> bool:
-        has_its_origin = not origin or not leak.lines or bool(origin & leak.lines)
-        return has_its_origin and any(one.is_reported_as(leak) for one in self._wanted)
-
-
-def _suspects(finding: Finding) -> list[Leak]:
-    return [leaks.of_suspect(one, finding.resource, REPRO_FILE) for one in finding.suspects]
+    def _is_wanted(self, leak: Signature) -> bool:
+        return any(one.matches(leak) for one in self._wanted)
 
 
-def guarded_run(
-    bench: TrialRunner, target: Target, options: Options, work: Path, orders: Orders, out: Path
-) -> Report:
-    folder = claim(out, "")
-    options = replace(options, writable=kernel_limit(orders.guard))
-    with inside(work, variables_for(orders)):
-        supervise(make_plan(target, options), folder, bench.interrupted, None)
-        if bench.interrupted.is_set():
-            raise Stopped
-        return report_on(folder)
-
-
-def report_on(folder: Path) -> Report:
-    recorded = read_run(folder)
-    report = analyse(recorded)
-    write_reports(recorded, report)
-    return report
-
-
-@contextlib.contextmanager
-def inside(folder: Path, variables: Mapping[str, str] | None = None) -> Iterator[None]:
-    """A run takes its working folder and environment from this process."""
-    home, former = os.getcwd(), dict(os.environ)
-    os.chdir(folder)
-    os.environ.update(variables or {})
-    try:
-        yield
-    finally:
-        os.chdir(home)
-        os.environ.clear()
-        os.environ.update(former)
+def _suspects(finding: Finding) -> list[Signature]:
+    return [of_suspect(one, finding.resource, REPRO_FILE) for one in finding.suspects]

@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from leakrepro.minimize import leaks
-from leakrepro.minimize.leaks import Leak
-from leakrepro.minimize.oracle.acceptance import COUNTED_RESOURCES, MOST_QUICKENING, Judge, Sighting
+from leakrepro.experiment.judge import Outcome
+from leakrepro.experiment.rates import BETWEEN_EDITS
+from leakrepro.experiment.signature import Signature
+from leakrepro.minimize.oracle.acceptance import COUNTED_RESOURCES, Oracle, Sighting
+from leakrepro.minimize.oracle.snapshot_growth import growth_between
 from leakrepro.minimize.oracle.trial_runner import Placement, Trial, TrialRunner
 from leakrepro.minimize.original.first_leak import Original
 from leakrepro.minimize.syntax import marks
@@ -41,27 +43,27 @@ class _Reading:
     """One process, in one trial."""
 
     rank: int
-    grown: list[Leak]
+    grown: list[Signature]
     # The slowest that the leak's own counter rose.
     counted: float
 
 
-class TrialJudge(Judge):
+class TrialOracle(Oracle):
     def __init__(
         self,
-        bench: TrialRunner,
-        setting: Placement,
+        runner: TrialRunner,
+        placement: Placement,
         original: Original,
         length: Length,
         resource: str,
     ) -> None:
-        super().__init__(setting, resource, original.threshold)
+        super().__init__(placement, resource, original.threshold)
         self.length = length
         # None where no Python object accounts for the leak, and its counter must do.
-        self.wanted: Leak | None = None
+        self.wanted: Signature | None = None
         self.span = length.turns
         self.uses_gpu = resource == "gpu"
-        self._bench = bench
+        self._runner = runner
         self._original = original
         self._counters = original.counters(resource)
         self._trusts_counters = False
@@ -87,7 +89,7 @@ class TrialJudge(Judge):
             leak
             for suspect in suspects
             for leak in sorted(grown, key=lambda one: -one.rate)
-            if leak.resource == self.resource and leak.is_reported_as(suspect)
+            if leak.matches(suspect)
         )
         self.wanted = next(matches, None)
         if self.wanted is None and self._original.has_objects:
@@ -113,7 +115,11 @@ class TrialJudge(Judge):
                 break
             self.span = span
             brief = self.look(program, thoroughly=False)
-            if brief and whole and 0.75 < brief.rate / whole.rate < MOST_QUICKENING:
+            if (
+                whole
+                and isinstance(brief, Sighting)
+                and BETWEEN_EDITS.is_same(brief.rate, whole.rate)
+            ):
                 self._seen = {key: one for key, one in self._seen.items() if key[1]}
                 self._seen[program.code, False] = brief
                 self._seconds[False] = brief.seconds
@@ -124,12 +130,17 @@ class TrialJudge(Judge):
     def sighting(self, program: Program, thoroughly: bool) -> Sighting | None:
         return super().sighting(program, thoroughly or self.span == self.length.turns)
 
-    def look(self, program: Program, thoroughly: bool) -> Sighting | None:
+    def look(self, program: Program, thoroughly: bool) -> Sighting | Outcome:
         thoroughly = thoroughly or self.span == self.length.turns
         traces = bool(self.wanted and self.wanted.lines and program.marked(marks.ORIGIN))
         readings, seconds = self._read(program, self._watch(thoroughly, traces), thoroughly)
-        origin = marks.lines_marked(program.code, marks.ORIGIN) if traces and readings else set()
-        return self._sighting(readings, seconds, origin)
+        if not readings:
+            return Outcome.BROKEN if readings is None else Outcome.ABSENT
+        origin = marks.lines_marked(program.code, marks.ORIGIN) if traces else set()
+        grows = any(not leak.is_bounded for reading in readings for leak in reading.grown)
+        return self._sighting(readings, seconds, origin) or (
+            Outcome.ANOTHER_LEAK if grows else Outcome.ABSENT
+        )
 
     def _watch(self, thoroughly: bool, trace: bool = False) -> Watch:
         turns, span = self.length.turns, self.span
@@ -157,14 +168,17 @@ class TrialJudge(Judge):
 
     def _read(
         self, program: Program, watch: Watch, thoroughly: bool
-    ) -> tuple[list[_Reading], float]:
+    ) -> tuple[list[_Reading] | None, float]:
+        """The readings, or None if the program failed or overran, and the seconds that it took."""
         # A loaded machine is slow for all, so the limit follows the trials that passed.
         seconds = _PATIENCE * self._seconds[thoroughly] + _SPARE_SECONDS * max(1, _load())
         to_the_end = thoroughly and self.length.ends
-        with self._bench.trial(program.code, self.setting, watch, seconds, to_the_end) as trial:
+        with self._runner.trial(program.code, self.placement, watch, seconds, to_the_end) as trial:
             # A short trial's program may end on its own just after its last snapshot.
             is_over = trial.ending == "finished" or (trial.ending == "decided" and not to_the_end)
-            return list(self._readings(trial, watch)) if is_over else [], trial.seconds
+            if is_over:
+                return list(self._readings(trial, watch)), trial.seconds
+            return None if trial.has_failed else [], trial.seconds
 
     def _readings(self, trial: Trial, watch: Watch) -> Iterator[_Reading]:
         levels: dict[int, list[tuple[int, int]]] = defaultdict(list)
@@ -180,7 +194,7 @@ class TrialJudge(Judge):
             snapshots = [JournalReader(path) for path in paths if path.exists()]
             if len(snapshots) == 2 and all(one.last("summary") for one in snapshots):
                 rates = [(b - a) / (end - start) for (start, a), (end, b) in zip(seen, seen[1:])]
-                yield _Reading(event["rank"], leaks.between(*snapshots), min(rates))
+                yield _Reading(event["rank"], growth_between(*snapshots), min(rates))
 
     def _sighting(
         self, readings: list[_Reading], seconds: float, origin: set[int]
@@ -196,8 +210,8 @@ class TrialJudge(Judge):
         ranks = frozenset(rank for rank, own in rates.items() if own >= rate / 4)
         return Sighting(rate, ranks, others, seconds) if rate > 0 else None
 
-    def _is_wanted(self, leak: Leak, origin: set[int]) -> bool:
-        if self.wanted is None or not self.wanted.is_found_in(leak):
+    def _is_wanted(self, leak: Signature, origin: set[int]) -> bool:
+        if self.wanted is None or not self.wanted.matches(leak):
             return False
         return not origin or bool(leak.lines & origin)
 

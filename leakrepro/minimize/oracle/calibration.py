@@ -1,4 +1,4 @@
-"""Finds a way to judge a program: its clock, its leak as a trial sees it, and a trial's length."""
+"""Finds a way to oracle a program: its clock, its leak as a trial sees it, and a trial's length."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from leakrepro.experiment.write_guard import is_refusal
-from leakrepro.minimize.oracle.acceptance import Judge
-from leakrepro.minimize.oracle.by_runs import RunJudge
-from leakrepro.minimize.oracle.by_trials import Length, TrialJudge
-from leakrepro.minimize.oracle.coverage import Coverage, take_census
+from leakrepro.experiment.judge import Outcome
+from leakrepro.experiment.workspace import is_refusal
+from leakrepro.minimize.oracle.acceptance import Oracle
+from leakrepro.minimize.oracle.by_runs import RunOracle
+from leakrepro.minimize.oracle.by_trials import Length, TrialOracle
+from leakrepro.minimize.oracle.coverage import Coverage, measure_coverage
 from leakrepro.minimize.oracle.trial_runner import Placement, TrialRunner
 from leakrepro.minimize.original.first_leak import Original
 from leakrepro.minimize.original.project import with_marks
@@ -29,67 +30,69 @@ _SPARE_SECONDS = 10.0
 @dataclass(frozen=True)
 class Start:
     program: Program
-    judge: Judge
+    oracle: Oracle
 
 
 class Calibrator:
-    def __init__(self, bench: TrialRunner, original: Original) -> None:
-        self._bench = bench
+    def __init__(self, runner: TrialRunner, original: Original) -> None:
+        self._runner = runner
         self._original = original
         # Why the last program that failed did so.
         self.last_error: str | None = None
 
     def for_trials(self, variant: Simplification) -> Start | None:
-        program, setting, resource = variant.program, variant.setting, variant.resource
+        program, placement, resource = variant.program, variant.placement, variant.resource
         if program.clock:
             program = program.apply(Edit({program.clock: None}))
-        census = self._census_without_refused_writes(program, setting)
+        coverage = self._coverage_without_refused_writes(program, placement)
         is_cut_short = self._original.enough_seconds is not None
-        if census.ending != "finished" and not (is_cut_short and census.ending != "crashed"):
-            self.last_error = census.error or f"the trial ended in: {census.ending}"
+        if coverage.ending != "finished" and not (is_cut_short and coverage.ending != "crashed"):
+            self.last_error = coverage.error or f"the trial ended in: {coverage.ending}"
             return None
-        for place in census.clock_places(self._original.steps)[:_MOST_CLOCKS]:
-            ends, turns = census.ending == "finished", census.turns(place)
-            is_exact = not isinstance(place, cst.FunctionDef) and census.is_even(place)
+        for place in coverage.clock_places(self._original.steps)[:_MOST_CLOCKS]:
+            ends, turns = coverage.ending == "finished", coverage.turns(place)
+            is_exact = not isinstance(place, cst.FunctionDef) and coverage.is_even(place)
             turns = turns if ends else min(turns, max(self._original.steps, turns // 10))
-            length = Length(turns, census.seconds, ends, is_exact)
-            judge = TrialJudge(self._bench, setting, self._original, length, resource)
-            clocked = with_clock(census.program, place)
-            if judge.learn(clocked):
-                clocked = _with_origin(clocked, judge)
-                judge.shorten(clocked)
-                return Start(clocked, judge)
+            length = Length(turns, coverage.seconds, ends, is_exact)
+            oracle = TrialOracle(self._runner, placement, self._original, length, resource)
+            clocked = with_clock(coverage.program, place)
+            if oracle.learn(clocked):
+                clocked = _with_origin(clocked, oracle)
+                oracle.shorten(clocked)
+                return Start(clocked, oracle)
         return None
 
     def for_runs(self, variant: Simplification) -> Start | None:
-        program, setting, resource = variant.program, variant.setting, variant.resource
+        program, placement, resource = variant.program, variant.placement, variant.resource
         steps = self._original.steps if self._original.enough_seconds else None
-        judge = RunJudge(self._bench, setting, self._original, resource, None, steps)
-        seen = judge.sighting(program, thoroughly=True)
+        oracle = RunOracle(self._runner, placement, self._original, resource, None, steps)
+        seen = oracle.sighting(program, thoroughly=True)
         if seen is None:
+            if oracle.known(program) is Outcome.BROKEN:
+                self.last_error = self.last_error or "it failed, or did not end"
             return None
-        judge.set_floor(seen.rate)
-        return Start(program, judge)
+        oracle.set_floor(seen.rate)
+        return Start(program, oracle)
 
-    def _census_without_refused_writes(self, program: Program, setting: Placement) -> Coverage:
+    def _coverage_without_refused_writes(self, program: Program, placement: Placement) -> Coverage:
         """A write that cannot be redirected has to go, if the first run did not get to it."""
         timeout = _PATIENCE * self._original.seconds + _SPARE_SECONDS
         for _ in range(_MOST_REFUSALS):
-            census = take_census(
-                self._bench, program, setting, timeout, self._original.enough_seconds
+            coverage = measure_coverage(
+                self._runner, program, placement, timeout, self._original.enough_seconds
             )
-            edits = filter(None, (deletion_of(program, one) for one in census.failed_at))
-            edit = next(edits, None) if is_refusal(census.error or "") else None
+            edits = filter(None, (deletion_of(program, one) for one in coverage.failed_at))
+            edit = next(edits, None) if is_refusal(coverage.error or "") else None
             if edit is None:
                 break
-            self.last_error = census.error
+            self.last_error = coverage.error
             program = program.apply(edit)
-        return census
+        return coverage
 
 
-def _with_origin(program: Program, judge: TrialJudge) -> Program:
+def _with_origin(program: Program, oracle: TrialOracle) -> Program:
     """A trial traces objects, and the first run's line may be that of their storage."""
-    lines = judge.wanted.lines if judge.wanted else frozenset()
+    lines = oracle.wanted.lines if oracle.wanted else frozenset()
     if not lines or lines & marks.lines_marked(program.code, marks.ORIGIN):
         return program
     module = with_marks(program.module, dict.fromkeys(lines, marks.ORIGIN))

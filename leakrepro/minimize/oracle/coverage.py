@@ -82,8 +82,12 @@ class Coverage:
         return {one for one in around if isinstance(one, _PLACES)}
 
 
-def take_census(
-    bench: TrialRunner, program: Program, setting: Placement, timeout: float, enough: float | None
+def measure_coverage(
+    runner: TrialRunner,
+    program: Program,
+    placement: Placement,
+    timeout: float,
+    enough: float | None,
 ) -> Coverage:
     """A program that does not end soon is followed until `enough`.
 
@@ -95,7 +99,7 @@ def take_census(
     task = orders.CoverageOrder(len(probes.statements), enough, timed_from)
     if program.clock:
         task = orders.CoverageOrder(len(probes.statements), turns=int(enough) if enough else None)
-    with bench.trial(probes.code, setting, task, timeout, to_the_end=True) as trial:
+    with runner.trial(probes.code, placement, task, timeout, to_the_end=True) as trial:
         by_line = probes.statement_by_line()
         first_turn: dict[Statement, int] = {}
         callers: dict[Statement, set[Statement]] = defaultdict(set)
@@ -111,7 +115,7 @@ def take_census(
             counts=[_counts(path, probes) for path in _count_files(trial)],
             first_turn=first_turn,
             callers=dict(callers),
-            values=_values(trial, probes, bench.scratch),
+            values=_values(trial, probes, runner.scratch),
             error=error["message"] if error else None,
             failed_at=[by_line[number] for number in error["lines"]] if error else [],
         )

@@ -17,9 +17,11 @@ from pathlib import Path
 from time import monotonic, sleep
 from typing import Any
 
+from leakrepro.analysis.results import Report
 from leakrepro.errors import UsageError
-from leakrepro.experiment.project_files import Files, working_copy
-from leakrepro.experiment.write_guard import SHADOW, guard_for, kernel_limit, variables_for
+from leakrepro.experiment.job import Job, report_on
+from leakrepro.experiment.project_files import Files
+from leakrepro.experiment.workspace import SHADOW, Workspace
 from leakrepro.launch.frameworks import free_port
 from leakrepro.launch.keeper_link import KeeperLink
 from leakrepro.launch.plan import Plan
@@ -29,9 +31,7 @@ from leakrepro.probe.trial.orders import (
     EVENTS_FILE,
     SOCKET_FILE,
     CoverageOrder,
-    Guard,
     Launch,
-    Orders,
     Watch,
     read_lines,
 )
@@ -60,6 +60,11 @@ class Trial:
     notes: Path
     events: list[dict[str, Any]]
 
+    @property
+    def has_failed(self) -> bool:
+        """As against ending by itself, or being stopped once it had shown enough."""
+        return self.ending not in ("finished", "decided", "enough")
+
     def of_kind(self, kind: str) -> list[dict[str, Any]]:
         return [event for event in self.events if event["kind"] == kind]
 
@@ -77,21 +82,22 @@ class TrialRunner:
         self.memory = float("inf")
         self._serial = itertools.count()
         self._libraries = LAZY_IMPORTS.get(plan.framework.name, [])
-        self._home = self.new_folder()
-        # Each trial narrows this to its own folder.
-        guard = self._servers_guard = self.guard(self._home, scratch)
-        orders = self._orders(self._home, guard)._replace(preload=self._shared_imports())
-        inherited = {k: v for k, v in os.environ.items() if k not in _INHERITED_RANK}
-        environment = Settings("", "").environment(
-            # One thread, as under torchrun: trials run side by side, and a pool would not fork.
-            {"OMP_NUM_THREADS": "1", **inherited, **plan.variables, **variables_for(orders)}
-        )
+        self.environment = plan.surroundings.environment
+        # Each trial narrows the server's guard to its own folder.
+        workspace = self._servers_workspace = self.new_workspace(scratch)
+        self._home = workspace.folder
+        inherited = {k: v for k, v in plan.environment.items() if k not in _INHERITED_RANK}
+        # One thread, as under torchrun: trials run side by side, and a pool would not fork.
+        environment = Settings("", "").environment({"OMP_NUM_THREADS": "1", **inherited})
         del environment[SETTINGS_VARIABLE]
-        # Not from the project's folder, whose modules would then be found and loaded for good.
+        orders = {**self._orders(workspace), "preload": self._shared_imports()}
+        # It leaves the project's folder, whose modules would else be found and loaded for good.
+        # But it starts there, since a relative PYTHONPATH is meant from there.
         serve = f"import os; os.chdir({str(self._home)!r}); {_SERVE}"
-        command = [plan.interpreter.executable, "-B", "-c", serve]
         self._server = KeeperLink(
-            command, environment, self._home / "server.log", kernel_limit(guard)
+            [plan.interpreter.executable, "-B", "-c", serve],
+            workspace.surroundings(plan.surroundings.folder, environment, **orders),
+            self._home / "server.log",
         )
         self._folder = os.open(self._home, os.O_PATH)
 
@@ -111,14 +117,21 @@ class TrialRunner:
         folder.mkdir()
         return folder
 
-    def guard(self, folder: Path, *also_writable: Path) -> Guard:
-        return guard_for(folder, [*also_writable, *self.writable])
+    def new_workspace(self, *also_writable: Path) -> Workspace:
+        return Workspace(self.new_folder(), [*also_writable, *self.writable])
+
+    def run(self, job: Job, out: Path) -> Report:
+        """A whole run, which Ctrl-C ends along with the minimization."""
+        folder = job.record(out, self.interrupted)
+        if self.interrupted.is_set():
+            raise Stopped
+        return report_on(folder)
 
     @contextlib.contextmanager
     def trial(
         self,
         code: str,
-        setting: Placement,
+        placement: Placement,
         task: Watch | CoverageOrder,
         seconds: float,
         to_the_end: bool,
@@ -127,20 +140,15 @@ class TrialRunner:
         folder = self.new_folder()
         try:
             # A library may count on the cache folder that it made when the server imported it.
-            shutil.copytree(self._servers_guard.shadow, folder / SHADOW, symlinks=True)
-            guard = self.guard(folder)
-            work = working_copy(folder, setting.companions, guard)
-            (work / REPRO_FILE).unlink(missing_ok=True)
-            (work / REPRO_FILE).write_text(code, encoding="utf-8")
-            orders = self._orders(folder, guard)
-            if isinstance(task, Watch):
-                orders = orders._replace(watch=task)
-            else:
-                orders = orders._replace(census=task)
-            variables = {**variables_for(orders), **self._rendezvous(setting.nproc)}
+            shutil.copytree(self._servers_workspace.guard.shadow, folder / SHADOW, symlinks=True)
+            workspace = Workspace(folder, self.writable)
+            work = workspace.copy_in(placement.companions, {REPRO_FILE: code.encode()})
+            order = {"watch" if isinstance(task, Watch) else "census": task}
+            variables = workspace.variables(**self._orders(workspace), **order)
+            variables |= self._rendezvous(placement.nproc)
             script, stops = str(work / REPRO_FILE), not to_the_end
             launch = Launch(
-                script, str(work), setting.nproc, variables, seconds, self.memory, stops
+                script, str(work), placement.nproc, variables, seconds, self.memory, stops
             )
             self.trials += 1
             started = monotonic()
@@ -156,13 +164,9 @@ class TrialRunner:
             return self._libraries
         return [one for one in self._libraries if one.partition(".")[0] in sys.stdlib_module_names]
 
-    def _orders(self, folder: Path, guard: Guard) -> Orders:
-        return Orders(
-            guard=guard,
-            notes=str(folder),
-            preload=self._libraries,
-            sizer_path=str(files("pympler") / "asizeof.py"),
-        )
+    def _orders(self, workspace: Workspace) -> dict[str, Any]:
+        sizer = str(files("pympler") / "asizeof.py")
+        return {"notes": str(workspace.folder), "preload": self._libraries, "sizer_path": sizer}
 
     def _rendezvous(self, nproc: int) -> dict[str, str]:
         if not self.plan.uses_launcher:

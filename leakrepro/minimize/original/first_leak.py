@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from leakrepro.analysis.results import Finding, Report, Suspect
-from leakrepro.minimize import leaks
-from leakrepro.minimize.leaks import Leak
+from leakrepro.experiment.signature import Signature, of_suspect
 from leakrepro.report.wording import most_urgent_first
 
 # For these the path, if there is one, is inferred: the counter is what shows them.
@@ -95,11 +94,11 @@ class Original:
             return min(max(1.2 * each * self.steps, 0.05), longest)
         return None
 
-    def suspects(self, resource: str) -> list[Leak]:
+    def suspects(self, resource: str) -> list[Signature]:
         """The top suspect, and those with its mechanism, which may be as large in another run."""
         alike = (one for one in self.finding.suspects if one.mechanism == self.mechanism)
         kept = list(alike)[: None if self.mechanism == "native-hook" else 1]
-        return [leaks.of_suspect(one, resource, "") for one in kept]
+        return [of_suspect(one, resource) for one in kept]
 
     def counters(self, resource: str) -> tuple[str, ...]:
         if resource == "gpu":

@@ -14,15 +14,15 @@ import libcst as cst
 from libcst.metadata import MetadataWrapper, PositionProvider
 
 from leakrepro.analysis.results import Failure, Report
-from leakrepro.experiment.project_files import Files, working_copy
-from leakrepro.experiment.write_guard import is_refusal, names_a_redirected_file
-from leakrepro.minimize.oracle.by_runs import guarded_run, report_on
+from leakrepro.experiment.job import Job, report_on
+from leakrepro.experiment.project_files import Files
+from leakrepro.experiment.workspace import Workspace, is_refusal
 from leakrepro.minimize.oracle.trial_runner import TrialRunner
 from leakrepro.minimize.original.first_leak import Original
 from leakrepro.minimize.original.project import Project
 from leakrepro.minimize.syntax.tree import walk
 from leakrepro.probe.settings import rank_log
-from leakrepro.probe.trial.orders import Guard, Orders, read_lines
+from leakrepro.probe.trial.orders import read_lines
 from leakrepro.record.folder import log_tail
 from leakrepro.record.run import read_run
 
@@ -46,15 +46,15 @@ class _Omission:
 class _Attempt:
     original: Original
     project: Project
-    guard: Guard
+    workspace: Workspace
     run: Path
 
 
 def first_run(
-    bench: TrialRunner, files: Files, root: Path, out: Path, say: Callable[[str], None]
+    runner: TrialRunner, files: Files, root: Path, out: Path, say: Callable[[str], None]
 ) -> tuple[Original, Project]:
     sources: dict[str, bytes] = {}
-    best = attempt = _attempt(bench, files, sources, root, out)
+    best = attempt = _attempt(runner, files, sources, root, out)
     for _ in range(_MOST_LEFT_OUT):
         failure = attempt.original.report.failure
         if failure is None or not _may_be_the_guards(failure, attempt, is_edited=bool(sources)):
@@ -68,7 +68,7 @@ def first_run(
             "--writable DIR would allow a write."
         )
         sources[omission.name] = omission.source
-        attempt = _attempt(bench, files, sources, root, bench.new_folder() / "run")
+        attempt = _attempt(runner, files, sources, root, runner.new_folder() / "run")
         if _tells_more(attempt.original.report, best.original.report):
             best = attempt
     original = best.original
@@ -76,29 +76,26 @@ def first_run(
         shutil.rmtree(out)
         shutil.move(best.run, out)
         original = replace(original, report=report_on(out))
-    bench.plan = replace(bench.plan, uses_launcher=read_run(out).needs_launcher)
+    runner.plan = replace(runner.plan, uses_launcher=read_run(out).needs_launcher)
     return original, best.project
 
 
 def _attempt(
-    bench: TrialRunner, files: Files, sources: dict[str, bytes], root: Path, run: Path
+    runner: TrialRunner, files: Files, sources: dict[str, bytes], root: Path, run: Path
 ) -> _Attempt:
-    plan, folder = bench.plan, bench.new_folder()
-    guard = bench.guard(folder, run)
-    work = working_copy(folder, files, guard)
-    for name, source in sources.items():
-        (work / name).unlink()
-        (work / name).write_bytes(source)
-    script = Path(os.path.abspath(plan.interpreter.source or ""))
+    plan, workspace = runner.plan, runner.new_workspace(run)
+    work = workspace.copy_in(files, sources)
+    script = Path(os.path.abspath(plan.source))
     script = work / script.relative_to(root) if root in script.parents else script
     shown = Path(os.path.relpath(script, work))
     target = plan.target if plan.target.module else replace(plan.target, script=shown)
     options = replace(plan.options, python=plan.interpreter.executable)
-    log = str(folder / "imports.jsonl")
+    log = str(workspace.folder / "imports.jsonl")
     started = monotonic()
-    report = guarded_run(bench, target, options, work, Orders(guard, import_log=log), run)
+    surroundings = workspace.surroundings(work, runner.environment, import_log=log)
+    report = runner.run(Job(target, options, surroundings), run)
     project = Project.of_run(plan, script, work, dict(read_lines(log)))
-    return _Attempt(Original(report, monotonic() - started), project, guard, run)
+    return _Attempt(Original(report, monotonic() - started), project, workspace, run)
 
 
 def _may_be_the_guards(failure: Failure, attempt: _Attempt, is_edited: bool) -> bool:
@@ -106,7 +103,7 @@ def _may_be_the_guards(failure: Failure, attempt: _Attempt, is_edited: bool) -> 
     log = log_tail(Path(rank_log(str(attempt.run), failure.rank or 0))) or ""
     return (
         is_refusal(f"{failure.message}\n{log}")
-        or names_a_redirected_file(failure.message, attempt.guard)
+        or attempt.workspace.names_a_redirected_file(failure.message)
         or (is_edited and bool(_MISSES_SOMETHING.match(failure.message)))
     )
 

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from leakrepro.analysis.analyse import analyse
 from leakrepro.errors import UsageError
-from leakrepro.launch.options import Options, Target
+from leakrepro.experiment.job import Job
+from leakrepro.launch.options import Options, Surroundings, Target
 from leakrepro.record.run import read_run
 
 
-def recorded_job(folder: Path, args: Sequence[str] = ()) -> tuple[Target, Options, Path]:
-    """Also gives its working folder. `args`, if there are any, replace the recorded ones."""
+def recorded_job(folder: Path, args: Sequence[str] = ()) -> Job:
+    """`args`, if there are any, replace the recorded ones."""
     run = read_run(folder)
     header, report = run.node.header, analyse(run)
     launch = header.get("launch") or {}
@@ -36,8 +37,5 @@ def recorded_job(folder: Path, args: Sequence[str] = ()) -> tuple[Target, Option
         step_at=header["step_at"],
         threshold=header["threshold"],
     )
-    return (
-        Target(header["target"], script, launch["module"], tuple(args or launch["args"])),
-        options,
-        home,
-    )
+    target = Target(header["target"], script, launch["module"], tuple(args or launch["args"]))
+    return Job(target, options, Surroundings(home))

@@ -21,13 +21,13 @@ class Simplification:
     """A program, and how it is run."""
 
     program: Program
-    setting: Placement
+    placement: Placement
     resource: str
 
 
 def conditions_of(variant: Simplification, used_gpu: bool) -> list[str]:
     present = {
-        RANKS: variant.setting.nproc > 1,
+        RANKS: variant.placement.nproc > 1,
         WORKERS: any(no_workers(variant.program)),
         GPU: used_gpu and (variant.resource == "gpu" or any(no_gpu(variant.program))),
     }
@@ -40,11 +40,11 @@ def without(variant: Simplification, condition: str) -> Simplification:
     if condition == WORKERS:
         return replace(variant, program=_edited(variant.program, no_workers))
     resource = "host" if variant.resource == "gpu" else variant.resource
-    return Simplification(_edited(variant.program, no_gpu), variant.setting, resource)
+    return Simplification(_edited(variant.program, no_gpu), variant.placement, resource)
 
 
 def with_ranks(variant: Simplification, nproc: int) -> Simplification:
-    return replace(variant, setting=replace(variant.setting, nproc=nproc))
+    return replace(variant, placement=replace(variant.placement, nproc=nproc))
 
 
 def lighter(
@@ -55,8 +55,8 @@ def lighter(
     for condition in (GPU, WORKERS, RANKS):
         if condition in present:
             yield lambda one, condition=condition: without(one, condition)  # type: ignore[misc]
-    if variant.setting.nproc > 2:
-        yield lambda one: with_ranks(one, min(one.setting.nproc, 2))
+    if variant.placement.nproc > 2:
+        yield lambda one: with_ranks(one, min(one.placement.nproc, 2))
 
 
 def _edited(program: Program, edits: Pass) -> Program:

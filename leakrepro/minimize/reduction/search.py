@@ -9,9 +9,9 @@ from time import monotonic
 
 import psutil
 
-from leakrepro.minimize.oracle.by_trials import TrialJudge
+from leakrepro.minimize.oracle.by_trials import TrialOracle
 from leakrepro.minimize.oracle.calibration import Start
-from leakrepro.minimize.oracle.coverage import Coverage, take_census
+from leakrepro.minimize.oracle.coverage import Coverage, measure_coverage
 from leakrepro.minimize.oracle.trial_runner import TrialRunner
 from leakrepro.minimize.passes import (
     arguments,
@@ -55,18 +55,18 @@ _SIMPLIFYING: list[tuple[Pass, int]] = [
 class Search:
     def __init__(
         self,
-        bench: TrialRunner,
+        runner: TrialRunner,
         start: Start,
         has_time: Callable[[], bool],
         on_pass: Callable[[str], None],
         on_confirmed: Callable[[Program], None],
     ) -> None:
-        self.judge = start.judge
-        self._bench = bench
+        self.oracle = start.oracle
+        self._runner = runner
         self._has_time = has_time
         self._on_pass = on_pass
         self._on_confirmed = on_confirmed
-        self.reducer = Reducer(start.program, self.judge.accepts, self._slots(), has_time)
+        self.reducer = Reducer(start.program, self.oracle.accepts, self._slots(), has_time)
         self._confirmed = 0
         self._next_confirmation = monotonic() + _CONFIRMATION_SHARE * self._seconds(thoroughly=True)
 
@@ -78,7 +78,7 @@ class Search:
         """Every pass once, the largest cuts first. Says whether the program changed."""
         start = self.program.code
         self.reducer.forget_failures()
-        self._use_census(is_first)
+        self._use_coverage(is_first)
         if is_first and self._seconds(thoroughly=False) > _SLOW_TRIAL_SECONDS:
             self._run(deletion.statements, 8)
             self._run(sizes.sizes)
@@ -89,7 +89,7 @@ class Search:
             self._shorten_trials()
         while self._run_all(_INLINING):
             pass
-        self._use_census(False)
+        self._use_coverage(False)
         self._run_all(_SIMPLIFYING)
         self.confirm()
         return self.program.code != start
@@ -125,7 +125,7 @@ class Search:
         quickened = any(one.effect is Effect.QUICKENS for one in steps)
         base, program = history[self._confirmed].program, history[index].program
         started = monotonic()
-        holds = self.judge.accepts(
+        holds = self.oracle.accepts(
             base, program, Effect.QUICKENS if quickened else Effect.NONE, True
         )
         self._next_confirmation = monotonic() + _CONFIRMATION_SHARE * (monotonic() - started)
@@ -151,51 +151,53 @@ class Search:
             self._run(edits, together)
         return self.program.code != start
 
-    def _use_census(self, is_first: bool) -> None:
-        judge = self.judge
-        if not isinstance(judge, TrialJudge) or not self._has_time():
+    def _use_coverage(self, is_first: bool) -> None:
+        oracle = self.oracle
+        if not isinstance(oracle, TrialOracle) or not self._has_time():
             return
-        census = self._census(judge)
-        if census is None:
+        coverage = self._coverage(oracle)
+        if coverage is None:
             return
-        seen = census.values
-        self._run(partial(deletion.never_run, idle=census.idle), ALL)
+        seen = coverage.values
+        self._run(partial(deletion.never_run, idle=coverage.idle), ALL)
         if is_first:
-            self._run(partial(deletion.late, late=census.after(judge.short_turns)), ALL)
+            self._run(partial(deletion.late, late=coverage.after(oracle.short_turns)), ALL)
         self._run(partial(values.constants, values=seen), ALL)
         self._run_all(_TIDYING)
-        if judge.length.is_exact:
-            self._run(partial(main_loop.counted_loop, values=seen, turns=judge.length.turns))
+        if oracle.length.is_exact:
+            self._run(partial(main_loop.counted_loop, values=seen, turns=oracle.length.turns))
         if not is_first:
             self._run(partial(values.direct_calls, values=seen))
             self._run(partial(values.results, values=seen))
             self._run(partial(values.stand_ins, values=seen))
         self._run_all(_TIDYING)
 
-    def _census(self, judge: TrialJudge) -> Coverage | None:
+    def _coverage(self, oracle: TrialOracle) -> Coverage | None:
         """Of the whole loop, unless a cut has for now broken what runs late."""
         self._on_pass("watching what runs")
-        whole = None if judge.length.ends else judge.length.turns
+        whole = None if oracle.length.ends else oracle.length.turns
         timeout = 10 * self._seconds(thoroughly=True, of=self._confirmed) + 10
-        for turns in (whole, judge.short_turns):
-            census = take_census(self._bench, self.program, judge.setting, timeout, turns)
-            if census.ending == "finished" and turns == whole:
-                judge.knows_the_end()
-            if census.ending in ("finished", "enough"):
-                return census
+        for turns in (whole, oracle.short_turns):
+            coverage = measure_coverage(
+                self._runner, self.program, oracle.placement, timeout, turns
+            )
+            if coverage.ending == "finished" and turns == whole:
+                oracle.knows_the_end()
+            if coverage.ending in ("finished", "enough"):
+                return coverage
         return None
 
     def _shorten_trials(self) -> None:
-        if isinstance(self.judge, TrialJudge) and self.judge.can_be_shortened:
-            self.judge.shorten(self.program)
+        if isinstance(self.oracle, TrialOracle) and self.oracle.can_be_shortened:
+            self.oracle.shorten(self.program)
 
     def _seconds(self, thoroughly: bool, of: int = -1) -> float:
-        seen = self.judge.sighting(self.reducer.history[of].program, thoroughly)
+        seen = self.oracle.sighting(self.reducer.history[of].program, thoroughly)
         return seen.seconds if seen else 0.0
 
     def _slots(self) -> int:
-        if not isinstance(self.judge, TrialJudge) or self.judge.uses_gpu:
+        if not isinstance(self.oracle, TrialOracle) or self.oracle.uses_gpu:
             return 1  # two trials might not fit on the GPU
-        by_cores = len(os.sched_getaffinity(0)) // self.judge.setting.nproc
-        by_memory = int(psutil.virtual_memory().available // self._bench.memory)
+        by_cores = len(os.sched_getaffinity(0)) // self.oracle.placement.nproc
+        by_memory = int(psutil.virtual_memory().available // self._runner.memory)
         return max(min(by_cores, by_memory, MOST_SLOTS), 1)

@@ -1,0 +1,27 @@
+"""Decides whether a leak's rate has changed by more than it varies anyway."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """Two rates differ if one is more than `factor` times the other."""
+
+    factor: float
+
+    def is_faster(self, now: float, before: float, least: float = 0, margin: float = 0) -> bool:
+        """`least` is the smallest rise that counts, and `margin` the two rates' uncertainty."""
+        return now - margin > max(self.factor * before, before + least)
+
+    def is_same(self, one: float, other: float) -> bool:
+        return not (self.is_faster(one, other) or self.is_faster(other, one))
+
+
+# The same program on the same machine, as `check` runs it every night.
+BETWEEN_RUNS = Tolerance(1.1)
+# A program and its next reduction. Beyond this, something that used to be released no longer is.
+BETWEEN_EDITS = Tolerance(1.35)
+# A bundle, replayed with other versions of its libraries.
+BETWEEN_MACHINES = Tolerance(2.0)
