@@ -94,7 +94,7 @@ def make_bundle(
             )
         for line in listing(reproducer):
             announce(line)
-        wheels = linked_wheels(run.node.header["variables"])
+        wheels = linked_wheels(run.node.header.variables)
         imports = {report.framework, *(reproducer.imports if reproducer else ())} - {PLAIN.name}
         versions, told = _versions(run, program.search_path if program else [], imports, wheels)
         # A package, or a local build of one, may be named after its maker.

@@ -18,6 +18,8 @@ from leakrepro.launch.frameworks import FRAMEWORKS, PLAIN
 from leakrepro.launch.interpreter import question
 from leakrepro.probe.adapters.torch import FLIGHT_RECORDER_VARIABLES
 from leakrepro.probe.secrets.values import mask_arguments
+from leakrepro.probe.user_code import is_library_folder
+from leakrepro.record.events import Exit, Hang, Stop
 from leakrepro.record.minimization import REPRO_FILE, SUMMARY_FILE, Minimization
 from leakrepro.record.run import Run
 
@@ -48,7 +50,7 @@ class RecordedProgram:
 
     @property
     def is_installed(self) -> bool:
-        return _is_library(self.top) and self.top != self.cwd
+        return is_library_folder(self.top) and self.top != self.cwd
 
     @property
     def base(self) -> Path:
@@ -59,25 +61,25 @@ class RecordedProgram:
     @property
     def roots(self) -> list[Path]:
         """Where it finds modules of the user's own."""
-        own = [path for path in self.search_path if not _is_library(path)]
+        own = [path for path in self.search_path if not is_library_folder(path)]
         return [] if self.is_installed else list(dict.fromkeys([self.top, *own, self.base]))
 
 
 def find_program(run: Run, folder: Path, small: Minimization | None) -> RecordedProgram | None:
     """None if the command does not name it, or its file is not on this machine."""
     header = run.node.header
-    launch, cwd = header.get("launch") or {}, Path(header["cwd"])
+    launch, cwd = header.launch, Path(header.cwd)
     uses_launcher = run.needs_launcher
     entry: Path | str | None
     if small:
         entry, module, args, cwd = folder / REPRO_FILE, "", small.args, folder
-    elif launch.get("script") or launch.get("module"):
+    elif launch.script or launch.module:
         entry, module, args = (
-            launch.get("source") or launch["script"],
-            launch["module"],
-            launch["args"],
+            launch.source or launch.script,
+            launch.module or "",
+            launch.args,
         )
-    elif words := launch.get("command"):
+    elif words := launch.command:
         index = next((i for i in range(len(words)) if _entry_at(words, i, cwd)), None)
         if index is None:
             return None
@@ -85,12 +87,12 @@ def find_program(run: Run, folder: Path, small: Minimization | None) -> Recorded
         module = words[index] if words[index - 1] == "-m" else ""
         uses_launcher = not all(map(_PLAIN_START.fullmatch, words[:index]))
     else:  # a folder from before the command was recorded
-        case = library().get(header["target"])
-        entry, module, args = case.path if case else cwd / header["target"], "", []
+        case = library().get(header.target)
+        entry, module, args = case.path if case else cwd / header.target, "", []
     if not entry or not os.path.isfile(entry):
         return None
     python = _interpreter(run)
-    search_path = [cwd / one for one in launch.get("search_path", [])]
+    search_path = [cwd / one for one in launch.search_path]
     if python and not search_path:
         with contextlib.suppress(UsageError):
             search_path = question(python, [], Path(entry), "").search_path
@@ -111,18 +113,18 @@ def make_recipe(
     run: Run, report: Report, program: RecordedProgram, args: list[str], step_at: str | None
 ) -> Recipe:
     """For one machine, with as many ranks as the fullest node had."""
-    header, stop, hang = run.node.header, run.node.last("stop"), run.node.last("hang")
-    variables = (header.get("launch") or {}).get("environment") or header["variables"]
+    header, stop, hang = run.node.header, run.node.last(Stop), run.node.last(Hang)
+    variables = header.launch.environment or header.variables
     if "torch" not in run.frameworks:
         variables = {k: v for k, v in variables.items() if k not in FLIGHT_RECORDER_VARIABLES}
     framework = FRAMEWORKS.get(report.framework, PLAIN)
-    steps, duration = header["steps"], None
-    if (stop or not run.node.last("exit")) and not (steps or report.failure):
+    steps, duration = header.steps, None
+    if (stop or not run.node.last(Exit)) and not (steps or report.failure):
         steps = max((rank.steps or 0 for rank in report.ranks), default=0) or None
         seconds = (rank.main.last_seen - rank.main.born for rank in run.ranks)
         duration = None if steps else max(seconds, default=0.0) + _SECONDS_TO_START
     uses_launcher = program.uses_launcher and framework.has_launcher
-    nproc = header["nproc"] or max(Counter(rank.node for rank in run.ranks).values(), default=1)
+    nproc = header.nproc or max(Counter(rank.node for rank in run.ranks).values(), default=1)
     return Recipe(
         framework=framework.name,
         uses_launcher=uses_launcher,
@@ -132,16 +134,16 @@ def make_recipe(
         steps=steps,
         duration=duration,
         step_at=step_at,
-        threshold=header["threshold"],
-        inspect=header["inspect"],
-        hang_timeout=max(round(hang["seconds"]), 1) if hang and report.failure else None,
-        memory_limit=stop["limit"] if stop and stop["reason"] == "memory-limit" else None,
+        threshold=header.threshold,
+        inspect=header.inspect,
+        hang_timeout=max(round(hang.seconds), 1) if hang and report.failure else None,
+        memory_limit=stop.limit if stop and stop.reason == "memory-limit" else None,
     )
 
 
 def _interpreter(run: Run) -> str | None:
-    launched = (run.node.header.get("launch") or {}).get("python")
-    seen = (rank.track.header.get("executable") for rank in run.ranks)
+    launched = run.node.header.launch.python
+    seen = (rank.journal.header.executable for rank in run.ranks)
     return next((one for one in (launched, *seen) if one and os.path.isfile(one)), None)
 
 
@@ -152,9 +154,3 @@ def _entry_at(words: list[str], index: int, cwd: Path) -> Path | None:
         stem = word.replace(".", "/")
         candidates = [cwd / f"{stem}.py", cwd / stem / "__main__.py"]
     return next(filter(os.path.isfile, candidates), None)
-
-
-def _is_library(folder: Path) -> bool:
-    if folder.name in ("site-packages", "dist-packages", "lib-dynload") or folder.suffix == ".zip":
-        return True
-    return os.path.exists(folder / "os.py") or any(folder.glob("*.dist-info"))

@@ -113,7 +113,7 @@ def make_reproducer(
     def place(path: Path, line: int) -> str:
         return f"{names[path]}:{_shifted(line, added) if path == entry else line}"
 
-    file, _, line = (run.node.header["step_at"] or "").rpartition(":")
+    file, _, line = (run.node.header.step_at or "").rpartition(":")
     stepping = (Path(os.path.abspath(folder / file)) for folder in (program.cwd, entry.parent))
     step_at = next((place(path, int(line)) for path in stepping if path in names), None)
     args = [redactor.text(scrub(_moved_argument(word, project))) for word in program.args]

@@ -24,6 +24,7 @@ from leakrepro.errors import UsageError
 from leakrepro.probe.in_process import InProcessProbe, end_copies
 from leakrepro.probe.recording.journal import Journal, new_path
 from leakrepro.probe.settings import Settings
+from leakrepro.record.events import SnapshotStarted
 from leakrepro.record.folder import NODE_FOLDER, claim
 from leakrepro.record.journal_reader import JournalReader
 from leakrepro.record.run import read_run
@@ -77,19 +78,19 @@ def _measure(step_fn: Callable[[], object], steps: int, threshold: float) -> Rep
         _describe(folder, steps, threshold)
         gc.collect()  # garbage from before, freed halfway, would hide as much growth
         sizer = str(files("pympler") / "asizeof.py")
-        guest = InProcessProbe(
+        probe = InProcessProbe(
             Settings(str(folder), _NODE, last_step=steps, threshold=threshold, sizer_path=sizer)
         )
         finished = False
         try:
-            guest.record(step_fn, 1)
+            probe.record(step_fn, 1)
             with uncaptured():
-                guest.record(step_fn, steps - 1)
+                probe.record(step_fn, steps - 1)
             finished = True
         finally:
-            guest.leave()
-            snapshots = JournalReader(Path(guest.recorder.journal.path)).events("snapshot")
-            end_copies([event["pid"] for event in snapshots], wait=finished)
+            probe.leave()
+            snapshots = JournalReader(Path(probe.recorder.journal.path)).events(SnapshotStarted)
+            end_copies([event.pid for event in snapshots], wait=finished)
         return analyse(read_run(folder))
 
 

@@ -10,6 +10,7 @@ from leakrepro.doctor.planted_runs import PATIENCE_SECONDS, STEPS, PlantedRun
 from leakrepro.doctor.results import Check
 from leakrepro.experiment.judge import judge
 from leakrepro.experiment.signature import Signature
+from leakrepro.probe.resources import RESOURCES
 
 TOLERANCE = 0.1
 
@@ -50,7 +51,7 @@ def why_unfinished(outcome: PlantedRun) -> str | None:
 def read_rate(outcome: PlantedRun, signal: Signal) -> Check:
     if problem := why_unfinished(outcome):
         return failed(signal.name, problem)
-    planted = 1 if signal.resource in ("fds", "threads") else outcome.plant.size
+    planted = 1 if RESOURCES[signal.resource].is_count else outcome.plant.size
     finding = signal.finding(outcome)
     read = finding.per_step if finding else None
     said = "no leak was read" if read is None else f"read {units.amount(read, signal.resource)}"

@@ -11,6 +11,7 @@ from leakrepro.doctor.planted_runs import PlantedLeak, PlantedRun, PlantedRuns
 from leakrepro.doctor.results import Check
 from leakrepro.errors import UsageError
 from leakrepro.launch.frameworks import Framework
+from leakrepro.record.events import FrameworkImported
 
 TENSOR_BYTES = 256 * 1024
 
@@ -29,8 +30,10 @@ def check_framework(runs: PlantedRuns, framework: Framework, is_installed: bool)
 
 def judge_framework(outcome: PlantedRun) -> list[Check]:
     check = by_the_heap(read_blame(outcome, Signal(outcome.plant.framework), "kept[*]"), outcome)
-    loaded = [event for rank in outcome.run.ranks for event in rank.track.events("framework")]
-    versions = [event["version"] for event in loaded if event["name"] == check.name]
+    loaded = [
+        event for rank in outcome.run.ranks for event in rank.journal.events(FrameworkImported)
+    ]
+    versions = [event.version for event in loaded if event.name == check.name]
     if versions:
         check = replace(check, detail=f"{versions[0]}: {check.detail}")
     return [check, *judge_allocators(outcome)]

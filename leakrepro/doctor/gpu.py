@@ -8,6 +8,7 @@ from dataclasses import replace
 from leakrepro.doctor.comparison import Signal, failed, read_blame, read_rate, why_unfinished
 from leakrepro.doctor.planted_runs import PlantedLeak, PlantedRun, PlantedRuns
 from leakrepro.doctor.results import Check
+from leakrepro.record.events import DeviceUsed
 from leakrepro.sampler.nvml import Gpus
 
 # The driver hands out memory in pages of this size.
@@ -23,7 +24,7 @@ def judge_allocators(outcome: PlantedRun) -> list[Check]:
     if devices:
         return [_judge_allocator(outcome, one["index"], one["error"]) for one in devices]
     machine = outcome.run.machine
-    if not (machine and machine.header["gpus"]):
+    if not (machine and machine.header.gpus):
         return [Check(f"{framework} GPU", "not measured", f"{framework} sees no CUDA device")]
     detail = f"the driver shows a GPU, and {framework} sees none"
     mend = f"install a build of {framework} for this driver's CUDA; see CUDA_VISIBLE_DEVICES too"
@@ -34,8 +35,8 @@ def _judge_allocator(outcome: PlantedRun, index: int, error: str | None) -> Chec
     name = f"{outcome.plant.framework} cuda:{index}"
     if error:
         return Check(name, "not measured", error, _FREE_IT)
-    described = (event for rank in outcome.run.ranks for event in rank.track.events("device"))
-    uuid = next((event["uuid"] for event in described if event["index"] == index), None)
+    described = (event for rank in outcome.run.ranks for event in rank.journal.events(DeviceUsed))
+    uuid = next((event.uuid for event in described if event.index == index), None)
     return read_blame(outcome, Signal(name, "gpu", device=uuid or f"cuda:{index}"), "on_gpus[*]")
 
 
@@ -52,10 +53,10 @@ def judge_driver(outcome: PlantedRun) -> list[Check]:
         return [Check("NVML", "not measured", f"no leak could be planted: {error}", mend)]
     machine = outcome.run.machine
     problem = why_unfinished(outcome)
-    if problem or not (machine and machine.header["gpus"]):
+    if problem or not (machine and machine.header.gpus):
         return [failed("NVML", problem or "the driver stopped answering")]
     checks = []
-    for number, (uuid, model) in enumerate(machine.header["gpus"].items()):
+    for number, (uuid, model) in enumerate(machine.header.gpus.items()):
         check = _judge_device(outcome, f"NVML GPU {number}", uuid)
         checks.append(replace(check, detail=f"{model}, {uuid[:12]}: {check.detail}"))
     return checks
@@ -67,7 +68,7 @@ def _judge_device(outcome: PlantedRun, name: str, uuid: str) -> Check:
         return Check(name, "not measured", "CUDA does not show it", "see CUDA_VISIBLE_DEVICES")
     if errors[uuid]:
         return Check(name, "not measured", errors[uuid], _FREE_IT)
-    if not any(f"{uuid}.driver" in track.columns for track in outcome.run.tracks):
+    if not any(f"{uuid}.driver" in journal.columns for journal in outcome.run.journals):
         mend = (
             "growth outside torch's allocator, and all of OneFlow's, can be blamed on no rank; "
             "start the container with --pid=host (under MIG or WSL 2 there may be no mend)"

@@ -20,7 +20,7 @@ from leakrepro.doctor.results import Check
 from leakrepro.probe.counters import procfs
 from leakrepro.probe.counters.machine_limits import Machine
 from leakrepro.probe.inspection.tracers import OLDEST_MEMRAY
-from leakrepro.record.journal_reader import Event
+from leakrepro.record.events import NoMemray
 
 KIB = 1024
 SMALL, LARGE = 8 * KIB, 256 * KIB
@@ -54,7 +54,7 @@ def judge_control(outcome: PlantedRun) -> list[Check]:
 
 
 def heap_gap(outcome: PlantedRun) -> str | None:
-    return _probe_header(outcome).get("heap_gap")
+    return next((rank.journal.header.heap_gap for rank in outcome.run.ranks), None)
 
 
 def judge_heap(outcome: PlantedRun) -> list[Check]:
@@ -65,7 +65,7 @@ def judge_heap(outcome: PlantedRun) -> list[Check]:
 
 
 def judge_objects(outcome: PlantedRun) -> list[Check]:
-    is_exact = _probe_header(outcome).get("python_heap_is_exact")
+    is_exact = any(rank.journal.header.python_heap_is_exact for rank in outcome.run.ranks)
     gap = None if is_exact else "this interpreter gives their number at most, and not their size"
     mend = "rates of small objects are estimates; use a standard CPython, without PYTHONMALLOC"
     return [excused(read_rate(outcome, Signal("Python objects")), outcome, gap, mend)]
@@ -97,8 +97,8 @@ def judge_snapshots(outcome: PlantedRun) -> list[Check]:
 
 def judge_memray(outcome: PlantedRun) -> list[Check]:
     check = read_blame(outcome, Signal("memray"), holder=None)
-    gaps = [event["reason"] for track in outcome.run.tracks for event in track.events("no-memray")]
-    python = shlex.quote(outcome.run.node.header["launch"]["python"])
+    gaps = [event.reason for journal in outcome.run.journals for event in journal.events(NoMemray)]
+    python = shlex.quote(outcome.run.node.header.launch.python or "python")
     mend = (
         "for the lines behind native memory and autograd graphs, "
         f"{python} -m pip install 'memray>={'.'.join(map(str, OLDEST_MEMRAY))}'"
@@ -129,10 +129,6 @@ def check_limit(machine: Machine, installed: int | None = None) -> Check:
     )
 
 
-def _probe_header(outcome: PlantedRun) -> Event:
-    return outcome.run.ranks[0].track.header if outcome.run.ranks else {}
-
-
 def _lacks(outcome: PlantedRun, column: str, what: str) -> str | None:
-    has_it = any(column in track.columns for track in outcome.run.tracks)
+    has_it = any(column in journal.columns for journal in outcome.run.journals)
     return None if has_it else f"the kernel gives no {what}"

@@ -19,8 +19,9 @@ from leakrepro.probe.recording.hang_stacks import (
 )
 from leakrepro.probe.steps.loops import SUBSTANTIAL_TURNS
 from leakrepro.probe.user_code import PROBE_HOME
+from leakrepro.record.events import Beat, Counting, StackDump, StackFrame
 from leakrepro.record.folder import write_atomically
-from leakrepro.record.journal_reader import Event, JournalReader
+from leakrepro.record.journal_reader import ProcessJournal
 from leakrepro.record.live import LiveRanks
 from leakrepro.record.process import counted_clock
 from leakrepro.sampler.sampler import Watched
@@ -42,14 +43,14 @@ class HangWatch:
 
     def stalled_for(self, ranks: LiveRanks, watched: Mapping[int, Watched], now: float) -> float:
         """The seconds without progress, once they are too many; else 0."""
-        tracks = [track for track in ranks.tracks.values() if _lives(track, ranks)]
-        beats = {track.path: (track.last("beat"), track.last("counting")) for track in tracks}
+        journals = [journal for journal in ranks.journals.values() if _lives(journal, ranks)]
+        beats = {journal.path: (journal.last(Beat), journal.last(Counting)) for journal in journals}
         # That a rank has ended is no progress.
         if not beats or any(self._beats.get(path) != beat for path, beat in beats.items()):
             self._since = now
         self._beats = beats
         quiet = now - self._since
-        if any(map(is_under_way, ranks.tracks.values())):
+        if any(map(is_under_way, ranks.journals.values())):
             return quiet if quiet >= self._timeout else 0.0
         if quiet < max(self._timeout, START_UP_SECONDS):
             return 0.0
@@ -61,29 +62,31 @@ class HangWatch:
         return 0.0
 
 
-def is_under_way(track: JournalReader) -> bool:
+def is_under_way(journal: ProcessJournal) -> bool:
     """A loop that may only be loading data does not keep calling collectives."""
-    clock = counted_clock(track)
+    clock = counted_clock(journal)
     return clock is not None and (
-        not clock["provisional"] or (track.latest("collectives") or 0) >= SUBSTANTIAL_TURNS
+        not clock.provisional or (journal.latest("collectives") or 0) >= SUBSTANTIAL_TURNS
     )
 
 
-def _lives(track: JournalReader, ranks: LiveRanks) -> bool:
-    return any(track.path == one.path for one in ranks.living)
+def _lives(journal: ProcessJournal, ranks: LiveRanks) -> bool:
+    return any(journal.path == one.path for one in ranks.living)
 
 
-def collect_stacks(folder: Path, node: str, ranks: LiveRanks) -> list[Event]:
+def collect_stacks(folder: Path, node: str, ranks: LiveRanks) -> list[StackDump]:
     """Each process's main thread, innermost frame last."""
-    answers = {track: Path(answer_path(str(folder), str(track.path))) for track in ranks.living}
+    answers = {
+        journal: Path(answer_path(str(folder), str(journal.path))) for journal in ranks.living
+    }
     for path in answers.values():
         path.unlink(missing_ok=True)
     write_atomically(Path(request_path(str(folder), node)), "")
     _wait_until(lambda: all(path.exists() for path in answers.values()))
     stacks = []
-    for track, path in answers.items():
-        pid = track.header["pid"]
-        stat = procfs.stat(pid) if ranks.is_local(track) else None
+    for journal, path in answers.items():
+        pid = journal.header.pid
+        stat = procfs.stat(pid) if ranks.is_local(journal) else None
         state, dump = "silent", ""
         if path.exists():
             state, dump = "answered", path.read_text(errors="replace")
@@ -91,7 +94,7 @@ def collect_stacks(folder: Path, node: str, ranks: LiveRanks) -> list[Event]:
             state = "stopped"
         elif stat and (dump := _dump_by_signal(pid, signalled_path(str(folder), node))):
             state = "holds-gil"
-        stacks.append({"journal": track.path.name, "state": state, "frames": parse_dump(dump)})
+        stacks.append(StackDump(journal.path.name, state, parse_dump(dump)))
     linecache.clearcache()
     return stacks
 
@@ -115,7 +118,7 @@ def _wait_until(condition: Callable[[], bool]) -> None:
         time.sleep(0.05)
 
 
-def parse_dump(dump: str) -> list[tuple[str, int, str, str]]:
+def parse_dump(dump: str) -> list[StackFrame]:
     """faulthandler lists the main thread last, and escapes what is not ASCII."""
     frames = []
     for escaped, line, function in reversed(_FRAME.findall(dump.rstrip().rpartition("\n\n")[2])):

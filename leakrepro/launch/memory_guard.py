@@ -11,8 +11,8 @@ from time import monotonic
 from leakrepro.probe.counters import procfs
 from leakrepro.probe.counters.machine_limits import Machine
 from leakrepro.probe.inspection import clone
+from leakrepro.record.events import Stop
 from leakrepro.record.folder import write_atomically
-from leakrepro.record.journal_reader import Event
 from leakrepro.sampler.pace import Pace
 from leakrepro.sampler.sampler import Sampler, Watched
 
@@ -38,8 +38,8 @@ class MemoryGuard:
         self._job_pace = Pace(0.2, share=0.05, longest_gap=0.1)
         self._machine_pace = Pace(0.0, share=0.01, longest_gap=0.1)
 
-    def check(self, sampler: Sampler) -> Event | None:
-        """The fields of the stop, if it is time for one. The copies always go before the job."""
+    def check(self, sampler: Sampler) -> Stop | None:
+        """Why the job must be stopped now, if it must. Snapshot copies are ended first."""
         # Forked workers' RSS counts shared pages over and over, but the true sum is costly.
         at_most = sum(one.stat.rss for one in sampler.watched.values())
         stop = self._over_limit(sampler, at_most) or self._out_of_memory(sampler, at_most)
@@ -49,7 +49,7 @@ class MemoryGuard:
             return None
         return stop
 
-    def _over_limit(self, sampler: Sampler, at_most: int) -> Event | None:
+    def _over_limit(self, sampler: Sampler, at_most: int) -> Stop | None:
         if self._limit is None or not sampler.watched or not self._job_pace.is_due:
             return None
         with self._job_pace.measuring():
@@ -62,7 +62,7 @@ class MemoryGuard:
             self._publish_room(room)
         return _stop("memory-limit", self._limit, used) if room < 0 else None
 
-    def _out_of_memory(self, sampler: Sampler, at_most: int) -> Event | None:
+    def _out_of_memory(self, sampler: Sampler, at_most: int) -> Stop | None:
         if not (self._machine and self._machine_pace.is_due):
             return None
         with self._machine_pace.measuring():
@@ -93,7 +93,6 @@ def _shares(watched: Mapping[int, Watched]) -> dict[int, int]:
     }
 
 
-def _stop(reason: str, limit: float, used: dict[int, int]) -> Event:
-    largest = max(used, key=used.__getitem__)
-    fields = {"reason": reason, "limit": limit, "used": sum(used.values())}
-    return {**fields, "largest": largest, "largest_used": used[largest]}
+def _stop(reason: str, limit: float, used: dict[int, int]) -> Stop:
+    largest = max(used, key=lambda pid: used[pid])
+    return Stop(monotonic(), reason, limit, sum(used.values()), largest, used[largest])

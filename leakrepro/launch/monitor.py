@@ -9,6 +9,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from leakrepro.errors import UsageError
 from leakrepro.launch.hangs import HangWatch, collect_stacks
@@ -18,8 +21,15 @@ from leakrepro.probe.counters import procfs
 from leakrepro.probe.counters.machine_limits import Machine
 from leakrepro.probe.recording.journal import Journal, new_path
 from leakrepro.probe.settings import Settings, machine_id, room_path
+from leakrepro.record.events import (
+    Hang,
+    JournalEvent,
+    Resumed,
+    SecretPlaces,
+    Stop,
+    SupervisorMemory,
+)
 from leakrepro.record.folder import NODE_FOLDER, Presence
-from leakrepro.record.journal_reader import Event
 from leakrepro.record.live import LiveRanks
 from leakrepro.redaction.known import find_places
 from leakrepro.sampler.sampler import Sampler
@@ -49,7 +59,7 @@ class Monitor:
         self,
         folder: Path,
         options: Options,
-        header: Event,
+        header: Mapping[str, Any],
         machine: Machine | None = None,
         arguments: Sequence[str] = (),
     ) -> None:
@@ -84,7 +94,10 @@ class Monitor:
             "inspect": options.inspect,
             **header,
         }
-        self.journal = Journal(new_path(str(folder / NODE_FOLDER), "node"), **fields)
+        self._journal = Journal(new_path(str(folder / NODE_FOLDER), "node"), **fields)
+
+    def write(self, event: JournalEvent) -> None:
+        self._journal.event(**msgspec.to_builtins(event))
 
     def settings(self, step_at: tuple[str, int] | None) -> Settings:
         options = self._options
@@ -117,8 +130,8 @@ class Monitor:
         if self._sampler:
             self._sampler.sample(self.ranks.pids if unprobed is None else unprobed)
 
-    def check(self) -> Event | None:
-        """Looks for a hang, and gives the fields of a stop if memory calls for one."""
+    def check(self) -> Stop | None:
+        """Looks for a hang, and says whether the job must be stopped for its memory."""
         if self._sampler is None:
             return None
         if self._hangs:
@@ -134,21 +147,20 @@ class Monitor:
             # That took a while, in which the job may have gone on or ended.
             if hangs.stalled_for(self.ranks, sampler.watched, time.monotonic()):
                 self._stalls += 1
-                fields = {"seconds": seconds, "count": self._stalls, "stacks": stacks}
-                self.journal.event("hang", time=now, **fields)
+                self.write(Hang(now, seconds, self._stalls, stacks))
                 self.is_hanging = True
         elif self.is_hanging and not seconds:
             self.is_hanging = False
             if self.ranks.living:
-                self.journal.event("resumed", time=now)
+                self.write(Resumed(now))
 
     def close(self) -> None:
         self.stop_sampling()
         with suppress(OSError):
-            self.journal.event("own-memory", rss=self._own_rss)
+            self.write(SupervisorMemory(self._own_rss))
             places = find_places(self.folder, self.node, self._arguments)
-            self.journal.event("secrets", places=places)
-        self.journal.close()
+            self.write(SecretPlaces(places))
+        self._journal.close()
         self._presence.end()
 
     def stop_sampling(self) -> None:

@@ -11,6 +11,7 @@ from leakrepro.launch.detection import detect_framework, launches_itself
 from leakrepro.launch.frameworks import FRAMEWORKS, PLAIN, Framework
 from leakrepro.launch.interpreter import Interpreter, question
 from leakrepro.launch.options import Options, Surroundings, Target
+from leakrepro.probe.user_code import is_library_folder
 
 
 @dataclass(frozen=True)
@@ -99,12 +100,8 @@ def _framework(
     else:
         home = source.resolve().parent
     # What is neither installed nor standard came from PYTHONPATH or an editable install.
-    own = [path for path in interpreter.search_path if not _is_library_folder(path)]
+    own = [path for path in interpreter.search_path if not is_library_folder(path)]
     return detect_framework(source, [home, folder, *own])
-
-
-def _is_library_folder(path: Path) -> bool:
-    return path.name in ("site-packages", "dist-packages") or (path / "os.py").exists()
 
 
 def _checked_source(target: Target, interpreter: Interpreter) -> Path:

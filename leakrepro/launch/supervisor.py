@@ -15,6 +15,7 @@ from leakrepro.launch.keeper_link import KeeperLink
 from leakrepro.launch.monitor import POLL_SECONDS, Monitor, Observer, refusing_a_full_disk
 from leakrepro.launch.plan import Plan, make_plan
 from leakrepro.probe.settings import rank_log
+from leakrepro.record.events import Exit, Stop
 from leakrepro.record.folder import launcher_log, log_tail, prepare_second_start
 from leakrepro.record.live import LiveRanks
 from leakrepro.record.process import is_training
@@ -79,12 +80,12 @@ def _start_and_follow(
                 observer(folder, monitor.ranks)
             now = time.monotonic()
             if code is not None:
-                monitor.journal.event("exit", code=code, time=now)
-                return code > 0 and not any(map(is_training, monitor.ranks.tracks.values()))
+                monitor.write(Exit(now, code))
+                return code > 0 and not any(map(is_training, monitor.ranks.journals.values()))
             stop = monitor.check()
             reason = _reason_to_stop(plan, monitor, interrupted)
-            if stop or reason:
-                monitor.journal.event("stop", **(stop or {"reason": reason}), time=now)
+            if event := stop or (Stop(now, reason) if reason else None):
+                monitor.write(event)
                 if nodes.are_several and not stop:
                     interrupted.wait(_SECONDS_FOR_OTHER_NODES)
                 return False
@@ -104,8 +105,8 @@ def _limit(plan: Plan, ranks: LiveRanks, elapsed: float) -> str | None:
         return "duration"
     if ranks.may_be_setting_up() and elapsed < SET_UP_SECONDS:
         return None
-    if options.steps is not None and len(ranks.tracks) >= options.nproc:
-        counts = [ranks.steps(rank) for rank in ranks.tracks]
+    if options.steps is not None and len(ranks.journals) >= options.nproc:
+        counts = [ranks.steps(rank) for rank in ranks.journals]
         # A rank may step less often than the others, or never, as a parameter server does.
         if min(counts) >= options.steps or max(counts) >= 2 * options.steps:
             return "steps"

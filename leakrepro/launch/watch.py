@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -23,7 +24,7 @@ from leakrepro.probe.counters.machine_limits import Machine
 from leakrepro.probe.inspection import clone
 from leakrepro.probe.secrets.values import mask_arguments
 from leakrepro.probe.settings import COPY_SECONDS
-from leakrepro.record.journal_reader import Event
+from leakrepro.record.events import Exit, Stop
 from leakrepro.sampler.process_tree import ProcessTree, is_copy
 
 # A job that ends this soon after it was told to has been interrupted, and has not failed.
@@ -37,7 +38,7 @@ def watch_command(
     options: Options,
     step_at: tuple[str, int] | None,
     folder: Path,
-    relay: WatchedCommand,
+    watched: WatchedCommand,
     observer: Callable[[Monitor], None],
     say: Callable[[str], None],
 ) -> int:
@@ -47,42 +48,42 @@ def watch_command(
         monitor = Monitor(folder, options, header, arguments=command)
     except OSError as error:
         say(f"cannot write to {folder} ({error.strerror}); the job runs unrecorded")
-        relay.start(command, os.environ)
-        return _wait_for(relay)
+        watched.start(command, os.environ)
+        return _wait_for(watched)
     try:
         settings = monitor.settings(step_at)._replace(only_watches=True)
-        relay.start(command, settings.environment(os.environ))
+        watched.start(command, settings.environment(os.environ))
         try:
-            _follow_command(monitor, relay, observer)
+            _follow_command(monitor, watched, observer)
         except Exception as error:  # such as a full disk
             say(f"recording failed ({type(error).__name__}: {error}); the job goes on")
-        return _wait_for(relay)
+        return _wait_for(watched)
     finally:
         with contextlib.suppress(OSError):
             monitor.close()
 
 
-def _wait_for(relay: WatchedCommand) -> int:
-    while (code := relay.poll()) is None:
+def _wait_for(watched: WatchedCommand) -> int:
+    while (code := watched.poll()) is None:
         time.sleep(POLL_SECONDS)
     return code
 
 
 def _follow_command(
-    monitor: Monitor, relay: WatchedCommand, observer: Callable[[Monitor], None]
+    monitor: Monitor, watched: WatchedCommand, observer: Callable[[Monitor], None]
 ) -> None:
-    monitor.begin(relay.pid)
+    monitor.begin(watched.pid)
     stop = None
-    while (code := relay.poll()) is None:
+    while (code := watched.poll()) is None:
         monitor.sample()
-        stop = stop or _stop_for_memory(monitor, relay.pid)
+        stop = stop or _stop_for_memory(monitor, watched.pid)
         observer(monitor)
         time.sleep(POLL_SECONDS)
     monitor.sample()
-    now, told_at = time.monotonic(), relay.interrupted_at
+    now, told_at = time.monotonic(), watched.interrupted_at
     if not stop and told_at is not None and now - told_at < _SECONDS_TO_OBEY:
-        monitor.journal.event("stop", reason="interrupt", time=told_at - _HEAD_START_SECONDS)
-    monitor.journal.event("exit", pid=relay.pid, code=code, time=now)
+        monitor.write(Stop(told_at - _HEAD_START_SECONDS, "interrupt"))
+    monitor.write(Exit(now, code, watched.pid))
     monitor.stop_sampling()
     _wait_for_snapshots(monitor, COPY_SECONDS if told_at is None else GRACE_SECONDS)
 
@@ -114,17 +115,17 @@ def watch_process(
             monitor.sample(unprobed={pid: 0})
             now = time.monotonic()
             if not is_running:
-                return monitor.journal.event("exit", pid=None, code=None, time=now)
+                return monitor.write(Exit(now, None))
             if _stop_for_memory(monitor, pid):
                 return None
             is_over = options.duration is not None and now - monitor.started >= options.duration
             if is_over or interrupted.wait(POLL_SECONDS):
                 reason = "duration" if is_over else "interrupt"
-                return monitor.journal.event("stop", reason=reason, time=now)
+                return monitor.write(Stop(now, reason))
             observer(monitor)
 
 
-def _header(mode: str, command: Sequence[str], environment: Event) -> Event:
+def _header(mode: str, command: Sequence[str], environment: dict[str, Any]) -> dict[str, Any]:
     words = mask_arguments(command)
     return {
         "mode": mode,
@@ -138,14 +139,14 @@ def _header(mode: str, command: Sequence[str], environment: Event) -> Event:
     }
 
 
-def _stop_for_memory(monitor: Monitor, root: int) -> Event | None:
+def _stop_for_memory(monitor: Monitor, root: int) -> Stop | None:
     """The only way that a watched job is ever ended, and only at the user's --memory-limit."""
     stop = monitor.check()
     if stop:
-        monitor.journal.event("stop", **stop, time=time.monotonic())
-        family = ProcessTree()
-        pids = family.below([root, *monitor.pids])
-        _end([pid for pid in pids if not is_copy(family.stats[pid]) and pid != os.getpid()])
+        monitor.write(stop)
+        tree = ProcessTree()
+        pids = tree.below([root, *monitor.pids])
+        _end([pid for pid in pids if not is_copy(tree.stats[pid]) and pid != os.getpid()])
     return stop
 
 

@@ -10,8 +10,8 @@ from leakrepro.experiment.rates import BETWEEN_EDITS
 from leakrepro.experiment.signature import Signature
 from leakrepro.minimize.oracle.trial_runner import Placement
 from leakrepro.minimize.syntax.program import Effect, Program
+from leakrepro.probe.resources import RESOURCES
 
-COUNTED_RESOURCES = ("fds", "threads")
 # The leak is to stay this many times the threshold, or near its own rate if that is less.
 _WELL_ABOVE = 16
 _NEAR = 0.7
@@ -66,8 +66,8 @@ class Oracle(ABC):
         return self.placement is placement
 
     def set_floor(self, rate: float) -> None:
-        most = 0.5 if self.resource in COUNTED_RESOURCES else _WELL_ABOVE * self.threshold
-        least = 0.0 if self.resource in COUNTED_RESOURCES else min(0.95 * rate, 2 * self.threshold)
+        most = 0.5 if RESOURCES[self.resource].is_count else _WELL_ABOVE * self.threshold
+        least = 0.0 if RESOURCES[self.resource].is_count else min(0.95 * rate, 2 * self.threshold)
         self.least_rate = max(min(_NEAR * rate, most), least)
 
     def accepts(
@@ -90,7 +90,7 @@ class Oracle(ABC):
 
     def _new_leaks(self, old: Sighting, new: Sighting) -> list[Signature]:
         def matters(leak: Signature) -> bool:
-            if leak.resource in COUNTED_RESOURCES:
+            if RESOURCES[leak.resource].is_count:
                 return True
             share = _LEAST_SHARE * new.rate if leak.resource == self.resource else 0
             return leak.rate >= max(self.threshold, share)

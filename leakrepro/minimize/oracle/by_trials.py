@@ -11,14 +11,16 @@ from pathlib import Path
 from leakrepro.experiment.judge import Outcome
 from leakrepro.experiment.rates import BETWEEN_EDITS
 from leakrepro.experiment.signature import Signature
-from leakrepro.minimize.oracle.acceptance import COUNTED_RESOURCES, Oracle, Sighting
+from leakrepro.minimize.oracle.acceptance import Oracle, Sighting
 from leakrepro.minimize.oracle.snapshot_growth import growth_between
 from leakrepro.minimize.oracle.trial_runner import Placement, Trial, TrialRunner
 from leakrepro.minimize.original.first_leak import Original
 from leakrepro.minimize.syntax import marks
 from leakrepro.minimize.syntax.program import Program
+from leakrepro.probe.resources import RESOURCES
 from leakrepro.probe.trial.orders import Watch
-from leakrepro.record.journal_reader import JournalReader
+from leakrepro.record.events import SnapshotSummary
+from leakrepro.record.journal_reader import SnapshotJournal
 
 _WARM_TURNS = 3
 _SPANS = (4, 16, 64, 256)
@@ -191,8 +193,8 @@ class TrialOracle(Oracle):
             paths = [
                 Path(trial.notes, f"{pid}-{n}.snapshot") for n in (watch.first_at, watch.last_at)
             ]
-            snapshots = [JournalReader(path) for path in paths if path.exists()]
-            if len(snapshots) == 2 and all(one.last("summary") for one in snapshots):
+            snapshots = [SnapshotJournal(path) for path in paths if path.exists()]
+            if len(snapshots) == 2 and all(one.last(SnapshotSummary) for one in snapshots):
                 rates = [(b - a) / (end - start) for (start, a), (end, b) in zip(seen, seen[1:])]
                 yield _Reading(event["rank"], growth_between(*snapshots), min(rates))
 
@@ -216,7 +218,7 @@ class TrialOracle(Oracle):
         return not origin or bool(leak.lines & origin)
 
     def _unexplained(self, reading: _Reading) -> float:
-        if self.resource in COUNTED_RESOURCES:
+        if RESOURCES[self.resource].is_count:
             return reading.counted
         return reading.counted - sum(o.rate for o in reading.grown if o.resource == self.resource)
 

@@ -7,16 +7,14 @@ from dataclasses import replace
 from leakrepro.analysis.suspects.growth import Chain, Growth, Interval, growth_points
 from leakrepro.analysis.suspects.retained import candidate_at
 from leakrepro.experiment.signature import Signature, of_path
-from leakrepro.probe.heap.table import TOTALS
-from leakrepro.record.journal_reader import JournalReader
-
-_RESOURCES = TOTALS[TOTALS.index("host") :]
+from leakrepro.probe.resources import RESOURCES
+from leakrepro.record.journal_reader import SnapshotJournal
 
 
-def growth_between(earlier: JournalReader, later: JournalReader) -> list[Signature]:
+def growth_between(earlier: SnapshotJournal, later: SnapshotJournal) -> list[Signature]:
     """All that grew from one snapshot to the next, the largest first."""
     growth, found = _OneInterval(earlier, later), []
-    for resource in _RESOURCES:
+    for resource in RESOURCES:
         growing = growth.growing(resource)
         for point, rate in growth_points(growth, resource):
             candidate = candidate_at(growth, point, rate, resource, resource)
@@ -31,9 +29,9 @@ def growth_between(earlier: JournalReader, later: JournalReader) -> list[Signatu
 class _OneInterval(Growth):
     """A trial takes two snapshots: the counters, and a longer trial, make up for the third."""
 
-    def __init__(self, earlier: JournalReader, later: JournalReader) -> None:
+    def __init__(self, earlier: SnapshotJournal, later: SnapshotJournal) -> None:
         self.snapshots = [earlier, later]
-        steps = (earlier.header["step"], later.header["step"])
+        steps = (earlier.header.step, later.header.step)
         self.intervals = self.latest = [Interval(*steps, earlier, later)]
 
     def grows(self, chain: Chain, total: str) -> bool:

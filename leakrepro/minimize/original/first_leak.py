@@ -6,18 +6,18 @@ from dataclasses import dataclass
 
 from leakrepro.analysis.results import Finding, Report, Suspect
 from leakrepro.experiment.signature import Signature, of_suspect
+from leakrepro.probe.resources import (
+    ANONYMOUS_RSS,
+    HEAP_IN_USE,
+    RESOURCES,
+    SHARED_MEMORY,
+    SIGNALS,
+    UNSHARED_PAGES,
+)
 from leakrepro.report.wording import most_urgent_first
 
 # For these the path, if there is one, is inferred: the counter is what shows them.
 _NOT_SEEN_AS_OBJECTS = ("fragmentation", "gpu-fragmentation", "copy-on-access", "process-group")
-_COUNTERS = {
-    "heap in use": ("heap", "python"),
-    "Python's heap": ("python",),
-    "anonymous RSS": ("anon",),
-    "unshared pages": ("private_dirty",),
-    "shared memory": ("shm",),
-    "pinned memory": ("pinned",),
-}
 # A trial of the unreduced program follows it for at most this long, or this many steps or stairs.
 _LONGEST_SECONDS = 15.0
 _LEAST_STEPS = 120
@@ -74,7 +74,8 @@ class Original:
 
     @property
     def is_in_pages(self) -> bool:
-        return self.counters(self.finding.resource) in (("anon",), ("private_dirty",), ("shm",))
+        pages = (ANONYMOUS_RSS, UNSHARED_PAGES, SHARED_MEMORY)
+        return self.counters(self.finding.resource) in [signal.counters for signal in pages]
 
     @property
     def library_root(self) -> tuple[str, str] | None:
@@ -104,8 +105,9 @@ class Original:
         if resource == "gpu":
             return ("reserved",) if self.finding.kind == "fragmentation" else ("allocated",)
         if resource != self.finding.resource:  # it has moved from the GPU
-            return _COUNTERS["heap in use"]
-        return _COUNTERS.get(self.finding.signal, (resource,))
+            return HEAP_IN_USE
+        signal = SIGNALS.get(self.finding.signal)
+        return signal.counters if signal else RESOURCES[resource].counters
 
     def period_in(self, turns: int) -> int | None:
         """The stairs' period, in the turns of a loop that may be the steps' own."""

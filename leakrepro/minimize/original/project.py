@@ -20,8 +20,8 @@ from leakrepro.minimize.syntax.flatten import MAIN, Unit, flatten
 from leakrepro.minimize.syntax.program import STATEMENTS, Program
 from leakrepro.minimize.syntax.tidy import tidy
 from leakrepro.minimize.syntax.tree import Node, rewrite, walk
+from leakrepro.probe.user_code import installed_path, is_library_file
 
-_PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 _NEVER_OWN = {"leakrepro", "_leakrepro_probe", "sitecustomize", "usercustomize", *FRAMEWORKS}
 
 
@@ -45,8 +45,9 @@ class Project:
         modules, libraries = {}, []
         for name, origin in imported.items():
             path, top = Path(origin or ""), name.partition(".")[0]
-            is_installed = _PACKAGE_FOLDERS & set(path.parts) and top != own_package
-            if not path.is_absolute() or is_installed or set(standard) & set(path.parents):
+            # An installed package that was run with -m is the user's own.
+            is_run = top == own_package and installed_path(path) is not None
+            if not path.is_absolute() or (is_library_file(path, standard) and not is_run):
                 libraries.append(name)
             elif top in _NEVER_OWN:
                 libraries += [name] if top in FRAMEWORKS else []
