@@ -10,7 +10,6 @@ from typing import Any
 
 from leakrepro.bundle.privacy import Scrubber
 from leakrepro.launch.description import TUNING_VARIABLES
-from leakrepro.record.journal_reader import Event
 from leakrepro.record.run import Run
 from leakrepro.redaction.redactor import Redactor
 
@@ -23,34 +22,35 @@ _HOSTS = re.compile(
 # Their values are the format's own words, which a user's name may happen to equal.
 _VOCABULARY = ("kind", "role", "names", "framework", "mode")
 # These hold command lines, where the rest is code and names.
-_TYPED = ("args", "command", "target")
+_COMMAND_LINES = ("args", "command", "target")
 _PRIVATE = ("identity", "search_path", "python", "source")
 
 
 def identities(run: Run) -> list[dict[str, str]]:
-    launches = [node.journal.header.get("launch") or {} for node in run.nodes]
-    commands = (" ".join(one.get("command") or one.get("args") or []) for one in launches)
+    launches = [node.journal.header.launch for node in run.nodes]
+    commands = (" ".join(one.command or one.args) for one in launches)
     hosts = [
         host for text in commands for hosts in _HOSTS.findall(text) for host in hosts.split(",")
     ]
     named = [{"host": host.partition(":")[0]} for host in hosts]
-    return [*(launch.get("identity") or {} for launch in launches), *named]
+    return [*(launch.identity for launch in launches), *named]
 
 
 def copy_samples(
     run: Run, destination: Path, base: Path | None, packages: Mapping[str, str], redactor: Redactor
 ) -> None:
-    """Of what was installed, only `packages` are told. The logs stay behind."""
-    folders = [base, *(Path(node.journal.header["cwd"]) for node in run.nodes)]
+    """Copies the journals, but not the logs. Of what is installed, only `packages` are named."""
+    folders = [base, *(Path(node.journal.header.cwd) for node in run.nodes)]
     scrub = Scrubber(identities(run), dict.fromkeys(filter(None, folders), PROJECT), redactor)
-    for track in run.tracks:
-        copy = destination / track.path.parent.name / scrub(track.path.name)
+    for journal in run.journals:
+        copy = destination / journal.path.parent.name / scrub(journal.path.name)
         copy.parent.mkdir(parents=True, exist_ok=True)
-        lines = track.path.read_bytes().splitlines()
+        lines = journal.path.read_bytes().splitlines()
         copy.write_bytes(b"".join(_line(line, scrub, packages) + b"\n" for line in lines))
 
 
 def _line(line: bytes, scrub: Scrubber, packages: Mapping[str, str]) -> bytes:
+    """Works on the plain JSON, so that a kind or a field that has no type is masked as well."""
     if _SAMPLE.fullmatch(line):
         return line
     try:
@@ -64,7 +64,7 @@ def _line(line: bytes, scrub: Scrubber, packages: Mapping[str, str]) -> bytes:
     return json.dumps(_scrubbed(record, scrub), separators=(",", ":")).encode()
 
 
-def _trim(header: Event, packages: Mapping[str, str]) -> None:
+def _trim(header: dict[str, Any], packages: Mapping[str, str]) -> None:
     header.pop("executable", None)
     if variables := header.get("variables"):
         header["variables"] = {k: v for k, v in variables.items() if k in TUNING_VARIABLES}
@@ -87,5 +87,7 @@ def _scrubbed(value: Any, scrub: Scrubber, key: str = "") -> Any:
         return value
     redactor = scrub.redactor
     is_output = key in ("message", "traceback")
-    mask = redactor.output if is_output else redactor.text if key in _TYPED else redactor.code
+    mask = (
+        redactor.output if is_output else redactor.text if key in _COMMAND_LINES else redactor.code
+    )
     return scrub(mask(_INSTALLED.sub("/site-packages/", value)))

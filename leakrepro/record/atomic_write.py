@@ -16,7 +16,10 @@ _STDOUT_AND_STDERR = (1, 2)
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """If the block fails, a regular file stays as it was. Anything else is written through."""
+    """Opens `path` for writing. If the block fails, a regular file stays as it was.
+
+    Anything else, such as a pipe, is written to directly.
+    """
     if stream := _stream_at(path):
         with stream:
             yield stream

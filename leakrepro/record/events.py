@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
+from leakrepro.probe.heap.table import TOTALS
+
 if TYPE_CHECKING:
 
     class ByKey(dict[str, Any]): ...
@@ -208,7 +210,7 @@ class Gone(JournalEvent, frozen=True, tag="gone"):
 
 
 class Stop(JournalEvent, frozen=True, tag="stop"):
-    """The job was stopped. The sizes, and the id of the largest process, are for memory's sake."""
+    """The job was stopped. The sizes and the largest process's id are given if memory was why."""
 
     time: float
     reason: str
@@ -268,15 +270,15 @@ class SecretPlaces(JournalEvent, frozen=True, tag="secrets"):
 Chain = tuple[tuple[str, str], ...]
 
 
-class SiteTally(Struct, frozen=True):
+class SiteTally(Struct, ByKey, frozen=True):
     """What one line allocated during a tracing window and did not free."""
 
     # In bytes for blocks of memory, else a count.
-    weight: int
+    weight: int | float
     count: int
     # The user's frames as file, line and text, innermost first; and the library line below them.
     users: list[tuple[str, int, str]]
-    library: tuple[str, int] | None
+    library: tuple[str, int | None] | None
     # For native memory: the weight that the blocks from early in the window would extend to.
     lasting: int | None = None
 
@@ -285,9 +287,9 @@ class SnapshotRow(JournalEvent, frozen=True, tag="row"):
     """All the objects at the end of one chain, and what hangs below them."""
 
     chain: Chain
-    # In the order of `probe.heap.table.TOTALS`. None where that snapshot had no such row.
-    before: list[int] | None = None
-    now: list[int] | None = None
+    # In the order of `TOTALS`. None where that snapshot had no such row.
+    before: list[int | float] | None = None
+    now: list[int | float] | None = None
     detail: str | None = None
     traits: list[str] = []
     # Whether the totals were extrapolated from a sample of a long container.
@@ -301,6 +303,20 @@ class SnapshotRow(JournalEvent, frozen=True, tag="row"):
     # Where the objects were made, and where their blocks of data were.
     sites: list[SiteTally] = []
     block_sites: list[SiteTally] = []
+
+    def total(self, name: str) -> float:
+        """One of `TOTALS`, in this snapshot."""
+        return _total(self.now, name)
+
+    def change(self, name: str) -> float:
+        """How much one of `TOTALS` rose since the snapshot before."""
+        return _total(self.now, name) - _total(self.before, name)
+
+
+def _total(totals: list[int | float] | None, name: str) -> float:
+    """Zero for a resource that was added after the snapshot was taken."""
+    index = TOTALS.index(name)
+    return totals[index] if totals and index < len(totals) else 0
 
 
 class SnapshotSummary(JournalEvent, frozen=True, tag="summary"):

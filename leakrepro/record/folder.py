@@ -82,7 +82,7 @@ def prepare_second_start(folder: Path) -> None:
 
 
 def claim(out: Path | None, name: str, shared: bool = False) -> Path:
-    """An absolute folder for this run alone. If `shared`, its other nodes may be there already."""
+    """Makes this run's folder, as an absolute path. If `shared`, other nodes may be in it."""
     folder = out or Path(DEFAULT_PARENT)
     try:
         folder = fresh_child(folder, name) if out is None else out
@@ -102,7 +102,7 @@ def claim(out: Path | None, name: str, shared: bool = False) -> Path:
 
 
 def claim_empty(out: Path | None, name: str) -> Path:
-    """`out`, which must hold nothing yet, or else a new folder in the usual place."""
+    """Makes `out`, which must hold nothing yet, or else a new folder in the usual place."""
     try:
         if out is None:
             return fresh_child(Path(DEFAULT_PARENT), name)

@@ -112,7 +112,7 @@ class JournalReader:
         self._digest: Samples | None = None
 
     def refresh(self) -> None:
-        """Read what has been appended since the last call."""
+        """Reads what has been appended since the last call."""
         with self.path.open("rb") as source:
             status = os.fstat(source.fileno())
             if status.st_ino != self._inode or status.st_size < self._offset:  # it was thinned
@@ -138,7 +138,7 @@ class JournalReader:
                 self._cache.use(self, self._offset)
 
     def evict(self) -> None:
-        """Let go of the samples. They are read again if more is needed than their digest."""
+        """Frees the samples. They are read again if more is needed than their digest."""
         if self._parsed is not None and not self._unparsed:
             self._digest = self._parsed.digest()
         self._parsed, self._unparsed = None, []
@@ -230,10 +230,9 @@ class JournalReader:
                 f"{self.path} has format {record['format']}, and this leakrepro reads up to "
                 f"{FORMAT}; upgrade leakrepro"
             )
+        header_type = SnapshotHeader if self.path.suffix == ".snapshot" else self._header_type
         try:
-            self.header = msgspec.convert(
-                {**record, "raw": record}, self._header_type, strict=False
-            )
+            self.header = msgspec.convert({**record, "raw": record}, header_type, strict=False)
         except msgspec.ValidationError as error:
             raise UsageError(
                 f"{self.path} seems to hold damaged records (in its header: {error}); copy it again"

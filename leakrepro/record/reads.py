@@ -10,7 +10,7 @@ from leakrepro.probe.settings import READS_FOLDER
 
 
 def files_read(folder: Path, node: str = "*") -> list[Path]:
-    """In the order of their first use. Empty for a folder that has no such list."""
+    """The files in the order of their first use. Empty for a folder that has no such list."""
     names: dict[str, None] = {}
     for listing in sorted((folder / READS_FOLDER).glob(f"{node}-*.txt")):
         for line in listing.read_bytes().splitlines():

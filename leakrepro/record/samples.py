@@ -32,7 +32,7 @@ class Samples:
 
     @classmethod
     def parse(cls, text: bytes) -> Samples:
-        """Of whole lines. Those that are no samples are passed over."""
+        """Parses whole lines of a journal, and passes over those that are no samples."""
         try:
             return _parse_as_written(text)
         except ValueError:
@@ -62,7 +62,7 @@ class Samples:
         return _number(values[known][-1]) if known.any() else None
 
     def digest(self) -> Samples:
-        """One sample, with each column's latest and highest value."""
+        """A table of one sample, with each column's latest and highest value."""
         table = self.table
         if not table.size:
             return self
@@ -83,7 +83,7 @@ def _number(value: float) -> float | None:
 
 
 def _parse_as_written(text: bytes) -> Samples:
-    """Quick, but raises ValueError at anything that a journal does not usually write."""
+    """The fast parser. Raises ValueError at anything that a journal does not usually write."""
     rows, maxima, at = [], [], 0
     while at < len(text):
         if text.startswith(b"[", at):
@@ -120,7 +120,7 @@ def _width(row: bytes) -> int:
 
 
 def _read_block(rows: list[bytes], width: int) -> Array:
-    """Whole numbers are read several times faster than floats, so all is spelled as those."""
+    """Parses rows of one width. They are respelled as integers, which parse much faster."""
     text = b";".join(rows) + b";"
     if width <= len(AXES) or b"-" in text or b"\n" in text:
         raise ValueError("a sample is unusual")

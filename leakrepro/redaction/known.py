@@ -17,14 +17,14 @@ from pathlib import Path
 from leakrepro.probe.secrets import values
 from leakrepro.probe.secrets.names import is_secret_name
 from leakrepro.probe.settings import LOG_FOLDER
+from leakrepro.record.events import SecretPlace, SecretPlaces
 from leakrepro.record.folder import LOG_TAIL_BYTES, journals_of
 from leakrepro.record.reads import files_read
 from leakrepro.record.run import Run
 from leakrepro.redaction import settings
 from leakrepro.redaction.redactor import Redactor
 
-# A file, an offset in it, a length, and a checksum that shows whether the file was edited since.
-Place = tuple[str, int, int, int]
+Place = SecretPlace
 
 # A job that reads more such files than this reads them as data.
 _MAX_FILES = 200
@@ -33,25 +33,25 @@ _STORES = (".env", ".netrc", ".pgpass", ".git-credentials")
 
 
 def redactor_for(run: Run, files: Iterable[Path] = (), secrets: Iterable[str] = ()) -> Redactor:
-    """`files` are more of the project's, whose secrets count as well as `secrets`."""
+    """A redactor that knows the run's secrets, those in the project's `files`, and `secrets`."""
     found = [*values.in_variables(os.environ), *in_files(files), *secrets]
     for node in run.nodes:
-        if event := node.journal.last("secrets"):
-            found += values_at(node.folder, event["places"])
+        if event := node.journal.last(SecretPlaces):
+            found += values_at(node.folder, event.places)
         elif node.is_supervised:  # it is still running, or its supervisor was killed
-            found += in_files(files_read(node.folder, node.journal.header["node"]))
+            found += in_files(files_read(node.folder, node.journal.header.node))
     return Redactor(found)
 
 
-def find_places(folder: Path, node: str, arguments: Sequence[str]) -> list[Place]:
-    """Where the values occur in what a report or a bundle may quote."""
+def find_places(folder: Path, node: str, arguments: Sequence[str]) -> list[SecretPlace]:
+    """Where the job's secrets occur in the files that a report or a bundle may quote."""
     read = files_read(folder, node)
     found = [*values.in_variables(os.environ), *values.in_arguments(arguments), *in_files(read)]
     wanted = {os.fsencode(one) for one in values.KnownValues(found).spellings}
     quotable = [path for path in read if path.suffix.lower() == ".py"][:_MAX_SOURCES]
     quotable += [path for path in read if path.suffix.lower() in settings.SUFFIXES][:_MAX_FILES]
     logs = list((folder / LOG_FOLDER).glob("*.log"))
-    places: list[Place] = []
+    places: list[SecretPlace] = []
     for path in [*journals_of(folder, node), *logs, *quotable] if wanted else ():
         with contextlib.suppress(OSError), path.open("rb") as file:
             skipped = max(path.stat().st_size - 2 * LOG_TAIL_BYTES, 0) if path in logs else 0
@@ -62,12 +62,14 @@ def find_places(folder: Path, node: str, arguments: Sequence[str]) -> list[Place
     return places
 
 
-def places_in(name: str, content: bytes, wanted: Iterable[bytes], skipped: int = 0) -> list[Place]:
+def places_in(
+    name: str, content: bytes, wanted: Iterable[bytes], skipped: int = 0
+) -> list[SecretPlace]:
     offsets = ((value, content.find(value)) for value in wanted)
     return [(name, skipped + at, len(value), _checksum(value)) for value, at in offsets if at >= 0]
 
 
-def values_at(folder: Path, places: Iterable[Place]) -> list[str]:
+def values_at(folder: Path, places: Iterable[SecretPlace]) -> list[str]:
     return [value for place in places for value in _at(folder, place)]
 
 
@@ -87,7 +89,7 @@ def in_files(paths: Iterable[Path]) -> Iterator[str]:
 
 
 def is_store(path: Path) -> bool:
-    """A file that is there to hold secrets."""
+    """Whether a file exists to hold secrets, as `.env` does."""
     is_named_so = is_secret_name(path.stem) and path.suffix.lower() != ".py"
     return (
         is_named_so
@@ -96,7 +98,7 @@ def is_store(path: Path) -> bool:
     )
 
 
-def _at(folder: Path, place: Place) -> Iterator[str]:
+def _at(folder: Path, place: SecretPlace) -> Iterator[str]:
     name, offset, length, checksum = place
     with contextlib.suppress(OSError, ValueError):
         if not (folder / name).is_file():
@@ -110,5 +112,5 @@ def _at(folder: Path, place: Place) -> Iterator[str]:
 
 
 def _checksum(value: bytes) -> int:
-    """Too short to confirm a guess at the value."""
+    """A checksum that is too short to confirm a guess at the value."""
     return zlib.crc32(value) & 0xFFFF

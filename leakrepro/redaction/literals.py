@@ -29,7 +29,7 @@ _QUOTED = [
 ]
 _STRING = re.compile(r"""(["'])(?P<text>(?:\\.|(?!\1)[^\\\n]){1,2000})\1|(?P<comment>#.*)""")
 # A blank to fill in, a variable's name, or a file's.
-_STAND_IN = re.compile(
+_PLACEHOLDER = re.compile(
     r"^[<\[{$%*/~]|\{[^{}]*(\}|[\[(]$)|<[^<>]*>|\.\.\."
     r"|(?i:your|xxx|dummy|example|changeme|placeholder)|^[A-Z]+(_[A-Z]+)+$|\.(txt|json|ya?ml|pem|env)$"
 )
@@ -56,14 +56,14 @@ def literal_spans(code: str) -> Iterator[Span]:
 
 
 def string_spans(text: str) -> Iterator[Span]:
-    """In a string's text, which may be a connection string, a command, JSON or prose."""
+    """The secrets in a string, which may be a connection string, a command, JSON or prose."""
     yield from _assigned_spans(text)
     is_one_line = "\n" not in text.strip()
     for name, link, (start, end) in named_secrets(text):
         value, before = text[start:end], text[: start - len(name + link)][-1:]
         is_setting = link == "=" and (before in _SEPARATORS or (is_one_line and before in " "))
         is_plain = is_setting and not _NO_PASSWORD.fullmatch(value)
-        if (is_plain or _is_no_word(value)) and is_spelled_out(name, value):
+        if (is_plain or _looks_like_a_key(value)) and is_spelled_out(name, value):
             yield start, end
 
 
@@ -74,13 +74,14 @@ def comment_spans(comment: str) -> Iterator[Span]:
         value = comment[start:end]
         is_noted = secrecy_of(name) is Secrecy.PASSWORD and ":" in link and end == last
         is_plain = is_noted and not _NO_PASSWORD.fullmatch(value)
-        if (is_plain or _is_no_word(value)) and is_spelled_out(name, value):
+        if (is_plain or _looks_like_a_key(value)) and is_spelled_out(name, value):
             yield start, end
 
 
 def is_spelled_out(name: str, value: str) -> bool:
+    """Whether `value` is itself a secret, and not a placeholder or a message about one."""
     shortest = _SHORTEST_PASSWORD if secrecy_of(name) is Secrecy.PASSWORD else _SHORTEST
-    if len(value) < shortest or not is_secret(name, value) or is_stand_in(value):
+    if len(value) < shortest or not is_secret(name, value) or is_placeholder(value):
         return False
     if len(value.split()) == 1:
         return True
@@ -89,8 +90,8 @@ def is_spelled_out(name: str, value: str) -> bool:
     return looks_generated(value) and not _MESSAGE.search(value)
 
 
-def is_stand_in(value: str) -> bool:
-    return bool(_STAND_IN.search(value))
+def is_placeholder(value: str) -> bool:
+    return bool(_PLACEHOLDER.search(value))
 
 
 def _assigned_spans(code: str) -> Iterator[Span]:
@@ -103,6 +104,6 @@ def _assigned_spans(code: str) -> Iterator[Span]:
             yield start, end
 
 
-def _is_no_word(value: str) -> bool:
-    """So it is neither prose nor an expression, such as `args.password2`."""
+def _looks_like_a_key(value: str) -> bool:
+    """Whether a value is neither prose nor an expression, such as `args.password2`."""
     return looks_generated(value) or bool(_MIXTURE.match(value))

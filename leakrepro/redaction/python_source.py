@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from leakrepro.probe.secrets.text import Span, argument_spans, shape_spans
 from leakrepro.redaction.literals import (
     comment_spans,
+    is_placeholder,
     is_spelled_out,
-    is_stand_in,
     literal_spans,
     string_spans,
 )
@@ -55,14 +55,14 @@ class _Source:
                 yield from ((at + start, at + end) for start, end in comment_spans(token.string))
 
     def _place(self, node: ast.expr, secret: str) -> Span:
-        """All of the literal, if it spells the secret with escapes or in pieces."""
+        """Where the secret is in the source: the whole literal, if that has escapes or pieces."""
         start = self._offset(node.lineno, node.col_offset)
         end = self._offset(node.end_lineno or node.lineno, node.end_col_offset or 0)
         found = self._code.find(secret, start, end)
         return (found, found + len(secret)) if found >= 0 else (start, end)
 
     def _offset(self, line: int, column: int) -> int:
-        """The tree counts columns in bytes."""
+        """The index in the source of a position in the tree, which counts columns in bytes."""
         start = self._starts[line - 1]
         return start + len(self._code[start : start + column].encode()[:column].decode())
 
@@ -78,11 +78,11 @@ def _secrets(name: str, node: ast.AST) -> Iterator[tuple[ast.expr, str]]:
         if _COMMAND_LINE.search(name) or any(word.startswith("--") for word in words):
             for item, word, spans in zip(node.elts, words, argument_spans(words)):
                 found = (word[start:end] for start, end in spans)
-                yield from ((item, one) for one in found if not is_stand_in(one))
+                yield from ((item, one) for one in found if not is_placeholder(one))
 
 
 def _named_children(name: str, node: ast.AST) -> list[tuple[str, ast.AST]]:
-    """Each with the dotted name under which it is stored, or with none."""
+    """A node's children, each with the dotted name under which it is stored, if any."""
     names = dict(_names(name, node))
     return [(names.get(child, ""), child) for child in ast.iter_child_nodes(node)]
 
@@ -131,7 +131,7 @@ def _names_in_call(name: str, call: ast.Call) -> Iterator[tuple[ast.AST, str]]:
 
 
 def _target(node: ast.AST) -> str:
-    """`cfg.db["password"]` is named cfg.db.password."""
+    """The dotted name of an assignment's target: cfg.db.password for `cfg.db["password"]`."""
     if isinstance(node, ast.Name):
         return node.id
     if isinstance(node, ast.Attribute):

@@ -26,7 +26,7 @@ class Redactor:
         return [*self.known.spans(text), *scanner_spans(text)]
 
     def source_spans(self, source: str) -> list[Span]:
-        """For a whole file of Python."""
+        """The secrets in a whole file of Python."""
         return [*self.unnamed_spans(source), *source_spans(source)]
 
     def code_spans(self, code: str) -> list[Span]:
@@ -39,7 +39,7 @@ class Redactor:
         return masked(text, [*self.unnamed_spans(text), *text_spans(text)])
 
     def output(self, text: str) -> str:
-        """For what a program printed or raised, which may quote a key with nothing to say so."""
+        """Masks what a program printed or raised, which may quote a key without naming it."""
         spans, done = self.unnamed_spans(text), 0
         for start, end in [*(frame.span() for frame in _FRAME.finditer(text)), (len(text),) * 2]:
             prose = text[done:start]

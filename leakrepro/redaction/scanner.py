@@ -15,7 +15,7 @@ _TOKEN = re.compile(r"[\w+/.-]+=*")
 
 
 def scanner_spans(text: str) -> Iterator[Span]:
-    """Only the patterns are used: nothing is sent to a service to be verified."""
+    """The keys in a text. Only the patterns are used: nothing is sent away to be verified."""
     if not looks_generated(text):
         return
     for pattern in _patterns():

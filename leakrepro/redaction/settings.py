@@ -36,7 +36,7 @@ _COMMENT = re.compile(r"#.*")
 
 
 class UnreadableSettings(Exception):
-    """The reason, to follow "left out"."""
+    """A file of settings cannot be masked. The message says why, and reads on from "left out"."""
 
 
 class SettingsFile:
@@ -54,7 +54,7 @@ class SettingsFile:
 
     @property
     def is_table(self) -> bool:
-        """Rows of data, where settings would have names."""
+        """Whether the file holds rows of data, and not settings."""
         if any(isinstance(one, SequenceNode) and one.value for one in self._documents):
             return self._suffix == ".json" or self._has_many_records()
         return self._suffix == ".json" and self._has_many_records()
@@ -66,7 +66,7 @@ class SettingsFile:
             yield from (node.value[start:end] for start, end in spans)
 
     def redacted(self, redactor: Redactor) -> str:
-        """With the layout, the comments and the numbers of the lines kept."""
+        """The text with its secrets masked. The layout, comments and line numbers are kept."""
         changes = self._changes(self._documents, redactor)
         if self._suffix in _PARSED_AS_YAML:
             text = self._with_scalars_replaced(changes, redactor)
@@ -92,7 +92,7 @@ class SettingsFile:
             raise UnreadableSettings(f"not valid {kind}, so its secrets cannot be told") from None
 
     def _as_yaml(self, text: str) -> str:
-        """JSON is YAML but for its tabs, and this parser tells where each value stands."""
+        """Replaces JSON's tabs, so that the YAML parser, which gives positions, can read it."""
         return text.replace("\t", " ") if self._suffix == ".json" else text
 
     def _has_many_records(self) -> bool:
@@ -110,7 +110,7 @@ class SettingsFile:
         return False
 
     def _nodes(self, documents: list[Node]) -> Iterator[tuple[str, Node]]:
-        """Each with its dotted name. An alias is followed again only if that name says more."""
+        """Every node with its dotted name. An alias is followed again if its name says more."""
         waiting = [(self._name, document) for document in documents]
         seen = set()
         while waiting:
@@ -176,7 +176,7 @@ class SettingsFile:
 
 
 def _entries(mapping: MappingNode) -> Iterator[tuple[str, Node]]:
-    """`{name: HF_TOKEN, value: …}` names its value, as in Kubernetes."""
+    """A mapping's keys and values. `{name: HF_TOKEN, value: …}` counts as one, as in Kubernetes."""
     entries = [(key.value, value) for key, value in mapping.value if isinstance(key, ScalarNode)]
     labels = [v.value for k, v in entries if k in ("name", "key") and isinstance(v, ScalarNode)]
     for key, value in entries:
@@ -184,7 +184,7 @@ def _entries(mapping: MappingNode) -> Iterator[tuple[str, Node]]:
 
 
 def _is_vocabulary(name: str, mapping: MappingNode) -> bool:
-    """It numbers words, and "password" is one of them."""
+    """Whether a mapping numbers words, as a tokenizer's does. "password" may be one of them."""
     is_numbered = all(value.tag.endswith(":int") for _, value in mapping.value)
     is_long = len(mapping.value) >= _SURELY_A_VOCABULARY
     return is_numbered and (is_long or bool(_VOCABULARY.search(name)))

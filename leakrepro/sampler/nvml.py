@@ -20,7 +20,7 @@ class GpuReading:
 
 
 class Gpus:
-    """`gap` says why there are no figures, if there are none."""
+    """Reads every GPU through NVML. `gap` says why there are no figures, if there are none."""
 
     def __init__(self) -> None:
         self.gap: str | None = None

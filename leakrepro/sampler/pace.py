@@ -8,7 +8,10 @@ from time import monotonic, thread_time
 
 
 class Pace:
-    """Often at first, since some jobs last a second; then at no more than `share` of a core."""
+    """Says when a measurement is due.
+
+    That is often at first, since some jobs last a second, and then at most `share` of a core.
+    """
 
     def __init__(
         self, credit_seconds: float, share: float = 0.02, longest_gap: float = 1.0

@@ -37,13 +37,13 @@ class ProcessTree:
 
 
 def is_copy(stat: procfs.Stat) -> bool:
-    """A snapshot's copy, or its parent, which signals nobody and may not be renamed yet."""
+    """Whether this is a snapshot's copy, or its parent, which has no exit signal."""
     return stat.name == COPY_NAME or (stat.exit_signal == 0 and _shows_exit_signals())
 
 
 @functools.cache
 def _shows_exit_signals() -> bool:
-    """An emulated /proc may give 0 for every process."""
+    """Whether /proc gives real exit signals. An emulated one may give 0 for every process."""
     own = procfs.stat(os.getpid())
     return bool(own and own.exit_signal)
 

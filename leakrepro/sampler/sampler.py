@@ -22,6 +22,8 @@ WORKERS_WITH_CREDIT = 32
 
 
 class Watched:
+    """A process that is being sampled."""
+
     def __init__(self, rank: int, stat: procfs.Stat, journal: Journal, credit: float) -> None:
         self.rank = rank
         self.is_rank = False
@@ -34,7 +36,10 @@ class Watched:
 
 
 class Sampler:
-    """`command` is watched too, where it may hold Python processes that have no probe."""
+    """Samples a node's processes from outside, and writes a journal for each.
+
+    The Python processes below `command` are watched too, since they may have no probe.
+    """
 
     def __init__(
         self, folder: Path, node: str, machine: Machine, command: int | None, adopter: int
@@ -55,7 +60,7 @@ class Sampler:
         self._gpu_pace = Pace(0.2)
 
     def sample(self, ranks: Mapping[int, int]) -> None:
-        """Take whatever is due. `ranks` gives each rank's number by its process id."""
+        """Takes the samples that are due. `ranks` gives each rank's number by its process id."""
         if self._search.is_due or not ranks.keys() <= self.watched.keys():
             with self._search.measuring():
                 self._find_processes(ranks)
@@ -133,9 +138,9 @@ class Sampler:
         for pid, values in reading.by_pid.items():
             self.watched[pid].journal.sample(TIMER, 0, now, values)
 
-    def _record_end(self, watched: Watched, remains: procfs.Stat | None) -> None:
+    def _record_end(self, watched: Watched, zombie: procfs.Stat | None) -> None:
         # Its parent may be stuck, and never ask how it ended.
-        status = remains.wait_status if remains else 0
+        status = zombie.wait_status if zombie else 0
         watched.journal.event(
             "gone",
             last_alive=watched.last_alive,

@@ -28,7 +28,7 @@ _MOST_HARMLESS_GARBAGE = 256 * MIB
 
 @dataclass(frozen=True)
 class Explanation:
-    """The reading, less any growth that turned out to be bounded."""
+    """The suspects behind a reading. `reading` is without the growth that proved to be bounded."""
 
     reading: Reading
     suspects: list[Suspect] = field(default_factory=list)
@@ -38,7 +38,7 @@ class Explanation:
 
 
 def explain(reading: Reading, rank: Process, room: float, home: str) -> Explanation:
-    """`room` is what is left of the resource, and `home` the job's working folder."""
+    """Finds a reading's suspects. `room` is the resource's free amount, `home` the job's folder."""
     growths = [Growth(process, reading) for process in reading.source.processes]
     growths = [growth for growth in growths if growth.is_known]
     measured = growths[0].measured_rate if growths else reading.trend.line.slope
@@ -86,7 +86,7 @@ def _candidates(growth: Growth, reading: Reading) -> Iterator[Candidate]:
 
 
 def _merged(candidates: list[Candidate]) -> list[Candidate]:
-    """The same suspect in several workers is one, with the rates added."""
+    """Merges the candidates that several workers share, and adds their rates."""
     merged: dict[tuple[str, str], Candidate] = {}
     for one in candidates:
         first = merged.setdefault((one.identity, one.type), one)
@@ -99,7 +99,7 @@ def _merged(candidates: list[Candidate]) -> list[Candidate]:
 
 
 def _rescale(candidates: list[Candidate], measured: float, slope: float) -> None:
-    """Snapshots span only part of the fit, so shares are taken of the growth over that part."""
+    """Scales the candidates' rates to the fitted slope, of which the snapshots span only a part."""
     if measured > slope and 1 / _SAME_RATE < _total(candidates) / slope < _SAME_RATE:
         measured = slope  # they account for the fit, so the rest was a warm-up that it left out
     factor = slope / max(measured, _total(candidates))
@@ -109,7 +109,7 @@ def _rescale(candidates: list[Candidate], measured: float, slope: float) -> None
 
 
 def _charge_garbage_for_native_memory(candidates: list[Candidate], slope: float) -> None:
-    """Where garbage is nearly all that grows, the rest is what its objects hold in native code."""
+    """Where garbage is nearly all that grows, charges it for the rest, which it holds natively."""
     garbage = [one for one in candidates if one.mechanism == "cycle" and one.ceiling]
     seen, others = _total(garbage), _total(candidates) - _total(garbage)
     if seen >= max(slope / 5, 3 * others):
@@ -177,13 +177,13 @@ def _worth_naming(candidates: list[Candidate], slope: float) -> list[Candidate]:
     mechanisms = {one.mechanism for one in large}
     # Of several hooks that close over one object, only the first is charged for it. And what
     # fragments a heap is small by nature.
-    accomplices = [one for one in candidates if one.mechanism == "native-hook"]
-    accomplices = accomplices if "native-hook" in mechanisms else []
+    related = [one for one in candidates if one.mechanism == "native-hook"]
+    related = related if "native-hook" in mechanisms else []
     if mechanisms & {"fragmentation", "gpu-fragmentation"}:
-        accomplices = [one for one in candidates if one.count_rate][:1]
+        related = [one for one in candidates if one.count_rate][:1]
     elif "native" in mechanisms:  # garbage that waits is often what keeps a native buffer
-        accomplices += [one for one in candidates if one.mechanism == "cycle"][:1]
-    return [one for one in candidates if one in large or one in accomplices][:MAX_SUSPECTS]
+        related += [one for one in candidates if one.mechanism == "cycle"][:1]
+    return [one for one in candidates if one in large or one in related][:MAX_SUSPECTS]
 
 
 def _suspect(candidate: Candidate, slope: float, home: str) -> Suspect:

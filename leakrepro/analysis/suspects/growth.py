@@ -9,11 +9,12 @@ import numpy as np
 
 from leakrepro.analysis.readings.reading import Reading
 from leakrepro.analysis.trends.trend import Shape
-from leakrepro.probe.heap.table import TOTALS
-from leakrepro.record.journal_reader import Event, JournalReader
+from leakrepro.record.events import Chain, SiteTally, SnapshotRow, SnapshotSummary
+from leakrepro.record.journal_reader import JournalReader
 from leakrepro.record.run import Process, counted_clock
 
-Chain = tuple[tuple[str, str], ...]
+__all__ = ["Chain", "Growth", "Interval", "growth_points", "rows_of", "summary_of"]
+
 # Two intervals are three snapshots.
 LEAST_INTERVALS = 2
 _MOST_INTERVALS = 4
@@ -22,7 +23,7 @@ _MOST_UNEVEN = 8
 
 @dataclass(frozen=True)
 class Interval:
-    """From one snapshot to the next, placed on the rank's axis."""
+    """The stretch from one snapshot to the next. `start` and `end` are in the rank's steps."""
 
     start: float
     end: float
@@ -30,32 +31,34 @@ class Interval:
     later: JournalReader
 
     @cached_property
-    def rows(self) -> dict[Chain, Event]:
+    def rows(self) -> dict[Chain, SnapshotRow]:
         return rows_of(self.later)
 
     @property
     def is_complete(self) -> bool:
-        """To a walk that stopped early, what it did not reach seems to have been freed."""
-        return not any(one.events("summary")[-1]["partial"] for one in (self.earlier, self.later))
+        """Whether both walks finished. What a walk did not reach would seem to have been freed."""
+        return not any(summary_of(one).partial for one in (self.earlier, self.later))
 
     def change(self, chain: Chain, total: str) -> float:
-        row, index = self.rows.get(chain), TOTALS.index(total)
-        if row is None:
-            return 0.0
-        now, before = (row[when][index] if row[when] else 0 for when in ("now", "before"))
-        return float(now - before)
+        row = self.rows.get(chain)
+        return row.change(total) if row else 0.0
 
 
-def rows_of(snapshot: JournalReader) -> dict[Chain, Event]:
-    return {tuple(map(tuple, row["chain"])): row for row in snapshot.events("row")}
+def rows_of(snapshot: JournalReader) -> dict[Chain, SnapshotRow]:
+    return {row.chain: row for row in snapshot.events(SnapshotRow)}
+
+
+def summary_of(snapshot: JournalReader) -> SnapshotSummary:
+    """The last line of a snapshot that is known to have finished."""
+    return snapshot.events(SnapshotSummary)[-1]
 
 
 class Growth:
-    """What one process kept while a reading rose."""
+    """What one process's snapshots show that it kept while a reading rose."""
 
     def __init__(self, process: Process, reading: Reading) -> None:
         self.snapshots: list[JournalReader] = [
-            one for one in process.snapshots if one.last("summary")
+            one for one in process.snapshots if one.last(SnapshotSummary)
         ]
         self._reading = reading
         rising = [one for one in _intervals(process, reading) if self._rate_of([one]) > 0]
@@ -71,7 +74,7 @@ class Growth:
 
     @property
     def measured_rate(self) -> float:
-        """The reading's own rise over the snapshots, which the suspects' must be held against."""
+        """The reading's rate between the snapshots, with which the suspects' rates are compared."""
         slope, rate = self._reading.trend.line.slope, self._rate_of(self.latest)
         in_stairs = self._reading.trend.shape is Shape.PERIODIC
         # Over so few steps, a small difference from the fit is noise.
@@ -105,20 +108,21 @@ class Growth:
     def growing(self, total: str) -> list[Chain]:
         return [chain for chain in self.intervals[-1].rows if self.grows(chain, total)]
 
-    def row(self, chain: Chain) -> Event:
-        return self.intervals[-1].rows.get(chain, {})
+    def row(self, chain: Chain) -> SnapshotRow:
+        """A chain's row in the last snapshot; an empty one if it did not change."""
+        return self.intervals[-1].rows.get(chain) or SnapshotRow(chain)
 
-    def latest_fact(self, chain: Chain, name: str) -> list[Event]:
-        """Sites are known only from the snapshots that ended a tracing window."""
-        known = (rows.get(chain, {}).get(name) for rows in reversed(self._all_rows))
-        return next(filter(None, known), [])
+    def latest_sites(self, chain: Chain, *, of_blocks: bool) -> list[SiteTally]:
+        """Where a row's objects, or their blocks of data, were made when last traced."""
+        rows = (rows[chain] for rows in reversed(self._all_rows) if chain in rows)
+        return next(filter(None, (row.block_sites if of_blocks else row.sites for row in rows)), [])
 
     @cached_property
-    def _all_rows(self) -> list[dict[Chain, Event]]:
+    def _all_rows(self) -> list[dict[Chain, SnapshotRow]]:
         return [rows_of(snapshot) for snapshot in self.snapshots]
 
     def _rate_of(self, intervals: list[Interval]) -> float:
-        """Zero where the reading hardly rose, as between two stairs."""
+        """The reading's rate in these intervals. Zero if it hardly rose, as between two stairs."""
         series = self._reading.series
         edges = np.array([(one.start, one.end) for one in intervals])
         levels = series.floor[np.minimum(np.searchsorted(series.x, edges), len(series) - 1)]
@@ -151,24 +155,26 @@ def _intervals(process: Process, reading: Reading) -> list[Interval]:
     timeline = reading.source.timeline
     clock = counted_clock(process.inside) if process.inside else None
     by_step = {
-        one.header["step"]: one
+        one.header.step: one
         for one in process.snapshots
-        if clock and one.header["clock"] == clock["id"] and not one.header["census"]
+        if clock and one.header.clock == clock.id and not one.header.lists_largest
     }
 
     def position(snapshot: JournalReader) -> float:
         if process.inside is timeline.track:
-            return float(snapshot.header["step"])
+            return float(snapshot.header.step)
         # A worker's batches are spread evenly over the steps; its clock runs ahead of the rank's.
-        return float(snapshot.header["step"] * steps_a_batch)
+        return float(snapshot.header.step * steps_a_batch)
 
     steps_a_batch = _steps_a_batch(process, reading)
     intervals = []
     for later in by_step.values():
-        summary = later.last("summary")
-        earlier = by_step.get(summary["earlier_step"]) if summary else None
+        summary = later.last(SnapshotSummary)
+        if summary is None or summary.earlier_step is None:
+            continue
+        earlier = by_step.get(summary.earlier_step)
         # A copy can be killed after it has handed its table on.
-        earlier = earlier if earlier and earlier.last("summary") else None
+        earlier = earlier if earlier and earlier.last(SnapshotSummary) else None
         if earlier and position(earlier) < position(later) <= timeline.positions[-1] * 1.1:
             intervals.append(Interval(position(earlier), position(later), earlier, later))
     return intervals
@@ -177,6 +183,6 @@ def _intervals(process: Process, reading: Reading) -> list[Interval]:
 def _steps_a_batch(process: Process, reading: Reading) -> float:
     if process.inside is None or not process.snapshots:
         return 0.0
-    timeline, track = reading.source.timeline, process.inside
-    batches = timeline.series(track, track.column("step"), process.snapshots[0].header["clock"])
+    timeline, journal = reading.source.timeline, process.inside
+    batches = timeline.series(journal, journal.column("step"), process.snapshots[0].header.clock)
     return batches.span / (batches.y[-1] - batches.y[0]) if len(batches) > 1 else 0.0

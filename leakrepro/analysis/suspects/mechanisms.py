@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from leakrepro.analysis.suspects.growth import Chain
 from leakrepro.probe.heap.walk import GARBAGE, NATIVE
+from leakrepro.record.events import Chain
 
 MENDS = {
     "cycle": "Break the reference cycle (close the object, or hold a weakref), or call "
@@ -40,7 +40,7 @@ MENDS = {
 
 
 def mechanism_of(chain: Chain, traits: Collection[str], resource: str, multiplies: bool) -> str:
-    """The most specific evidence comes first."""
+    """The first mechanism for which there is evidence. The most specific are tried first."""
     root, steps = chain[0][0], "".join(step for step, _ in chain[1:])
     classes = {kind.partition(" ")[0] for _, kind in chain}
     calls_back = bool(classes & {"function", "method"})

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from leakrepro.analysis.suspects.growth import Chain
 from leakrepro.probe.heap.walk import GARBAGE, NATIVE
+from leakrepro.record.events import Chain
 
 # A module of torch or OneFlow keeps these attributes in dicts.
 _MODULE_FIELD = re.compile(r"\._(?:modules|parameters|buffers)\['(\w+)'\]")

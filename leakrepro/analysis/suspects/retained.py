@@ -6,12 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from leakrepro.analysis.suspects.growth import Chain, Growth, growth_points
+from leakrepro.analysis.suspects.growth import Growth, growth_points, summary_of
 from leakrepro.analysis.suspects.mechanisms import mechanism_of
 from leakrepro.analysis.suspects.paths import write_path
-from leakrepro.probe.heap.table import TOTALS
 from leakrepro.probe.heap.walk import GARBAGE
-from leakrepro.record.journal_reader import Event
+from leakrepro.record.events import Chain, SiteTally
 
 # CPython runs a full collection once its oldest generation has grown by a quarter.
 _FULL_COLLECTION_GROWTH = 0.25
@@ -30,7 +29,7 @@ class Candidate:
     path: str | None = None
     count_rate: float | None = None
     detail: str | None = None
-    tallies: list[Event] = field(default_factory=list)
+    tallies: list[SiteTally] = field(default_factory=list)
     # What it will have grown to when something stops it, and what that something is.
     ceiling: float | None = None
     bound: str | None = None
@@ -42,7 +41,7 @@ class Candidate:
 def retained(growth: Growth, resource: str) -> Iterator[Candidate]:
     for point, rate in growth_points(growth, resource):
         # An estimate changes with its sample, as when a large data set is shuffled.
-        is_estimate = growth.row(point).get("estimated") and not growth.grows(point, "count")
+        is_estimate = growth.row(point).estimated and not growth.grows(point, "count")
         if not (is_estimate and rate > 2 * growth.measured_rate):
             yield candidate_at(growth, point, rate, resource, resource)
 
@@ -52,7 +51,7 @@ def candidate_at(growth: Growth, point: Chain, rate: float, total: str, resource
     multiplies = growth.grows(point, "count")
     shown, count_rate = _heaviest_content(growth, point, inside if multiplies else [], total)
     way = [shown[:length] for length in range(len(shown), len(point) - 1, -1)]
-    traits = {trait for chain in way for trait in growth.row(chain).get("traits", [])}
+    traits = {trait for chain in way for trait in growth.row(chain).traits}
     row = growth.row(shown)
     mechanism = mechanism_of(shown, traits, resource, multiplies)
     if mechanism == "container" and point[-1][1].startswith("generator "):
@@ -63,14 +62,14 @@ def candidate_at(growth: Growth, point: Chain, rate: float, total: str, resource
         mechanism=mechanism,
         identity=f"{write_path(point)} {point[-1][1]}",
         chain=shown,
-        path=write_path(shown, growth.row(shown[:1]).get("cycle")),
+        path=write_path(shown, growth.row(shown[:1]).cycle),
         count_rate=count_rate if multiplies else None,
-        detail=row.get("detail") or ", ".join(row.get("handles", [])) or None,
+        detail=row.detail or ", ".join(row.handles) or None,
         tallies=[
             tally
-            for name in ("block_sites", "sites")
+            for of_blocks in (True, False)
             for chain in way
-            for tally in growth.latest_fact(chain, name)[:2]
+            for tally in growth.latest_sites(chain, of_blocks=of_blocks)[:2]
         ],
     )
     if multiplies:
@@ -81,7 +80,7 @@ def candidate_at(growth: Growth, point: Chain, rate: float, total: str, resource
 def _heaviest_content(
     growth: Growth, point: Chain, inside: list[Chain], total: str
 ) -> tuple[Chain, float]:
-    """Look inside a retained object for the class that makes it heavy, such as its tensors."""
+    """The chain and count rate of the class that makes a retained object heavy."""
     own = {chain: growth.rate(chain, total) for chain in inside}
     for chain in inside:
         if chain != point and chain[:-1] in own:
@@ -104,16 +103,16 @@ def _heaviest_content(
 
 
 def _find_bound(growth: Growth, point: Chain, total: str, candidate: Candidate) -> None:
-    held = growth.row(point)["now"][TOTALS.index(total)]
-    declared = growth.row(point[:-1]).get("bound")
+    held = growth.row(point).total(total)
+    declared = growth.row(point[:-1]).bound
     last = growth.intervals[-1].later
     if declared:
         entries, most, guesses = declared
         candidate.is_bound_a_guess = bool(guesses)
         candidate.ceiling = held * most / max(entries, 1)
         candidate.bound = f"{write_path(point[:-1])} holds {entries:,} of at most {most:,} entries"
-    elif point[0][0] == GARBAGE and last.header["gc_enabled"] and total in ("host", "gpu"):
-        population = last.events("summary")[-1]["tracked"]
+    elif point[0][0] == GARBAGE and last.header.gc_enabled and total in ("host", "gpu"):
+        population = summary_of(last).tracked
         each = growth.rate(point, total) / max(growth.rate(point, "objects"), 1e-9)
         candidate.ceiling = each * population * _FULL_COLLECTION_GROWTH
         candidate.bound = "it is garbage that awaits Python's next full collection"

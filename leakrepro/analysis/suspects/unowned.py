@@ -2,56 +2,62 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from leakrepro.analysis.readings.reading import Reading
-from leakrepro.analysis.suspects.growth import Growth, rows_of
+from leakrepro.analysis.suspects.growth import Growth, summary_of
 from leakrepro.analysis.suspects.paths import write_path
 from leakrepro.analysis.suspects.retained import Candidate, candidate_at
 from leakrepro.analysis.trends.trend import Shape
-from leakrepro.probe.heap.table import TOTALS
-from leakrepro.record.journal_reader import Event, JournalReader
+from leakrepro.record.events import SiteTally, SnapshotRow
+from leakrepro.record.journal_reader import JournalReader
 from leakrepro.record.run import Process
 
 _PAGE_BYTES = 4096
 
 
-def native_tallies(growth: Growth) -> list[tuple[Event, float]]:
+def native_tallies(growth: Growth) -> list[tuple[SiteTally, float]]:
     """The sites of the last memray window, each with the bytes that it left behind a step."""
     for snapshot in reversed(growth.snapshots):
-        sites = snapshot.events("summary")[-1]["native_sites"]
+        sites = summary_of(snapshot).native_sites
         if sites:
-            steps = max(snapshot.header["traced_steps"], 1)
+            steps = max(snapshot.header.traced_steps, 1)
             rates = [(site, _kept_bytes(site) / steps) for site in sites]
             return sorted(rates, key=lambda pair: -pair[1])
     return []
 
 
-def _kept_bytes(site: Event) -> float:
-    """A leak keeps blocks from all through a window, and a step's own are only from its end."""
-    return float(min(site["weight"], site.get("lasting", math.inf)))
+def _kept_bytes(site: SiteTally) -> float:
+    """What a site leaked in a window. Blocks only from its end are a step's own, and no leak."""
+    return site.weight if site.lasting is None else min(site.weight, site.lasting)
 
 
 def native_memory(growth: Growth, reading: Reading, remainder: float) -> Iterator[Candidate]:
-    """Never more than is left to explain: a window also sees blocks that the next step frees."""
+    """Suspects among memray's sites, for no more than the `remainder` that is left to explain.
+
+    A window also sees blocks that the next step frees.
+    """
     in_stairs = reading.trend.shape is Shape.PERIODIC
     least = remainder / 5
     for site, rate in native_tallies(growth):
         if in_stairs:
-            rate = site["weight"] / (reading.trend.period or 1)
-        if (site["count"] >= 2 or in_stairs) and min(rate, remainder) >= least:
-            source = site["users"][0][2] if site["users"] else site["library"][0].rpartition("/")[2]
+            rate = site.weight / (reading.trend.period or 1)
+        if (site.count >= 2 or in_stairs) and min(rate, remainder) >= least:
+            source = site.users[0][2] if site.users else _library_file(site)
             share = min(rate, remainder)
             yield Candidate("native memory", share, "native", f"native {source}", tallies=[site])
             remainder -= share
 
 
+def _library_file(site: SiteTally) -> str:
+    return site.library[0].rpartition("/")[2] if site.library else ""
+
+
 def free_space(reading: Reading) -> Candidate:
-    """Fragmentation: the allocator's own counters show it, and no object does."""
+    """The suspect for fragmentation, which the allocator's counters show and no object does."""
     if reading.resource == "gpu":
         return Candidate("free GPU blocks", reading.trend.line.slope, "gpu-fragmentation", "free")
     in_use = reading.rise_of(reading.source.series("heap", "python"))
@@ -64,13 +70,13 @@ def bare_handles(growth: Growth, resource: str) -> Iterator[Candidate]:
 
     def counts(snapshot: JournalReader) -> dict[str, int]:
         if resource == "threads":
-            return dict(snapshot.header["native_threads"])
-        return dict(snapshot.events("summary")[-1]["unowned_descriptors"])
+            return dict(snapshot.header.native_threads)
+        return dict(summary_of(snapshot).unowned_descriptors)
 
     owner = native_holder(growth, resource)
-    summaries = (snapshot.events("summary")[-1] for snapshot in reversed(growth.snapshots))
-    opened_at: list[Event] = next(
-        filter(None, (summary["descriptor_sites"] for summary in summaries)), []
+    summaries = (summary_of(snapshot) for snapshot in reversed(growth.snapshots))
+    opened_at: list[SiteTally] = next(
+        filter(None, (summary.descriptor_sites for summary in summaries)), []
     )
     for kind in counts(growth.latest[-1].later):
         changes = [
@@ -95,7 +101,7 @@ def native_holder(growth: Growth, resource: str) -> Candidate | None:
     owners = [
         chain
         for chain in growth.growing("count")
-        if {"opaque", "process-group"}.intersection(growth.row(chain).get("traits", []))
+        if {"opaque", "process-group"}.intersection(growth.row(chain).traits)
     ]
     if not owners:
         return None
@@ -104,6 +110,7 @@ def native_holder(growth: Growth, resource: str) -> Candidate | None:
 
 
 def adopt(candidate: Candidate, holder: Candidate | None) -> Candidate:
+    """Attributes native memory to the objects that are likely to own it."""
     if holder is None or candidate.mechanism not in ("native", "native-holder"):
         return candidate
     return replace(
@@ -120,17 +127,16 @@ def adopt(candidate: Candidate, holder: Candidate | None) -> Candidate:
 
 
 def inherited_objects(rank: Process, reading: Reading) -> Iterator[Candidate]:
-    """Copy-on-access: the rank's largest group of objects, if it is enough to be the cause."""
-    host = TOTALS.index("host")
+    """The suspect for copy-on-access: the rank's largest group of objects, if large enough."""
 
-    def most_copied(totals: list[int]) -> int:
-        """Reading an object copies one page, however much hangs below it."""
-        return min(totals[host], totals[0] * _PAGE_BYTES)
+    def most_copied(row: SnapshotRow) -> float:
+        # Reading an object copies one page, however much hangs below it.
+        return min(row.total("host"), row.total("count") * _PAGE_BYTES)
 
     for snapshot in rank.snapshots:
-        rows = rows_of(snapshot) if snapshot.header["census"] else {}
-        for chain, row in sorted(rows.items(), key=lambda item: -most_copied(item[1]["now"]))[:1]:
-            count, size = row["now"][0], row["now"][host]
+        rows = snapshot.events(SnapshotRow) if snapshot.header.lists_largest else []
+        if row := max(rows, key=most_copied, default=None):
+            chain, count, size = row.chain, row.total("count"), row.total("host")
             copied = float(np.ptp(reading.series.y)) / len(reading.source.processes)
             if size >= copied / 2:
                 path, slope = write_path(chain), reading.trend.line.slope
