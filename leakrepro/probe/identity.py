@@ -7,30 +7,14 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Optional
 
+from .adapters.launchers import LAUNCHER_VARIABLES
 from .settings import OWNER_VARIABLE
 
 Place = Optional[dict[str, int]]
 
-# The innermost launcher first: srun may start a torchrun, whose ranks inherit srun's variables.
-_LAUNCHERS = (
-    {
-        "rank": "RANK",
-        "world": "WORLD_SIZE",
-        "local_rank": "LOCAL_RANK",
-        "local_world": "LOCAL_WORLD_SIZE",
-        "restart": "TORCHELASTIC_RESTART_COUNT",
-    },
-    {"rank": "OMPI_COMM_WORLD_RANK", "world": "OMPI_COMM_WORLD_SIZE"},
-    {"rank": "MV2_COMM_WORLD_RANK", "world": "MV2_COMM_WORLD_SIZE"},
-    {"rank": "PMI_RANK", "world": "PMI_SIZE"},
-    # Not SLURM_NTASKS, which a batch script's single process has too.
-    {"rank": "SLURM_PROCID", "world": "SLURM_STEP_NUM_TASKS"},
-    {"rank": "PMIX_RANK"},
-)
-
 
 def read_place(environment: Mapping[str, str]) -> Place:
-    for variables in _LAUNCHERS:
+    for variables in LAUNCHER_VARIABLES:
         texts = {field: environment.get(name, "") for field, name in variables.items()}
         place = {field: int(text) for field, text in texts.items() if text.isdecimal()}
         if "rank" in place:

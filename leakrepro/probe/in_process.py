@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from time import monotonic, sleep
 
-from .adapters.read_only import UNHOOKED
+from .adapters.registry import ADAPTERS
 from .counters.allocators import MallocHeap, PythonHeap
 from .inspection import clone
 from .inspection.extensions import Extensions
@@ -52,8 +52,8 @@ class InProcessProbe:
         for _ in range(calls):
             step()
             if not self._clock.steps:  # only now: the first call may import the framework
-                for name in UNHOOKED.keys() & sys.modules.keys():
-                    UNHOOKED[name](self, sys.modules[name])
+                for name in ADAPTERS.keys() & sys.modules.keys():
+                    ADAPTERS[name].attach_read_only(self, sys.modules[name])
             self._clock.sampling_seconds = 0.0  # there is no job to spare, so none is passed over
             self.recorder.advance(self._clock, 1)
             self._inspector.idle()

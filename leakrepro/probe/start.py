@@ -6,7 +6,7 @@ import functools
 import os
 import sys
 
-from .adapters import ADAPTERS
+from .adapters.registry import ADAPTERS
 from .hooking.fault_isolation import guarded
 from .hooking.import_hooks import AfterImport, StandInPackage
 from .identity import Identity, is_helper, read_place
@@ -38,8 +38,8 @@ def start() -> None:
     sys.meta_path.append(StandInPackage(step))
     _probe = ProcessProbe(settings, identity, role)
     hooks = exit_hooks(_probe.note)
-    for name, attach in ADAPTERS.items():
-        hooks[name] = functools.partial(guarded(f"attaching to {name}")(attach), _probe)
+    for name, adapter in ADAPTERS.items():
+        hooks[name] = functools.partial(guarded(f"attaching to {name}")(adapter.attach), _probe)
     AfterImport(hooks).install()
     if role == "rank":
         _probe.act_as_rank()

@@ -3,14 +3,14 @@
 import pytest
 
 from leakrepro.probe.inspection.depth import Account, Depth, objects_explain
-from leakrepro.probe.inspection.schedule import RESOURCES
+from leakrepro.probe.inspection.schedule import LEVELS
 
 KIB, MIB = 1024, 1024**2
 
 
 def account(step, counters=None, objects=None):
-    held = dict.fromkeys(RESOURCES, 0) | (objects or {})
-    return Account(step, [(counters or {}).get(name, 0) for name in RESOURCES], held)
+    held = dict.fromkeys(LEVELS, 0) | (objects or {})
+    return Account(step, [(counters or {}).get(name, 0) for name in LEVELS], held)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from leakrepro import units
 from leakrepro.analysis.suspects.explain import Explanation
 from leakrepro.analysis.trends.trend import Bar, Shape
-from leakrepro.probe.inspection.depth import gpu_bookkeeping
+from leakrepro.probe.adapters.torch_overhead import gpu_bookkeeping
 
 
 def allow_for_bookkeeping(explanation: Explanation, leaks: list[Explanation]) -> Explanation:

@@ -13,9 +13,13 @@ from .oneflow_heap import OneFlowReaders
 
 
 def attach(probe: ProcessProbe, oneflow: Any) -> None:
-    probe.extensions.readers.append(lambda: OneFlowReaders(oneflow))
+    attach_read_only(probe, oneflow)
     _count_optimizer_steps(probe, oneflow)
     watch_model_and_loader(probe, oneflow, opaque=["autograd", "nn/graph", "optim", "utils/data"])
+
+
+def attach_read_only(probe: Any, oneflow: Any) -> None:
+    probe.extensions.readers.append(lambda: OneFlowReaders(oneflow))
 
 
 def _count_optimizer_steps(probe: ProcessProbe, oneflow: Any) -> None:

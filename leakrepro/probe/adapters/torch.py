@@ -24,9 +24,7 @@ GENERATED_FILES.append(re.compile(r"/([a-z2-7]{2})/c\1[a-z2-7]{49}\.py$"))
 
 
 def attach(probe: ProcessProbe, torch: Any) -> None:
-    probe.add_gauge(CudaGauge(probe, torch).read)
-    probe.extensions.readers.append(lambda: TorchReaders(torch))
-    probe.extensions.windows.append(lambda: CudaWindow(torch))
+    _read_memory(probe, torch)
     opaque = ["_dynamo", "_inductor", "autograd", "fx", "jit", "optim", "utils/data"]
     watch_model_and_loader(probe, torch, opaque)
     _count_optimizer_steps(probe, torch)
@@ -35,6 +33,18 @@ def attach(probe: ProcessProbe, torch: Any) -> None:
         _follow_process_group(probe, torch)
         if probe.rendezvous:
             _supply_rendezvous(probe.rendezvous)
+
+
+def attach_read_only(probe: Any, torch: Any) -> None:
+    _read_memory(probe, torch)
+    if torch.distributed.is_available():
+        probe.add_gauge(FlightRecorderGauge(torch).read)
+
+
+def _read_memory(probe: ProcessProbe, torch: Any) -> None:
+    probe.add_gauge(CudaGauge(probe, torch).read)
+    probe.extensions.readers.append(lambda: TorchReaders(torch))
+    probe.extensions.windows.append(lambda: CudaWindow(torch))
 
 
 def _supply_rendezvous(rendezvous: Rendezvous) -> None:

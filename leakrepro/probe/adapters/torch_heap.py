@@ -39,7 +39,7 @@ class TorchReaders:
         yield Reader(_Graph, self._read_graph, order=self._age, name="autograd graph")
         if self._torch.distributed.is_available():
             group = self._torch.distributed.ProcessGroup
-            yield Reader(group, lambda _: Payload(traits=("process-group",)))
+            yield Reader(group, lambda _: Payload(traits=("process-group",), is_always_listed=True))
 
     def _field(self, tensor: object, name: str) -> Any:
         return vars(self._base)[name].__get__(tensor)

@@ -9,14 +9,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from ..heap.payload import Reader
-from .oneflow_heap import OneFlowReaders
+from .registry import ADAPTERS
 from .torch_cuda import device_counters, pinned_counter
-from .torch_heap import TorchReaders
-
-_READERS: dict[str, Callable[[Any], Iterable[Reader]]] = {
-    "torch": TorchReaders,
-    "oneflow": OneFlowReaders,
-}
 
 
 class FileCall(NamedTuple):
@@ -50,8 +44,8 @@ NATIVE_FILE_CALLS = {
 
 
 def heap_readers() -> list[Callable[[], Iterable[Reader]]]:
-    loaded = [name for name in _READERS if name in sys.modules]
-    return [functools.partial(_READERS[name], sys.modules[name]) for name in loaded]
+    loaded = [name for name in ADAPTERS if name in sys.modules]
+    return [functools.partial(ADAPTERS[name].heap_readers, sys.modules[name]) for name in loaded]
 
 
 def gpu_counters() -> dict[str, int]:
@@ -66,7 +60,7 @@ def gpu_counters() -> dict[str, int]:
 
 def stand_in_for(value: Any) -> str | None:
     """Code that makes a tensor or an array like this one, without its data."""
-    for name in _READERS:
+    for name in ADAPTERS:
         framework = sys.modules.get(name)
         if framework and type(value) is getattr(framework, "Tensor", None):
             return _tensor_like(name, value)

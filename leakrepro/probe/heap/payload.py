@@ -25,6 +25,8 @@ class Payload(NamedTuple):
     detail: str | None = None
     # Evidence of a mechanism, such as "view".
     traits: Sequence[str] = ()
+    # It gets a row however light it is, since it holds memory or threads that cannot be seen.
+    is_always_listed: bool = False
 
 
 def _no_links(_owner: Any) -> Iterable[tuple[str, object]]:

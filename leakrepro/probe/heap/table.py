@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
+from ..resources import RESOURCES
 from .edges import ANY, bound_of, labelled_children
 from .safe import scope_name
 from .walk import GARBAGE, NATIVE, Heap
-from .weights import SPARSE_RESOURCES, Weights
+from .weights import Weights
 
 # A branch lighter than this has no row of its own; its weight is in its parent's.
 LIGHTEST_ROW_BYTES = 2048
@@ -22,7 +23,7 @@ _TRIVIAL_BYTES = 256
 MAX_DEPTH = 40
 _MOST_FOLLOWED = 200
 _MEMBERS_BETWEEN_CHECKS = 500
-TOTALS = ("count", "objects", "host", *SPARSE_RESOURCES)
+TOTALS = ("count", "objects", *RESOURCES)
 
 
 class HeapRow:

@@ -6,18 +6,19 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from ..resources import RESOURCES
 from .walk import NO_PARENT, Heap
 
-SPARSE_RESOURCES = ("gpu", "shm", "fds", "threads")
+# Every object takes host memory. Few hold any other resource, so those are kept by index.
+_SPARSE = [name for name in RESOURCES if name != "host"]
+_SPARSE_BYTES = [name for name in _SPARSE if not RESOURCES[name].is_count]
 
 
 class Weights:
     def __init__(self, heap: Heap, open_descriptors: Mapping[int, str]) -> None:
         self.host = heap.bytes
         self.objects = array("q", [1]) * len(heap.objects)
-        self.sparse: dict[str, dict[int, int]] = {
-            name: defaultdict(int) for name in SPARSE_RESOURCES
-        }
+        self.sparse: dict[str, dict[int, int]] = {name: defaultdict(int) for name in _SPARSE}
         self.addresses: set[int] = set()
         self.unowned_descriptors = dict(open_descriptors)
         for index in heap.payloads:
@@ -44,9 +45,7 @@ class Weights:
         return totals
 
     def bytes_of(self, index: int) -> int:
-        return (
-            self.host[index] + self.sparse["gpu"].get(index, 0) + self.sparse["shm"].get(index, 0)
-        )
+        return self.host[index] + sum(self.sparse[name].get(index, 0) for name in _SPARSE_BYTES)
 
     def _multiply(self, index: int, scale: float) -> None:
         self.host[index] = round(self.host[index] * scale)
@@ -68,7 +67,7 @@ class Weights:
                 self.sparse["fds"][index] += 1
         # However light, these get a row: what they hold cannot be seen, but their number can.
         is_users = index < heap.in_libraries.start
-        may_hold = "process-group" in payload.traits or ("opaque" in payload.traits and is_users)
+        may_hold = payload.is_always_listed or ("opaque" in payload.traits and is_users)
         if payload.threads or may_hold:
             self.sparse["threads"][index] += payload.threads
 

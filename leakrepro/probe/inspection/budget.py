@@ -15,14 +15,14 @@ from typing import NamedTuple
 from ..counters import procfs
 from ..counters.machine_limits import Machine
 from ..hooking.fault_isolation import ignoring
+from ..resources import MIB, RSS
 from ..settings import SCRATCH_FOLDER, Settings, machine_id, room_path
 from . import clone, node_budget
 
-_MIB = 1024**2
-LEAST_BUDGET = 256 * _MIB
+LEAST_BUDGET = 256 * MIB
 PROCESS_SHARE = 0.1
 # What a walk of the program's own objects needs, with torch imported.
-LEAST_ALLOWANCE = 32 * _MIB
+LEAST_ALLOWANCE = 32 * MIB
 MAX_COPIES = 4
 # Work that a snapshot can do without stops at this share, so that the rest can still be written.
 _OPTIONAL_SHARE = 0.95
@@ -86,7 +86,7 @@ class Budget:
         """Works out the allowance. `headroom` is what a step takes above its level at rest."""
         if holders := self._holders():
             return len(holders) < MAX_COPIES
-        resident = sum(values.get(name, 0) for name in ("anon", "file", "shm"))
+        resident = sum(values.get(name, 0) for name in RSS)
         room = self._room() - headroom * self._ranks
         self.allowance = allowance_of(resident, room, _own_room(values) - headroom, self._ranks)
         # The kernel copies pinned pages at once, and may charge a copy for all that is writable.

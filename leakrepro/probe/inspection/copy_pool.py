@@ -13,6 +13,7 @@ from time import monotonic, sleep
 
 from ..recording.journal import new_path
 from ..recording.recorder import Recorder
+from ..resources import RSS
 from ..settings import SCRATCH_FOLDER, SNAPSHOT_FOLDER, Settings
 from . import clone, handles
 from .budget import Budget
@@ -72,9 +73,9 @@ class CopyPool:
         if self._running and self._depth and self._depth.must_take_turns:
             return False
         values = self._recorder.read()
-        peak, resident = values.get("peak_rss", 0), values.get("anon", 0) + values.get("file", 0)
+        peak, resident = values.get("peak_rss", 0), sum(values.get(name, 0) for name in RSS)
         # A peak from before the loop will not come again.
-        headroom = max(peak - resident - values.get("shm", 0), 0) * (peak > self._first_peak)
+        headroom = max(peak - resident, 0) * (peak > self._first_peak)
         return self.budget.has_room(values, headroom) or self._skip(_NO_ROOM)
 
     def _skip(self, reason: str) -> bool:

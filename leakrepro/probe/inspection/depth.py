@@ -12,36 +12,30 @@ from collections.abc import Callable, Mapping, Sequence
 from time import monotonic
 from typing import NamedTuple
 
+from ..adapters.torch_overhead import gpu_bookkeeping
 from ..counters import procfs
-from .schedule import LEAST_PAGE_GROWTH, RESOURCES
+from ..resources import LEAST_PAGE_GROWTH
+from .schedule import COUNTS, LEVELS
 
 _UNEXPLAINED_SHARE = 0.1
 # A copy that waits comes to own each page that the job writes meanwhile.
 _SECONDS_FOR_A_SUCCESSOR = 3.0
 _SECONDS_FOR_ITS_ANSWER = 10.0
-# Measured: 1.2 KiB for a small tensor, and up to 4.3 KiB for one of a MiB.
-_HOST_BYTES_A_GPU_TENSOR = 2048
-_HOST_BYTES_A_GPU_BYTE = 0.005
 _SLOTS = 8
-_NEEDS_WHOLE, _OWN_SUFFICED, _TOO_COSTLY, _IN_TURNS, _STARTED, _MEASURED, _LEVELS = range(7)
+_NEEDS_WHOLE, _OWN_SUFFICED, _TOO_COSTLY, _IN_TURNS, _STARTED, _MEASURED, _FIRST_LEVEL = range(7)
 
 
 class Account(NamedTuple):
-    """At one snapshot: the counters, as in RESOURCES, and what the program's objects weigh."""
+    """At one snapshot: the counters, as in LEVELS, and what the program's objects weigh."""
 
     step: int
     levels: Sequence[int]
     held: Mapping[str, int]
 
 
-def gpu_bookkeeping(gpu_bytes: float, tensors: float) -> float:
-    """The most host memory that torch and the driver spend on keeping these on a GPU."""
-    return _HOST_BYTES_A_GPU_TENSOR * tensors + _HOST_BYTES_A_GPU_BYTE * gpu_bytes
-
-
 def objects_explain(before: Account, now: Account, threshold: float) -> bool:
     bytes_of_a_leak = max(threshold, 1) * (now.step - before.step)
-    least = {"pages": LEAST_PAGE_GROWTH, "fds": 1, "threads": 1}
+    least = {"pages": LEAST_PAGE_GROWTH, **dict.fromkeys(COUNTS, 1)}
     on_gpus = max(now.held["gpu"] - before.held["gpu"], 0)
     slack = {
         # Page counts rise in strides, whatever is allocated.
@@ -49,7 +43,7 @@ def objects_explain(before: Account, now: Account, threshold: float) -> bool:
         "host": on_gpus and gpu_bookkeeping(on_gpus, tensors=now.step - before.step),
     }
     rose = False
-    for resource, earlier, later in zip(RESOURCES, before.levels, now.levels):
+    for resource, earlier, later in zip(LEVELS, before.levels, now.levels):
         if later - earlier >= least.get(resource, bytes_of_a_leak):
             rose = True
             name = "host" if resource == "pages" else resource
@@ -137,8 +131,8 @@ class Depth:
         return self.is_whole or not is_decided()
 
     def _places(self) -> range:
-        first = _LEVELS + self._number % _SLOTS * len(RESOURCES)
-        return range(first, first + len(RESOURCES))
+        first = _FIRST_LEVEL + self._number % _SLOTS * len(LEVELS)
+        return range(first, first + len(LEVELS))
 
 
 def _wait_until(is_done: Callable[[], bool], seconds: float, wait: Callable[[], None]) -> None:

@@ -8,6 +8,7 @@ from time import monotonic
 from ..hooking.fault_isolation import guarded
 from ..hooking.hidden_warnings import no_warnings
 from ..recording.recorder import Recorder
+from ..resources import HEAP_IN_USE, MIB
 from ..settings import Settings
 from ..steps.clock import Clock
 from .copy_pool import CopyPool
@@ -23,8 +24,8 @@ MAX_WINDOWS = 6
 _PATIENCE_SECONDS = 5.0
 _PATIENCE_STEPS = 100
 # Its import stays in the job for good.
-_LEAST_ALLOWANCE_FOR_MEMRAY = 128 * 1024**2
-_RAISED_BY_AN_IMPORT = ("heap", "arena", "python", "anon", "data", "mapped", "file", "modules")
+_LEAST_ALLOWANCE_FOR_MEMRAY = 128 * MIB
+_RAISED_BY_AN_IMPORT = (*HEAP_IN_USE, "arena", "anon", "data", "mapped", "file", "modules")
 
 
 class Inspector:

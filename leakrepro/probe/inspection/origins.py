@@ -15,7 +15,7 @@ MOST_USER_FRAMES = 3
 # Python 3.11 looks an instance's trace up at the wrong address: it forgets the dict's two pointers.
 _INSTANCE_HEADER_BYTES = 32
 # Its wrappers only pass the program's own calls on.
-_REDIRECTS = os.path.join(PROBE_HOME, "trial", "redirects.py")
+_REDIRECTS = os.path.join(PROBE_HOME, "write_guard", "redirects.py")
 
 
 class Origins:

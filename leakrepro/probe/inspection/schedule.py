@@ -6,6 +6,9 @@ import math
 from array import array
 from collections.abc import Mapping, Sequence
 
+from ..adapters.torch_overhead import bounded_bytes
+from ..resources import LEAST_PAGE_GROWTH, MIB, RESOURCES
+
 # Before this step, every program allocates.
 BASELINE_STEP = 6
 # Snapshots come this many steps apart until there are three.
@@ -23,28 +26,22 @@ _LEAST_STEPS_OF_THRESHOLD = 32
 # A healthy program's first steps add a few KiB each, so until here growth must be larger.
 _SETTLED_STEP = 96
 _EARLY_FACTOR = 8
-LEAST_PAGE_GROWTH = 4 * 1024**2
-# torch's flight recorder fills in every distributed job, and is not worth a snapshot.
-_USUAL_FLIGHT_RECORD_BYTES = 1024
 # What a tracer leaves behind, in "host" and "pages".
-_MOST_RESIDUE = 2 * 1024**2
-RESOURCES = ("host", "pages", "gpu", "shm", "fds", "threads")
-_ALL = range(len(RESOURCES))
-_COUNTS = RESOURCES.index("fds")
-_PAGES = RESOURCES.index("pages")
+_MOST_RESIDUE = 2 * MIB
+# What the schedule follows: each resource, and the host's pages, which show what malloc misses.
+LEVELS = ("host", "pages", *(name for name in RESOURCES if name != "host"))
+COUNTS = frozenset(name for name, resource in RESOURCES.items() if resource.is_count)
+_ALL = range(len(LEVELS))
+_HOST, _PAGES = LEVELS.index("host"), LEVELS.index("pages")
 
 
 def levels(values: Mapping[str, int]) -> list[int]:
-    """A sample, as one figure for each of RESOURCES."""
-    gpu = sum(value for name, value in values.items() if name.endswith(".allocated"))
+    """A sample, as one figure for each of LEVELS."""
+    figures = {name: resource.level(values) for name, resource in RESOURCES.items()}
+    figures["host"] -= bounded_bytes(values)
     # Touching space that was set aside earlier raises "anon" and not "data".
-    pages = min(values.get("anon", 0), values.get("data", 0))
-    # The kernel counts pinned memory as shared.
-    pinned = values.get("pinned", 0)
-    host = values.get("heap", 0) + values.get("python", 0) + pinned
-    host -= _USUAL_FLIGHT_RECORD_BYTES * values.get("flight_records", 0)
-    shm, fds, threads = (values.get(name, 0) for name in RESOURCES[3:])
-    return [host, pages, gpu, shm - pinned, fds, threads]
+    figures["pages"] = min(values.get("anon", 0), values.get("data", 0))
+    return [figures[name] for name in LEVELS]
 
 
 class Schedule:
@@ -52,12 +49,13 @@ class Schedule:
 
     def __init__(self, threshold: float) -> None:
         least = max(threshold, 16) * _LEAST_STEPS_OF_THRESHOLD
-        pages = LEAST_PAGE_GROWTH
-        self._least_growth = (least, pages, least, pages / 4, 1, 1)
-        self._least_slope = (*[0.9 * threshold] * 4, 0, 0)
+        growth = {name: one.snapshot_growth or least for name, one in RESOURCES.items()}
+        growth["pages"] = LEAST_PAGE_GROWTH
+        self._least_growth = [growth[name] for name in LEVELS]
+        self._least_slope = [0 if name in COUNTS else 0.9 * threshold for name in LEVELS]
         # Allocated once, so that the probe does not grow.
         self._steps = array("q", bytes(8 * _HISTORY))
-        self._levels = [array("q", bytes(8 * _HISTORY)) for _ in RESOURCES]
+        self._levels = [array("q", bytes(8 * _HISTORY)) for _ in LEVELS]
         self._samples = 0
         self._marks: list[int] | None = None
         self._last_snapshot = BASELINE_STEP
@@ -65,11 +63,11 @@ class Schedule:
         self._streak = 0
         self._awaited: dict[int, int] = {}
         # Between how many of the streak's snapshots each resource rose, and those that it is for.
-        self._rises = [0] * len(RESOURCES)
+        self._rises = [0] * len(LEVELS)
         self._followed: Sequence[int] = _ALL
-        self._streak_began = (0, [0] * len(RESOURCES))
+        self._streak_began = (0, [0] * len(LEVELS))
         self._after_snapshot: list[int] | None = None
-        self._residue = [0] * len(RESOURCES)
+        self._residue = [0] * len(LEVELS)
         self.snapshots = 0
 
     def observe(self, step: int, sample: list[int]) -> None:
@@ -82,8 +80,10 @@ class Schedule:
             self._marks = sample
         elif self._marks and not self.snapshots:  # what start-up left behind may be freed later
             slots = self._recent(_LASTING_SAMPLES)
-            lasting = (max(history[slot] for slot in slots) for history in self._levels[:_COUNTS])
-            self._marks = [*map(min, self._marks, lasting), *self._marks[_COUNTS:]]
+            self._marks = [
+                mark if name in COUNTS else min(mark, max(history[slot] for slot in slots))
+                for name, mark, history in zip(LEVELS, self._marks, self._levels)
+            ]
 
     def is_due(self, step: int) -> bool:
         if self.snapshots >= MAX_SNAPSHOTS or step < self._next_check:
@@ -127,7 +127,8 @@ class Schedule:
         (last,) = self._recent(1)
         held_a_stair = any(self._awaited.values())
         observed = self._steps[last] - self._last_snapshot
-        for resource, start in enumerate(self._after_snapshot[:2] if self._after_snapshot else ()):
+        starts = self._after_snapshot
+        for resource, start in [(r, starts[r]) for r in (_HOST, _PAGES)] if starts else ():
             rate = (self._levels[resource][last] - start) / max(observed, 1)
             extra = sample[resource] - start - int(rate * (step - self._last_snapshot))
             self._residue[resource] += 0 if held_a_stair else min(max(extra, 0), _MOST_RESIDUE)
@@ -184,7 +185,7 @@ class Schedule:
         slots, elapsed = self._recent(_LASTING_SAMPLES), step - self._last_snapshot
         least = list(self._least_growth)
         if step < _SETTLED_STEP and not self.snapshots:
-            least[RESOURCES.index("host")] *= _EARLY_FACTOR
+            least[_HOST] *= _EARLY_FACTOR
         return [
             resource
             for resource, history in enumerate(self._levels)

@@ -7,11 +7,15 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from operator import mul
 from typing import Any, NamedTuple
 
+from ..resources import RESOURCES
 from . import clone
 
 MAX_CHANGED_ROWS = 1500
+# For each resource: one descriptor or thread counts for more than any number of bytes.
+_IMPORTANCE = [sys.maxsize if one.is_count else 1 for one in RESOURCES.values()]
 
 Totals = dict[str, list[int]]
 
@@ -55,10 +59,8 @@ class TotalsHandoff(NamedTuple):
 def most_changed(rows: Totals, earlier: Totals) -> list[str]:
     def change(key: str) -> float:
         now = rows.get(key) or [0] * len(earlier[key])
-        _, _, *sizes, fds, threads = (
-            abs(a - b) for a, b in zip(now, earlier.get(key) or [0] * len(now))
-        )
-        return float(sum(sizes) + (fds + threads) * sys.maxsize)
+        _, _, *changes = (abs(a - b) for a, b in zip(now, earlier.get(key) or [0] * len(now)))
+        return float(sum(map(mul, changes, _IMPORTANCE)))
 
     differing = [key for key, totals in rows.items() if earlier.get(key) != totals]
     differing += earlier.keys() - rows.keys()

@@ -11,6 +11,7 @@ from ..counters.allocators import MallocHeap, PythonHeap
 from ..inspection import clone
 from ..inspection.snapshot import Request, take_snapshot
 from ..inspection.windows import ObjectWindow
+from ..resources import UNSHARED_PAGES
 from ..settings import COPY_SECONDS
 from .orders import Orders, Watch
 from .preload import Older
@@ -70,7 +71,7 @@ class TurnWatcher:
         if self._watch.collect and gc.isenabled():
             gc.collect()
         values = {name: value for gauge in self._gauges for name, value in gauge().items()}
-        if "private_dirty" in self._watch.counters:
+        if set(UNSHARED_PAGES.counters) <= set(self._watch.counters):
             values.update(procfs.sharing(os.getpid()))
         self._orders.report("counters", turn=self._turns, values=values)
         return sum(values.get(name, 0) for name in self._watch.counters)
