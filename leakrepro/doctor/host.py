@@ -19,7 +19,7 @@ from leakrepro.doctor.planted_runs import PlantedLeak, PlantedRun, PlantedRuns
 from leakrepro.doctor.results import Check
 from leakrepro.probe.counters import procfs
 from leakrepro.probe.counters.machine_limits import Machine
-from leakrepro.probe.inspection.tracers import OLDEST_MEMRAY
+from leakrepro.probe.inspection.tracer_sharing import OLDEST_MEMRAY
 from leakrepro.record.events import NoMemray
 
 KIB = 1024

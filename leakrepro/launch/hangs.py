@@ -17,7 +17,7 @@ from leakrepro.probe.recording.hang_stacks import (
     request_path,
     signalled_path,
 )
-from leakrepro.probe.steps.loops import SUBSTANTIAL_TURNS
+from leakrepro.probe.steps.loops import SUBSTANTIAL_ITERATIONS
 from leakrepro.probe.user_code import PROBE_HOME
 from leakrepro.record.events import Beat, Counting, StackDump, StackFrame
 from leakrepro.record.folder import write_atomically
@@ -66,7 +66,7 @@ def is_under_way(journal: ProcessJournal) -> bool:
     """A loop that may only be loading data does not keep calling collectives."""
     clock = counted_clock(journal)
     return clock is not None and (
-        not clock.provisional or (journal.latest("collectives") or 0) >= SUBSTANTIAL_TURNS
+        not clock.provisional or (journal.latest("collectives") or 0) >= SUBSTANTIAL_ITERATIONS
     )
 
 

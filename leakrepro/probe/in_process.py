@@ -13,13 +13,14 @@ from time import monotonic, sleep
 from .adapters.registry import ADAPTERS
 from .counters.allocators import MallocHeap, PythonHeap
 from .inspection import clone
-from .inspection.extensions import Extensions
+from .inspection.framework_support import FrameworkSupport
 from .inspection.inspector import Inspector
-from .inspection.tracers import shared_memray, shared_tracemalloc
-from .process import open_journal
+from .inspection.tracer_sharing import shared_memray, shared_tracemalloc
+from .inspection.worker_flags import WorkerFlags
+from .process_probe import open_journal
 from .recording.recorder import Gauge, Recorder
 from .settings import COPY_SECONDS, Settings
-from .steps.clock import Clock
+from .steps.step_clock import Clock
 
 
 @functools.cache
@@ -35,9 +36,9 @@ class InProcessProbe:
             settings, "rank", 0, heap_gap=malloc.gap, python_heap_is_exact=python.is_exact
         )
         self.recorder = Recorder(journal, [malloc.read, python.read], settings.last_step)
-        self.extensions = Extensions()
+        self.frameworks = FrameworkSupport()
         self._clock = Clock("call")
-        self._inspector = Inspector(settings, self.recorder, self.extensions, "rank")
+        self._inspector = Inspector(settings, self.recorder, self.frameworks, WorkerFlags(), "rank")
         if clone.is_possible():
             self.recorder.at_step = self._inspector.at_step
             shared_tracemalloc.install()

@@ -13,7 +13,7 @@ from types import FrameType
 from typing import Any
 
 from .hooking.fault_isolation import guarded
-from .steps.outline import outline
+from .steps.source_outline import outline
 
 
 class Rendezvous:

@@ -10,7 +10,7 @@ from .adapters.registry import ADAPTERS
 from .hooking.fault_isolation import guarded
 from .hooking.import_hooks import AfterImport, StandInPackage
 from .identity import Identity, is_helper, read_place
-from .process import ProcessProbe, open_journal
+from .process_probe import ProcessProbe, open_journal
 from .recording.child_exits import exit_hooks
 from .recording.files_read import ReadFiles
 from .settings import Settings, from_environment

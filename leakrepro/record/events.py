@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from leakrepro.probe.heap.table import TOTALS
+from leakrepro.probe.heap.path_rows import TOTALS
 
 if TYPE_CHECKING:
 

@@ -159,7 +159,7 @@ def test_a_job_that_first_imports_memray_while_the_probe_uses_it_can():
         " import memray\n"
         " with memray.Tracker('own.bin'):\n"
         "  return 'profiled'\n"
-        "probes = sys.modules['_leakrepro_probe.inspection.tracers'].shared_memray"
+        "probes = sys.modules['_leakrepro_probe.inspection.tracer_sharing'].shared_memray"
     )
     look = "('memray' in sys.modules, probes.stop_ours and profiled())"
     assert run(script(JOB.format(setup=setup, look=look, finally_=0)), out="run").failure is None

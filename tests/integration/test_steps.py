@@ -147,7 +147,8 @@ def test_library_code_is_not_traced_once_the_loop_is_found():
     source = """
         import json, sys
         traced = []
-        gettrace = sys.modules["_leakrepro_probe.steps.tracing"]._gettrace  # sys's hides ours
+        # sys's hides ours.
+        gettrace = sys.modules["_leakrepro_probe.steps.settrace_watcher"]._gettrace
         for step in range(100):
             json.loads("{}", object_hook=lambda _: traced.append(gettrace() is not None))
         sys.exit(any(traced[40:]))

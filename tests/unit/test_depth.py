@@ -2,8 +2,8 @@
 
 import pytest
 
-from leakrepro.probe.inspection.depth import Account, Depth, objects_explain
 from leakrepro.probe.inspection.schedule import LEVELS
+from leakrepro.probe.inspection.walk_depth import Account, WalkDepth, objects_explain
 
 KIB, MIB = 1024, 1024**2
 
@@ -33,7 +33,7 @@ def test_all_that_rose_must_be_explained(counters, objects, suffices):
 
 
 def test_once_a_whole_walk_was_needed_every_later_one_is_whole():
-    depth = Depth(KIB)
+    depth = WalkDepth(KIB)
     depth.decide(account(10), account(20, {"host": MIB}))
     depth.decide(account(20), account(30, {"host": MIB}, {"host": MIB}))
     assert depth.is_whole
@@ -41,7 +41,7 @@ def test_once_a_whole_walk_was_needed_every_later_one_is_whole():
 
 
 def test_a_leak_that_moves_into_a_library_needs_new_snapshots():
-    depth = Depth(KIB)
+    depth = WalkDepth(KIB)
     depth.decide(account(10), account(20, {"host": MIB}, {"host": MIB}))
     assert not depth.is_whole
     depth.decide(account(20), account(30, {"host": MIB}))
@@ -49,7 +49,7 @@ def test_a_leak_that_moves_into_a_library_needs_new_snapshots():
 
 
 def test_copies_that_were_too_many_take_turns_and_one_alone_rules_the_libraries_out():
-    depth = Depth(KIB)
+    depth = WalkDepth(KIB)
     depth.decide(account(10), account(20, {"host": MIB}))
     depth.before_copy()
     depth.went_over_budget(is_alone=False)

@@ -1,7 +1,7 @@
 import pytest
 
 import leakrepro.probe.adapters.torch  # noqa: F401
-from leakrepro.probe.inspection.origins import Origins
+from leakrepro.probe.inspection.traced_allocations import TracedAllocations
 from leakrepro.probe.write_guard import redirects
 
 # As torch 2.13 named it.
@@ -12,13 +12,13 @@ CALLER = ("/project/train.py", 19)
 @pytest.mark.parametrize("cache", ["/tmp/torchinductor_ada", "/project"])
 def test_what_compiled_code_allocates_is_blamed_on_its_caller(cache):
     kernel = (f"{cache}/{KERNEL}", 104)
-    assert Origins().site([kernel, CALLER]) == ((CALLER,), (kernel,))
+    assert TracedAllocations().site([kernel, CALLER]) == ((CALLER,), (kernel,))
 
 
 def test_a_file_beside_the_cache_is_still_the_users():
     own = ("/project/lw/clw.py", 3)
-    assert Origins().site([own, CALLER]) == ((own, CALLER), ())
+    assert TracedAllocations().site([own, CALLER]) == ((own, CALLER), ())
 
 
 def test_a_file_opened_through_the_write_guard_is_blamed_on_its_caller():
-    assert Origins().site([(redirects.__file__, 1), CALLER]) == ((CALLER,), ())
+    assert TracedAllocations().site([(redirects.__file__, 1), CALLER]) == ((CALLER,), ())

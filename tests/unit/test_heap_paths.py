@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 
 from leakrepro.analysis.suspects.paths import write_path
-from leakrepro.probe.heap.kinds import Kinds, load_pympler
-from leakrepro.probe.heap.readers import standard_readers
+from leakrepro.probe.heap.path_rows import TOTALS, describe, fold
+from leakrepro.probe.heap.retained_sizes import RetainedSizes
 from leakrepro.probe.heap.roots import Root, Roots
-from leakrepro.probe.heap.table import TOTALS, describe, fold
+from leakrepro.probe.heap.standard_readers import standard_readers
+from leakrepro.probe.heap.type_info import TypeInfos, load_pympler
 from leakrepro.probe.heap.walk import Heap
-from leakrepro.probe.heap.weights import Weights
 
 SIZE = 100_000
 
@@ -27,15 +27,15 @@ def table_of(tracked=None, max_objects=10**6, **names):
     roots.words = {"images", "file"}
     roots.users, roots.libraries = [Root("", names)], []
     heap = Heap(
-        Kinds(list(standard_readers()), str(files("pympler") / "asizeof.py")), max_objects, 60
+        TypeInfos(list(standard_readers()), str(files("pympler") / "asizeof.py")), max_objects, 60
     )
     heap.walk(tracked or [], roots)
-    weights = Weights(heap, {})
+    sizes = RetainedSizes(heap, {})
     rows = [
         {"path": write_path(row.chain), "type": row.chain[-1][1]}
         | dict(zip(TOTALS, row.totals))
-        | describe(heap, weights, row)
-        for row in fold(heap, weights)
+        | describe(heap, sizes, row)
+        for row in fold(heap, sizes)
     ]
     return rows, heap
 

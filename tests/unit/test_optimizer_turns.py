@@ -1,6 +1,6 @@
 import pytest
 
-from leakrepro.probe.steps.optimizers import OptimizerTurns
+from leakrepro.probe.steps.optimizers import OptimizerSteps
 
 
 class Optimizer:
@@ -9,7 +9,7 @@ class Optimizer:
 
 
 def count(calls):
-    turns = OptimizerTurns()
+    turns = OptimizerSteps()
     return sum(turns.steps_in_call(optimizer) for optimizer in calls)
 
 

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from ..process import ProcessProbe
+from ..process_probe import ProcessProbe
 
 
 def call_before(owner: object, name: str, callback: Callable[[], None]) -> None:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ..process import ProcessProbe
+from ..process_probe import ProcessProbe
 from .hooks import watch_model_and_loader
 from .oneflow_heap import OneFlowReaders
 
@@ -19,7 +19,7 @@ def attach(probe: ProcessProbe, oneflow: Any) -> None:
 
 
 def attach_read_only(probe: Any, oneflow: Any) -> None:
-    probe.extensions.readers.append(lambda: OneFlowReaders(oneflow))
+    probe.frameworks.readers.append(lambda: OneFlowReaders(oneflow))
 
 
 def _count_optimizer_steps(probe: ProcessProbe, oneflow: Any) -> None:

@@ -9,7 +9,7 @@ import sys
 from typing import Any
 
 from ..hooking.fault_isolation import guarded
-from ..process import ProcessProbe
+from ..process_probe import ProcessProbe
 from ..rendezvous import Rendezvous
 from ..user_code import GENERATED_FILES
 from .hooks import call_after, call_before, watch_model_and_loader
@@ -43,8 +43,8 @@ def attach_read_only(probe: Any, torch: Any) -> None:
 
 def _read_memory(probe: ProcessProbe, torch: Any) -> None:
     probe.add_gauge(CudaGauge(probe, torch).read)
-    probe.extensions.readers.append(lambda: TorchReaders(torch))
-    probe.extensions.windows.append(lambda: CudaWindow(torch))
+    probe.frameworks.readers.append(lambda: TorchReaders(torch))
+    probe.frameworks.windows.append(lambda: CudaWindow(torch))
 
 
 def _supply_rendezvous(rendezvous: Rendezvous) -> None:
@@ -75,7 +75,7 @@ def _follow_process_group(probe: ProcessProbe, torch: Any) -> None:
     probe.add_gauge(lambda: collectives.read() if probe.steps else None)
     # Every way to make the default group ends here, whatever name it was imported under.
     call_after(distributed.distributed_c10d, "_update_default_pg", changed)
-    call_before(distributed, "destroy_process_group", lambda: probe.endings.teardown_began())
+    call_before(distributed, "destroy_process_group", lambda: probe.end_recorder.teardown_began())
 
 
 def _follow_spawned_trainers(probe: ProcessProbe) -> None:
@@ -90,9 +90,9 @@ def _follow_spawned_trainers(probe: ProcessProbe) -> None:
             try:
                 function(*args)
             except Exception as error:
-                probe.endings.record_exception(error)
+                probe.end_recorder.record_exception(error)
                 raise
-            probe.endings.record_end()  # a forked process leaves without atexit
+            probe.end_recorder.record_end()  # a forked process leaves without atexit
 
         return wrap(train, index, *rest)
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from ..hooking.fault_isolation import guarded
 from ..hooking.patches import Patches
-from ..inspection.origins import Origins
-from ..inspection.windows import Window
+from ..inspection.traced_allocations import TracedAllocations
+from ..inspection.tracing_windows import Window
 
 if TYPE_CHECKING:
-    from ..process import ProcessProbe
+    from ..process_probe import ProcessProbe
 
 _ACTIVE_STATES = ("active_allocated", "active_pending_free", "active_awaiting_free")
 _SAMPLES_BETWEEN_DEVICE_SCANS = 16
@@ -120,7 +120,7 @@ class CudaWindow(Window):
         finally:
             self._patches.undo()
 
-    def read(self, origins: Origins, check: Callable[[], None]) -> None:
+    def read(self, traced: TracedAllocations, check: Callable[[], None]) -> None:
         # Dropped, or the walk would find them growing with the leak.
         segments, self._segments = self._segments, []
         for segment in segments:
@@ -128,7 +128,7 @@ class CudaWindow(Window):
             for block in segment["blocks"]:
                 if block["state"] in _ACTIVE_STATES and block.get("frames"):
                     stack = tuple((frame["filename"], frame["line"]) for frame in block["frames"])
-                    origins.gpu_blocks[block.get("address", address)] = stack
+                    traced.gpu_blocks[block.get("address", address)] = stack
                 address += block["size"]
 
     def close(self) -> None:

@@ -74,7 +74,7 @@ class PythonHeap:
             self._libc.fmemopen.restype = ctypes.c_void_p
             stream = self._libc.fmemopen(self._buffer, ctypes.c_size_t(8191), b"w")
             self._stream = ctypes.c_void_p(stream)
-            self._spares = TupleFreeLists(self._libc, self._printed)
+            self._free_lists = TupleFreeLists(self._libc, self._printed)
             self.is_exact = bool(stream) and self._measure() is not None
         except AttributeError:
             self.is_exact = False
@@ -94,7 +94,7 @@ class PythonHeap:
 
     def _measure(self) -> int | None:
         found = _BYTES_IN_BLOCKS.search(self._printed(self._print_statistics))
-        return int(found[1].replace(b",", b"")) - self._spares.size() if found else None
+        return int(found[1].replace(b",", b"")) - self._free_lists.size() if found else None
 
     def _printed(self, print_to: Callable[[object], object]) -> bytes:
         self._libc.rewind(self._stream)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, cast
 
 from ..user_code import PROBE_HOME, UserCode
 from .addresses import AddressSet
-from .safe import attributes, class_field, class_name, scope_name
+from .introspection import attributes, class_field, class_name, scope_name
 
 _MOST_LOOP_GENERATORS = 4
 _WORD = re.compile(r"[^\W\d]\w*")

@@ -12,9 +12,9 @@ from types import GeneratorType
 from typing import Any
 
 from .addresses import BLOCK_SHIFT, SLOT_MASK, SLOT_SHIFT, AddressSet, address_of
-from .kinds import Kinds
 from .payload import Payload
 from .roots import Roots
+from .type_info import TypeInfos
 
 MAX_OBJECTS = 10_000_000
 MAX_WALK_SECONDS = 20.0
@@ -29,10 +29,14 @@ class Heap:
     """Objects are known by their place in `objects`; a parent's children lie side by side."""
 
     def __init__(
-        self, kinds: Kinds, max_objects: int, max_seconds: float, check: Callable[[], object] = int
+        self,
+        types: TypeInfos,
+        max_objects: int,
+        max_seconds: float,
+        check: Callable[[], object] = int,
     ) -> None:
         """`check` is called every few milliseconds, and may end the work by raising."""
-        self.kinds = kinds
+        self.types = types
         self.check = check
         self.objects: list[object] = []
         self.parents = array("i")
@@ -77,15 +81,15 @@ class Heap:
             tracked[:] = [one for one in tracked if address_of(one) not in seen]
             self._spread((NATIVE, one) for one in _held_from_outside(tracked))
             for one in _in_cycles(
-                [one for one in tracked if address_of(one) not in seen], self.kinds
+                [one for one in tracked if address_of(one) not in seen], self.types
             ):
                 if address_of(one) not in seen:
                     self._spread([(GARBAGE, one)])
         # Most bytes are in payloads, so even a walk that ran out of time gets to read some.
         self._deadline = max(self._deadline, process_time() + _SECONDS_FOR_PAYLOADS)
         self._read_payloads()
-        if self.kinds.sampling and self.kinds.sampling.factors:
-            self.scales = self.kinds.sampling.scales(self.objects, self.parents)
+        if self.types.sampling and self.types.sampling.factors:
+            self.scales = self.types.sampling.scales(self.objects, self.parents)
 
     @property
     def is_sampled(self) -> bool:
@@ -97,7 +101,7 @@ class Heap:
 
     def references(self, one: object) -> Iterable[object]:
         """As gc gives them, but of a sampled container only its ends."""
-        kind = self.kinds.of(one)
+        kind = self.types.of(one)
         return kind.references(one) if kind.container and kind.references else gc.get_referents(one)
 
     def children(self, index: int) -> range:
@@ -116,8 +120,8 @@ class Heap:
         for prefix, root in roots:
             self.roots[len(objects)] = prefix
             seen.update([address_of(root)])
-            if self.kinds.sampling:
-                self.kinds.sampling.exempt.add(address_of(root))
+            if self.types.sampling:
+                self.types.sampling.exempt.add(address_of(root))
             objects.append(root)
             parents.append(NO_PARENT)
 
@@ -129,13 +133,13 @@ class Heap:
 
     def _visit(self, index: int, batch: list[object]) -> int:
         """This loop is most of a snapshot's time, hence the local names."""
-        seen, kinds, go_on = self._seen.blocks, self.kinds, not self.is_partial
+        seen, types, go_on = self._seen.blocks, self.types, not self.is_partial
         keep, adopt = self.objects.append, self.parents.append
         weigh, begin = self.bytes.append, self.first_child.append
         count = len(self.objects)
         enough = count + _OBJECTS_BETWEEN_CHECKS
-        learn: Any = kinds.learn
-        batch_kinds: Iterable[Any] = map(kinds.get, map(address_of, map(type, batch)))
+        learn: Any = types.learn
+        batch_kinds: Iterable[Any] = map(types.get, map(address_of, map(type, batch)))
         for one, kind in zip(batch, batch_kinds):
             size, references, reader, _ = kind or learn(type(one))
             weigh(size if type(size) is int else size(one))
@@ -158,12 +162,12 @@ class Heap:
 
     def _references(self, index: int) -> list[object]:
         one = self.objects[index]
-        reader = self.kinds.of(one).reader
+        reader = self.types.of(one).reader
         self._to_read.append(index)
         try:
             links = list(reader.links(one)) if reader else []
             items = reader.items(one) if reader and reader.items else ()
-            chosen = self.kinds.sampling.items_of(one, items) if self.kinds.sampling else items
+            chosen = self.types.sampling.items_of(one, items) if self.types.sampling else items
             links += (("[*]", item) for item in chosen)
         except Exception:  # an odd tensor, say; the rest of the heap is still worth having
             links = []
@@ -174,7 +178,7 @@ class Heap:
     def _read_payloads(self) -> None:
         def order(index: int) -> tuple[bool, int]:
             """What has a name in the program is charged before what only native code holds."""
-            reader = self.kinds.of(self.objects[index]).reader
+            reader = self.types.of(self.objects[index]).reader
             own = reader.order(self.objects[index]) if reader and reader.order else -1
             return index >= self.in_libraries.stop, own
 
@@ -184,7 +188,7 @@ class Heap:
                 if process_time() > self._deadline:
                     self.is_partial = True
                     return
-            reader = self.kinds.of(self.objects[index]).reader
+            reader = self.types.of(self.objects[index]).reader
             try:
                 self.payloads[index] = reader.read(self.objects[index]) if reader else Payload()
             except Exception:  # such as a closed file, or a tensor without storage
@@ -203,7 +207,7 @@ def _held_from_outside(unreached: list[object]) -> list[object]:
     ]
 
 
-def _in_cycles(garbage: list[object], kinds: Kinds) -> list[object]:
+def _in_cycles(garbage: list[object], types: TypeInfos) -> list[object]:
     """The garbage that is not merely hanging from a cycle; instances of classes come first."""
     referrers: dict[int, list[int]] = {address_of(one): [] for one in garbage}
     ways_on = dict.fromkeys(referrers, 0)
@@ -220,7 +224,7 @@ def _in_cycles(garbage: list[object], kinds: Kinds) -> list[object]:
                 dead_ends.append(referrer)
 
     def rank(one: object) -> tuple[bool, bool, str]:
-        name = kinds.name(one)
-        return name.rpartition(".")[2].islower(), kinds.of(one).container is not None, name
+        name = types.name(one)
+        return name.rpartition(".")[2].islower(), types.of(one).container is not None, name
 
     return sorted((one for one in garbage if ways_on[address_of(one)]), key=rank)

@@ -21,7 +21,7 @@ from time import monotonic, process_time, sleep
 from ..counters import procfs
 from ..hooking.fault_isolation import ignoring
 from ..settings import COPY_NAME, COPY_SECONDS
-from .handles import open_descriptors
+from .descriptors_and_threads import open_descriptors
 
 _CLONE_CALLS = {"x86_64": 56, "aarch64": 220, "ppc64le": 120}
 _PR_SET_NAME = 15

@@ -15,13 +15,14 @@ from ..recording.journal import new_path
 from ..recording.recorder import Recorder
 from ..resources import RSS
 from ..settings import SCRATCH_FOLDER, SNAPSHOT_FOLDER, Settings
-from . import clone, handles
+from . import clone
 from .budget import Budget
-from .depth import Depth
-from .extensions import Extensions
+from .descriptors_and_threads import native_threads
+from .framework_support import FrameworkSupport
 from .schedule import QUICK_SNAPSHOTS
 from .snapshot import Request, take_snapshot
-from .windows import Window
+from .tracing_windows import Window
+from .walk_depth import WalkDepth
 
 MAX_HOLD_SECONDS = 1.0
 MAX_HOLD_SECONDS_AT_EXIT = 20.0
@@ -33,14 +34,16 @@ _TOO_COSTLY = "each snapshot would have gone over its memory budget"
 
 
 class CopyPool:
-    def __init__(self, settings: Settings, recorder: Recorder, extensions: Extensions) -> None:
+    def __init__(
+        self, settings: Settings, recorder: Recorder, frameworks: FrameworkSupport
+    ) -> None:
         self._settings = settings
         self._recorder = recorder
-        self._extensions = extensions
+        self._frameworks = frameworks
         self._name = os.path.basename(recorder.journal.path)
         self._serial = itertools.count()
         self._tables: list[tuple[str, int]] = []
-        self._depth: Depth | None = None
+        self._depth: WalkDepth | None = None
         self._has_deepened = False
         self._running: dict[int, clone.Copy] = {}
         self._newest: clone.Copy | None = None
@@ -85,7 +88,9 @@ class CopyPool:
             self._recorder.journal.event("snapshot-skipped", reason=reason)
         return False
 
-    def start(self, step: int, windows: list[Window], traced_steps: int, census: bool) -> None:
+    def start(
+        self, step: int, windows: list[Window], traced_steps: int, lists_largest: bool
+    ) -> None:
         values, journal = self._recorder.read(), self._recorder.journal
         started, clock = monotonic(), self._recorder.counted
         python_threads = {getattr(one, "_native_id", 0) for one in threading.enumerate()}
@@ -96,37 +101,37 @@ class CopyPool:
             "step": step,
             "time": started,
             "traced_steps": traced_steps,
-            "census": census,
+            "census": lists_largest,
             "gc_enabled": gc.isenabled(),
-            "native_threads": handles.native_threads(python_threads),
+            "native_threads": native_threads(python_threads),
         }
-        if not census:
-            self._depth = self._depth or Depth(self._settings.threshold)
+        if not lists_largest:
+            self._depth = self._depth or WalkDepth(self._settings.threshold)
             self._depth.before_copy()
             if self._overruns:
                 self._depth.rule_out_libraries()
         folder = os.path.join(self._settings.folder, SNAPSHOT_FOLDER)
         anon = values.get("anon", 0)
-        must_shed = anon - values.get("python", 0) > self.budget.allowance.size / 2
+        must_drop_pages = anon - values.get("python", 0) > self.budget.allowance.size / 2
         request = Request(
             journal_path=new_path(folder, os.getpid(), step),
             header=header,
             table_path=self.scratch_path(),
             earlier=self._tables[::-1],
             sizer_path=self._settings.sizer_path or "",
-            readers=self._extensions.readers,
+            readers=self._frameworks.readers,
             windows=windows,
-            census=census,
-            depth=None if census else self._depth,
+            lists_largest=lists_largest,
+            depth=None if lists_largest else self._depth,
             budget=self.budget,
             python_bytes=values.get("python", 0),
-            hold_seconds=_hold_seconds() if must_shed else 0.0,
+            hold_seconds=_hold_seconds() if must_drop_pages else 0.0,
         )
         copy = clone.run_in_copy(partial(take_snapshot, request), anon, request.hold_seconds)
         self._running[copy.pid] = self._newest = copy
         seconds = monotonic() - started
         journal.event("snapshot", pid=copy.pid, step=step, time=started, seconds=seconds)
-        if not census:
+        if not lists_largest:
             self._tables = [*self._tables[-2:], (request.table_path, copy.pid)]
 
     def measured(self, levels: list[int]) -> None:

@@ -9,15 +9,15 @@ from itertools import compress
 from operator import not_
 
 from ..heap.addresses import address_of
-from ..heap.kinds import Kinds
+from ..heap.container_sampling import ContainerSampling
+from ..heap.path_rows import HeapRow, fold
 from ..heap.payload import Reader
-from ..heap.readers import standard_readers
+from ..heap.retained_sizes import RetainedSizes
 from ..heap.roots import Roots, RootScope
-from ..heap.sampling import Sampling
-from ..heap.table import HeapRow, fold
+from ..heap.standard_readers import standard_readers
+from ..heap.type_info import TypeInfos
 from ..heap.walk import MAX_WALK_SECONDS, Heap
-from ..heap.weights import Weights
-from .page_dropping import shed_data
+from .page_dropping import drop_data_pages
 from .totals_handoff import Totals
 
 # What the program's modules and frames hold, with long containers sampled or in full. Then the
@@ -70,29 +70,29 @@ class Surveyor:
         tracked = self.tracked.listed() if depth == WHOLE else []
         check()
         roots = Roots(self._scope, with_libraries=depth in (LIBRARIES, WHOLE))
-        kinds = Kinds(
+        types = TypeInfos(
             [reader for source in self._sources for reader in source()],
             self._sizer_path,
-            Sampling() if depth in (SAMPLE, LIBRARIES) else None,
+            ContainerSampling() if depth in (SAMPLE, LIBRARIES) else None,
             roots.own_modules,
         )
-        heap = Heap(kinds, max_objects, MAX_WALK_SECONDS, check)
+        heap = Heap(types, max_objects, MAX_WALK_SECONDS, check)
         heap.walk(tracked, roots)
-        shed_data(heap)
-        return Survey(depth, heap, Weights(heap, self._descriptors))
+        drop_data_pages(heap)
+        return Survey(depth, heap, RetainedSizes(heap, self._descriptors))
 
 
 class Survey:
-    def __init__(self, depth: str, heap: Heap, weights: Weights) -> None:
+    def __init__(self, depth: str, heap: Heap, sizes: RetainedSizes) -> None:
         self.heap = heap
-        self.weights = weights
+        self.sizes = sizes
         # It compares with the surveys of any of these depths, the deepest first.
         self.depths = [OWN, SAMPLE] if depth == SAMPLE and not heap.is_sampled else [depth]
 
     @cached_property
     def rows(self) -> dict[str, HeapRow]:
         """Naming attributes gives instances a dict, which a later walk would weigh."""
-        return {row.key: row for row in fold(self.heap, self.weights)}
+        return {row.key: row for row in fold(self.heap, self.sizes)}
 
     @property
     def totals(self) -> Totals:

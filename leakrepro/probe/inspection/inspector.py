@@ -10,12 +10,13 @@ from ..hooking.hidden_warnings import no_warnings
 from ..recording.recorder import Recorder
 from ..resources import HEAP_IN_USE, MIB
 from ..settings import Settings
-from ..steps.clock import Clock
+from ..steps.step_clock import Clock
 from .copy_pool import CopyPool
-from .extensions import Extensions
+from .framework_support import FrameworkSupport
 from .schedule import WINDOW_STEPS, Schedule, levels
-from .tracers import shared_memray
-from .windows import DescriptorWindow, NativeWindow, ObjectWindow, Window
+from .tracer_sharing import shared_memray
+from .tracing_windows import DescriptorWindow, NativeWindow, ObjectWindow, Window
+from .worker_flags import WorkerFlags
 
 # Tracing slows a step several times over, so a window is cut short after this long.
 WINDOW_SECONDS = 2.0
@@ -30,13 +31,19 @@ _RAISED_BY_AN_IMPORT = (*HEAP_IN_USE, "arena", "anon", "data", "mapped", "file",
 
 class Inspector:
     def __init__(
-        self, settings: Settings, recorder: Recorder, extensions: Extensions, role: str
+        self,
+        settings: Settings,
+        recorder: Recorder,
+        frameworks: FrameworkSupport,
+        workers: WorkerFlags,
+        role: str,
     ) -> None:
         self._threshold = settings.threshold
         self._recorder = recorder
-        self._extensions = extensions
+        self._frameworks = frameworks
+        self._workers = workers
         self.is_worker = role == "worker"
-        self._copies = CopyPool(settings, recorder, extensions)
+        self._copies = CopyPool(settings, recorder, frameworks)
         self._clock: Clock | None = None
         self._schedule = Schedule(self._threshold)
         self._planned: tuple[int, int] | None = None
@@ -44,7 +51,7 @@ class Inspector:
         self._opened_at = (0, 0.0)
         self._give_up_at = 0.0
         self._windows = self._useful_windows = 0
-        self._took_census = False
+        self._has_listed_largest = False
         self._is_over = False
 
     def at_step(self, clock: Clock, sample: dict[str, int] | None) -> None:
@@ -103,7 +110,7 @@ class Inspector:
                 if (
                     self.is_worker
                     and not self._schedule.snapshots
-                    and not self._extensions.admits_worker()
+                    and not self._workers.may_inspect_worker()
                 ):
                     return False
                 self._plan(step)
@@ -121,11 +128,11 @@ class Inspector:
 
     def _watch_for_copying(self, step: int) -> None:
         if self.is_worker:
-            self._extensions.copy_alarm.check_in_worker(step)
-        elif self._extensions.copy_alarm.is_raised and not self._took_census:
-            self._took_census = self._copies.have_room()
-            if self._took_census:
-                self._copies.start(step, [], 0, census=True)
+            self._workers.check_for_copying(step)
+        elif self._workers.is_copying_pages and not self._has_listed_largest:
+            self._has_listed_largest = self._copies.have_room()
+            if self._has_listed_largest:
+                self._copies.start(step, [], 0, lists_largest=True)
                 self._copies.hold_the_job()
 
     def _plan(self, step: int) -> None:
@@ -152,7 +159,7 @@ class Inspector:
         if not self._copies.have_room():
             self._planned = None
             return
-        windows = [make() for make in self._extensions.windows]
+        windows = [make() for make in self._frameworks.windows]
         native = self._native_window() if self._useful_windows % 2 else None
         windows += [native] if native else [DescriptorWindow(), ObjectWindow()]
         self._windows += 1
@@ -180,7 +187,7 @@ class Inspector:
             for window in reversed(windows):  # memray first, lest it trace the others' work
                 window.before_copy()
             traced_steps = step - self._opened_at[0] if windows else 0
-            self._copies.start(step, windows, traced_steps, census=False)
+            self._copies.start(step, windows, traced_steps, lists_largest=False)
         finally:
             self._close(windows)
         sample = levels(self._recorder.read())

@@ -19,7 +19,7 @@ _DATA_OF = {id(bytearray): _LIBC.PyByteArray_AsString, id(bytes): _LIBC.PyBytes_
 _LEAST_BUFFER_BYTES = 64 * 1024
 
 
-def shed_data(heap: Heap) -> None:
+def drop_data_pages(heap: Heap) -> None:
     for address, size in _data_blocks(heap):
         start = -(-address // mmap.PAGESIZE) * mmap.PAGESIZE
         length = (address + size - start) // mmap.PAGESIZE * mmap.PAGESIZE
@@ -27,7 +27,7 @@ def shed_data(heap: Heap) -> None:
             _LIBC.madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_DONTNEED)
 
 
-def shed_free_blocks() -> None:
+def drop_free_pages() -> None:
     """A step's activations lie there, and the next step writes over them."""
     if hasattr(_LIBC, "malloc_trim"):
         _LIBC.malloc_trim(ctypes.c_size_t(0))

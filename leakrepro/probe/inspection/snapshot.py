@@ -10,21 +10,21 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from ..heap.path_rows import describe
 from ..heap.payload import Reader
 from ..heap.roots import RootScope
-from ..heap.table import describe
 from ..heap.walk import MAX_OBJECTS
 from ..recording.journal import Journal
 from ..settings import COPY_SECONDS
 from . import clone
+from .allocation_sites import AllocationSites
 from .budget import Budget, OverBudget
-from .depth import Account, Depth
 from .heap_survey import LIBRARIES, OWN, SAMPLE, WHOLE, Survey, Surveyor
-from .origins import Origins
-from .page_dropping import shed_free_blocks
-from .sites import Sites
+from .page_dropping import drop_free_pages
 from .totals_handoff import SavedTotals, TotalsHandoff, most_changed
-from .windows import Window
+from .traced_allocations import TracedAllocations
+from .tracing_windows import Window
+from .walk_depth import Account, WalkDepth
 
 _LARGEST_ROWS = 40
 # An object's page, and the walk's tables about it.
@@ -48,9 +48,9 @@ class Request(NamedTuple):
     readers: Sequence[Callable[[], Iterable[Reader]]]
     windows: Sequence[Window]
     # List the largest groups of objects, in place of those that changed.
-    census: bool
+    lists_largest: bool
     scope: RootScope | None = None
-    depth: Depth | None = None
+    depth: WalkDepth | None = None
     # Without one, as in a trial, the whole heap is walked at once.
     budget: Budget | None = None
     python_bytes: int = 0
@@ -80,7 +80,7 @@ class _Snapshot:
         self._request = request
         self._copy = copy
         self._surveyor = surveyor
-        self._relay = TotalsHandoff(request.table_path, request.earlier, self._wait)
+        self._handoff = TotalsHandoff(request.table_path, request.earlier, self._wait)
         self._deadline = time.monotonic() + COPY_SECONDS
         self._hold_until = time.monotonic() + request.hold_seconds
         self._is_optional = False
@@ -92,7 +92,7 @@ class _Snapshot:
         return Journal(self._request.journal_path, **self._request.header)
 
     def take(self) -> None:
-        request, origins = self._request, Origins()
+        request, traced = self._request, TracedAllocations()
         if not request.hold_seconds:
             self._let_the_job_go()
         for window in request.windows:
@@ -101,25 +101,25 @@ class _Snapshot:
         self._let_the_job_go()
         journal = self.journal
         for window in request.windows:
-            window.read(origins, self._check)
+            window.read(traced, self._check)
         survey, earlier = self._compare(self._deeper_survey(surveys) + surveys)
 
-        heap, weights, rows = survey.heap, survey.weights, survey.rows
+        heap, sizes, rows = survey.heap, survey.sizes, survey.rows
         before = earlier.rows if earlier else {}
-        if request.census:
+        if request.lists_largest:
             chosen = sorted(rows, key=lambda key: -rows[key].totals[0])[:_LARGEST_ROWS]
         else:
             chosen = most_changed(survey.totals, before) if earlier else []
-        sites = Sites(heap, origins, self._copy.descriptors)
+        sites = AllocationSites(heap, traced, self._copy.descriptors)
         for key in chosen:
             self._check()
             row = rows.get(key)
             grew = row is not None and row.totals[0] > before.get(key, [0])[0]
-            facts = {**describe(heap, weights, row), **sites.of_row(row, grew)} if row else {}
+            facts = {**describe(heap, sizes, row), **sites.of_row(row, grew)} if row else {}
             chain = [step.split("\t") for step in key.split("\n")]
             now = row and row.totals
             journal.event("row", chain=chain, before=before.get(key), now=now, **facts)
-        unowned = weights.unowned_descriptors
+        unowned = sizes.unowned_descriptors
         journal.event(
             "summary",
             earlier_step=earlier.step if earlier else None,
@@ -130,18 +130,22 @@ class _Snapshot:
             partial=heap.is_partial,
             left_out_libraries=self._left_out_libraries,
             unowned_descriptors=Counter(unowned.values()),
-            descriptor_sites=sites.tally((origins.descriptors.get(one), 1) for one in unowned),
-            native_sites=sites.unclaimed(weights.addresses),
+            descriptor_sites=sites.tally((traced.descriptors.get(one), 1) for one in unowned),
+            native_sites=sites.unclaimed(sizes.addresses),
             seconds=round(self._copy.cpu_seconds, 3),
             cost=self._copy.peak_cost or None,
         )
 
     def _own_surveys(self) -> list[Survey]:
         """A sample tells how many objects there are, and so whether all of them can be read."""
-        shed_free_blocks()
+        drop_free_pages()
         most = min(self._allowance // 2 // _BYTES_AN_OBJECT, _MOST_OBJECTS_IN_FULL)
         sample = self._surveyor.survey(SAMPLE, most, self._check)
-        if self._request.census or OWN in sample.depths or sample.heap.estimated_objects > most:
+        if (
+            self._request.lists_largest
+            or OWN in sample.depths
+            or sample.heap.estimated_objects > most
+        ):
             return [sample]
         return [*self._if_affordable(lambda: self._surveyor.survey(OWN, most, self._check)), sample]
 
@@ -150,16 +154,16 @@ class _Snapshot:
         request, depth = self._request, self._request.depth
         if not own:
             return [self._surveyor.survey(WHOLE, MAX_OBJECTS, self._check)]
-        if request.census:
+        if request.lists_largest:
             return []
         before = None
         if depth and not depth.is_whole:
-            held = own[0].weights.totals(own[0].heap)
+            held = own[0].sizes.totals(own[0].heap)
             account = Account(request.header["step"], depth.levels(self._wait), held)
-            if before := self._relay.take("account"):
+            if before := self._handoff.take("account"):
                 depth.decide(Account(*before), account)
             # Only now, so that the next copy decides after this one.
-            self._relay.give("account", account)
+            self._handoff.give("account", account)
             if before and not depth.is_whole:
                 return []
         if depth is None or depth.may_walk_libraries:
@@ -192,18 +196,18 @@ class _Snapshot:
 
     def _compare(self, surveys: list[Survey]) -> tuple[Survey, SavedTotals | None]:
         """A survey, and the table of an earlier one that went as deep. The deepest comes first."""
-        if self._request.census:
+        if self._request.lists_largest:
             return surveys[0], None
         by_depth = {depth: survey for survey in surveys for depth in survey.depths}
         for depth, survey in by_depth.items():
-            self._relay.give(depth, SavedTotals(self._request.header["step"], survey.totals))
+            self._handoff.give(depth, SavedTotals(self._request.header["step"], survey.totals))
         # The newest snapshot first, at any depth: intervals that overlap would count a rise twice.
-        for source in (self._relay._replace(earlier=[one]) for one in self._request.earlier):
+        for source in (self._handoff._replace(earlier=[one]) for one in self._request.earlier):
             for depth, survey in by_depth.items():
                 if earlier := source.take(depth):
                     source.discard(by_depth)
                     # Which descriptors have an owner is for the deepest walk to say.
-                    survey.weights.unowned_descriptors = surveys[0].weights.unowned_descriptors
+                    survey.sizes.unowned_descriptors = surveys[0].sizes.unowned_descriptors
                     return survey, SavedTotals(*earlier)
         return surveys[0], None
 

@@ -12,7 +12,7 @@ from time import monotonic, sleep, thread_time
 
 from ..counters import procfs
 from ..hooking.fault_isolation import guarded
-from ..steps.clock import Clock
+from ..steps.step_clock import Clock
 from .journal import TIMER, Journal
 
 Gauge = Callable[[], "dict[str, int] | None"]

@@ -1,4 +1,4 @@
-"""Keeps count of every loop's turns, and lets the recorder count the main loop's."""
+"""Keeps count of every loop's iterations, and lets the recorder count the main loop's."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ from types import CodeType, FrameType
 
 from ..hooking.fault_isolation import guarded
 from ..recording.recorder import Recorder
+from .loop_markers import LineMark, LoopMarks, Mark
 from .loops import Loop, main_loop
-from .marks import LineMark, LoopMarks, Mark
-from .outline import outline
+from .source_outline import outline
 
-# Any loop may turn out to be the main one, so each is sampled for its first turns.
-YOUNG_TURNS = 32
-# Watching costs about a microsecond a turn, which a hot loop feels after this many.
-HOT_TURNS = 50_000
+# Any loop may turn out to be the main one, so each is sampled for its first iterations.
+YOUNG_ITERATIONS = 32
+# Watching costs about a microsecond an iteration, which a hot loop feels after this many.
+HOT_ITERATIONS = 50_000
 MAX_FUNCTIONS = 20_000
 
 
@@ -43,22 +43,22 @@ class MainLoopPicker:
 
     @property
     def is_settled(self) -> bool:
-        return self.leader is not None and self.leader.steps >= YOUNG_TURNS
+        return self.leader is not None and self.leader.steps >= YOUNG_ITERATIONS
 
     @property
     def is_in_main_loop(self) -> bool:
         return self.leader is not None and not self.leader.is_provisional
 
     def give_up(self) -> None:
-        """No more turns will be seen, as the program has a trace function of its own."""
+        """No more iterations will be seen, as the program has a trace function of its own."""
         self.recorder.journal.event("loops-unwatched", time=monotonic())
 
-    def turn(self, loop: Loop, frame: FrameType) -> None:
-        loop.turn(monotonic())
+    def count_iteration(self, loop: Loop, frame: FrameType) -> None:
+        loop.count_iteration(monotonic())
         if loop.steps >= loop.review_at:
             self._review(loop, frame)
         leader = self.leader
-        if loop is leader or loop.steps <= YOUNG_TURNS or (leader and loop is leader.parent):
+        if loop is leader or loop.steps <= YOUNG_ITERATIONS or (leader and loop is leader.parent):
             if loop is self.recorder.counted or not self._is_inner_detail(loop):
                 self.recorder.tick(loop)
             loop.resume(monotonic())
@@ -108,15 +108,15 @@ class MainLoopPicker:
         if loop.source == "loader":
             # A loader that only library code iterates is feeding that library's model.
             loop.calls_model = loop.parent is None or loop.parent.calls_model
-        elif not loop.calls_model and loop.steps <= YOUNG_TURNS:
+        elif not loop.calls_model and loop.steps <= YOUNG_ITERATIONS:
             self.awaits_model_call = True
-        if loop.source == "loop" and loop.steps <= YOUNG_TURNS:
+        if loop.source == "loop" and loop.steps <= YOUNG_ITERATIONS:
             loop.is_provisional = self._may_be_set_up(frame)
 
         self.leader = main_loop(self._loops)
-        began_later = self.leader.first_turn > self.closed_until
+        began_later = self.leader.first_iteration > self.closed_until
         if began_later and (self.is_settled or not self.closed_until):
             self.recorder.count(self.leader)
         must_count = loop.source == "line" or (loop is self.leader and self.recorder.last_step)
-        if loop.steps >= HOT_TURNS and loop.is_hot and not must_count:
+        if loop.steps >= HOT_ITERATIONS and loop.is_hot and not must_count:
             loop.retired = True

@@ -1,11 +1,11 @@
-"""Counts training steps from optimizer calls, once a turn however many optimizers there are."""
+"""Counts training steps from the calls of one optimizer or several."""
 
 from __future__ import annotations
 
 import weakref
 
 
-class OptimizerTurns:
+class OptimizerSteps:
     """Follows the optimizer that steps most often, so that a GAN's two count as one."""
 
     def __init__(self) -> None:

@@ -27,16 +27,16 @@ _SETTLED = ("settled", "")
 
 
 class CoverageRecorder:
-    def __init__(self, orders: Orders, census: CoverageOrder) -> None:
+    def __init__(self, orders: Orders, order: CoverageOrder) -> None:
         self._orders = orders
-        self._census = census
+        self._order = order
         self._values: dict[int, tuple[str, str]] = {}
         self._deadline = math.inf
         self._begin()
         os.register_at_fork(after_in_child=self._begin)
 
     def turn(self) -> None:
-        if self._turns == self._census.turns:
+        if self._turns == self._order.turns:
             self._orders.report("enough")
         self._turns += 1
 
@@ -45,8 +45,8 @@ class CoverageRecorder:
         if count in _COUNTS_WITH_STACK:
             lines = lines_in_script(sys._getframe(1))
             self._orders.report("ran", statement=statement, turn=self._turns, lines=lines)
-            if self._census.seconds and statement in self._census.timed_from:
-                self._deadline = min(self._deadline, monotonic() + self._census.seconds)
+            if self._order.seconds and statement in self._order.timed_from:
+                self._deadline = min(self._deadline, monotonic() + self._order.seconds)
         if monotonic() > self._deadline:
             self._deadline = math.inf
             self._orders.report("enough")
@@ -67,7 +67,7 @@ class CoverageRecorder:
         self._turns = 0
         name = f"{os.environ.get('RANK', 0)}-{os.getpid()}{COUNTS_SUFFIX}"
         with open(os.path.join(self._orders.notes, name), "w+b") as counts:
-            counts.truncate(8 * max(self._census.statements, 1))
+            counts.truncate(8 * max(self._order.statements, 1))
             self._counts = memoryview(mmap.mmap(counts.fileno(), 0)).cast("q")
 
 

@@ -10,15 +10,15 @@ from ..counters import procfs
 from ..counters.allocators import MallocHeap, PythonHeap
 from ..inspection import clone
 from ..inspection.snapshot import Request, take_snapshot
-from ..inspection.windows import ObjectWindow
+from ..inspection.tracing_windows import ObjectWindow
 from ..resources import UNSHARED_PAGES
 from ..settings import COPY_SECONDS
 from .orders import Orders, Watch
-from .preload import Older
+from .preload import Preloaded
 
 
 class TurnWatcher:
-    def __init__(self, orders: Orders, watch: Watch, older: Older) -> None:
+    def __init__(self, orders: Orders, watch: Watch, older: Preloaded) -> None:
         self._orders = orders
         self._watch = watch
         self._older = older
@@ -89,7 +89,7 @@ class TurnWatcher:
                 sizer_path=self._orders.sizer_path,
                 readers=heap_readers(),
                 windows=[self._window] if self._window else [],
-                census=False,
+                lists_largest=False,
                 scope=self._older.scope(self._watch.library_root),
             )
             take_snapshot(request, copy)

@@ -11,16 +11,16 @@ from types import FunctionType, ModuleType
 from typing import NamedTuple
 
 from ..heap.addresses import AddressSet
-from ..heap.kinds import load_pympler
+from ..heap.introspection import attributes
 from ..heap.roots import Root, RootScope
-from ..heap.safe import attributes
+from ..heap.type_info import load_pympler
 
 # A library's global is followed this far, to the container in it that grows.
 _LIBRARY_DEPTH = 6
 _SHARED_BY_ALL = (type, ModuleType, FunctionType)
 
 
-class Older(NamedTuple):
+class Preloaded(NamedTuple):
     """What the process held before the candidate began."""
 
     objects: AddressSet
@@ -36,12 +36,12 @@ class Older(NamedTuple):
         return RootScope(self.objects, ["__main__", *newer], roots)
 
 
-_older = Older(AddressSet(), set())
+_older = Preloaded(AddressSet(), set())
 # If one of them were freed, an object of the candidate's could get its id.
 _kept_alive: list[object] = []
 
 
-def warm_up(modules: Iterable[str], sizer_path: str) -> Older:
+def warm_up(modules: Iterable[str], sizer_path: str) -> Preloaded:
     wanted = [name for name in modules if name not in sys.modules]
     if wanted or not _older.modules:
         gc.disable()

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from .orders import Launch, read_orders
-from .start import obey
+from .start import install_hooks
 
 
 def run_rank(launch: Launch, rank: int) -> NoReturn:
@@ -47,7 +47,7 @@ def _become_rank(launch: Launch, rank: int) -> None:
 
 def _run(script: str) -> int:
     orders = read_orders()
-    obey(orders)
+    install_hooks(orders)
     main = sys.modules["__main__"] = ModuleType("__main__")
     main.__file__ = script
     try:

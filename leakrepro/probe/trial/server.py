@@ -7,9 +7,9 @@ import os
 import signal
 import socket
 
-from .leader import lead
 from .orders import SOCKET_FILE, Launch, read_orders
 from .preload import warm_up
+from .rank_launcher import launch_trial
 
 
 def serve() -> None:
@@ -32,6 +32,6 @@ def serve() -> None:
                 try:
                     listener.close()
                     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-                    lead(Launch(*request["launch"]), client)
+                    launch_trial(Launch(*request["launch"]), client)
                 finally:
                     os._exit(0)

@@ -19,13 +19,13 @@ def start() -> None:
     if orders.import_log:
         sys.meta_path.insert(0, ImportLog(orders.import_log, overlay))
     if "--multiprocessing-fork" in sys.argv and orders.notes:  # a spawned worker or trainer
-        obey(orders)
+        install_hooks(orders)
 
 
-def obey(orders: Orders) -> None:
+def install_hooks(orders: Orders) -> None:
     older = warm_up(orders.preload or [], orders.sizer_path)
     if orders.census:
-        taker = CoverageRecorder(orders, orders.census)
-        vars(builtins).update({TURN: taker.turn, RAN: taker.ran, SEEN: taker.seen})
+        coverage = CoverageRecorder(orders, orders.census)
+        vars(builtins).update({TURN: coverage.turn, RAN: coverage.ran, SEEN: coverage.seen})
     elif orders.watch:
         vars(builtins)[TURN] = TurnWatcher(orders, orders.watch, older).turn

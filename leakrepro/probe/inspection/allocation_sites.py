@@ -7,18 +7,18 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from ..heap.table import HeapRow, filed_elsewhere
+from ..heap.path_rows import HeapRow, claimed_by_other_rows
 from ..heap.walk import Heap
-from .origins import Origins, Stack
+from .traced_allocations import Stack, TracedAllocations
 
 MAX_SITES = 8
 _MEMBERS_TRACED = 64
 
 
-class Sites:
-    def __init__(self, heap: Heap, origins: Origins, descriptors: dict[int, str]) -> None:
+class AllocationSites:
+    def __init__(self, heap: Heap, traced: TracedAllocations, descriptors: dict[int, str]) -> None:
         self._heap = heap
-        self._origins = origins
+        self._traced = traced
         self._descriptors = descriptors
 
     def of_row(self, row: HeapRow, grew: bool) -> dict[str, Any]:
@@ -29,18 +29,18 @@ class Sites:
         objects = (self._heap.objects[index] for index in members)
         handles = (self._descriptors.get(n) for payload in payloads for n in payload.descriptors)
         facts = {
-            "block_sites": self.tally((self._origins.of_block(*b[:2]), b.size) for b in blocks),
-            "sites": self.tally((self._origins.of_object(one), 1) for one in objects),
+            "block_sites": self.tally((self._traced.of_block(*b[:2]), b.size) for b in blocks),
+            "sites": self.tally((self._traced.of_object(one), 1) for one in objects),
             "handles": sorted(set(filter(None, handles))),
         }
-        if self._origins.has_objects and not facts["sites"] and grew:
-            strays = filed_elsewhere(self._heap, row)
-            facts["sites"] = self.tally((self._origins.of_object(one), 1) for one in strays)
+        if self._traced.has_objects and not facts["sites"] and grew:
+            strays = claimed_by_other_rows(self._heap, row)
+            facts["sites"] = self.tally((self._traced.of_object(one), 1) for one in strays)
         return {name: fact for name, fact in facts.items() if fact}
 
     def unclaimed(self, claimed: set[int]) -> list[dict[str, Any]]:
         """What the window saw allocated and not freed, that is no tensor, array or object."""
-        blocks = self._origins.blocks
+        blocks = self._traced.blocks
         objects = blocks.keys() & map(id, self._heap.objects) if blocks else set()
         unclaimed = {
             address: (stack, size)
@@ -48,8 +48,8 @@ class Sites:
             if address not in claimed and address not in objects
         }
         sites = self.tally(unclaimed.values(), most=None)
-        early = self.tally((unclaimed[a] for a in self._origins.lasting & unclaimed.keys()), None)
-        share = self._origins.lasting_share
+        early = self.tally((unclaimed[a] for a in self._traced.lasting & unclaimed.keys()), None)
+        share = self._traced.lasting_share
         lasting = {_line_of(site): round(site["weight"] / share) for site in early}
         sites = [{**site, "lasting": lasting.get(_line_of(site), 0)} for site in sites]
         by_lasting = sorted(sites, key=lambda site: -site["lasting"])
@@ -64,7 +64,7 @@ class Sites:
                 by_stack[stack].append(weight)
         by_line: dict[Stack, list[tuple[int, int, Stack, Stack]]] = defaultdict(list)
         for stack, weights in by_stack.items():
-            users, library = self._origins.site(stack)
+            users, library = self._traced.site(stack)
             if users or library:
                 by_line[users[:1] or library].append((sum(weights), len(weights), users, library))
         sites: list[dict[str, Any]] = []

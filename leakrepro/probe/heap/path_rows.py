@@ -9,10 +9,10 @@ from itertools import takewhile
 from typing import Any
 
 from ..resources import RESOURCES
-from .edges import ANY, bound_of, labelled_children
-from .safe import scope_name
+from .edge_labels import ANY, bound_of, labelled_children
+from .introspection import scope_name
+from .retained_sizes import RetainedSizes
 from .walk import GARBAGE, NATIVE, Heap
-from .weights import Weights
 
 # A branch lighter than this has no row of its own; its weight is in its parent's.
 LIGHTEST_ROW_BYTES = 2048
@@ -40,38 +40,38 @@ class HeapRow:
         return "\n".join(f"{step}\t{kind}" for step, kind in self.chain)
 
 
-def fold(heap: Heap, weights: Weights) -> Iterator[HeapRow]:
-    pending = list(_root_rows(heap, weights))
+def fold(heap: Heap, sizes: RetainedSizes) -> Iterator[HeapRow]:
+    pending = list(_root_rows(heap, sizes))
     while pending:
         heap.check()
         row = pending.pop()
-        total = sum(map(weights.host.__getitem__, row.members))
-        holds_sparse = not weights.holds_sparse.isdisjoint(row.members)
+        total = sum(map(sizes.host.__getitem__, row.members))
+        holds_sparse = not sizes.holds_sparse.isdisjoint(row.members)
         if total < _lightest(heap, row.members[0]) and not holds_sparse:
             continue
-        objects = sum(map(weights.objects.__getitem__, row.members))
+        objects = sum(map(sizes.objects.__getitem__, row.members))
         sparse = [
             sum(totals.get(index, 0) for index in row.members) if holds_sparse else 0
-            for totals in weights.sparse.values()
+            for totals in sizes.sparse.values()
         ]
         if len(row.chain) < MAX_DEPTH and (
             holds_sparse or total > _TRIVIAL_BYTES * len(row.members)
         ):
-            pending += _child_rows(heap, weights, row)
+            pending += _child_rows(heap, sizes, row)
         count = sum(map(heap.scales.__getitem__, row.members)) if heap.scales else len(row.members)
         row.totals = [round(count), objects, total, *sparse]
         yield row
 
 
-def describe(heap: Heap, weights: Weights, row: HeapRow) -> dict[str, Any]:
+def describe(heap: Heap, sizes: RetainedSizes, row: HeapRow) -> dict[str, Any]:
     """What a row's heaviest members are. Only rows that grew are worth the cost."""
     readable = [index for index in row.members[-256:] if index in heap.payloads]
-    payloads = [heap.payloads[index] for index in sorted(readable, key=weights.bytes_of)[-8:]]
+    payloads = [heap.payloads[index] for index in sorted(readable, key=sizes.bytes_of)[-8:]]
     facts: dict[str, Any] = {}
     if payloads:
         facts["detail"] = payloads[-1].detail
         facts["traits"] = sorted({trait for payload in payloads for trait in payload.traits})
-    if not weights.holds_estimates.isdisjoint(row.members):
+    if not sizes.holds_estimates.isdisjoint(row.members):
         facts["estimated"] = True
     bounds = list(takewhile(bool, (bound_of(heap, index) for index in row.members)))
     if len(bounds) == len(row.members):
@@ -81,7 +81,7 @@ def describe(heap: Heap, weights: Weights, row: HeapRow) -> dict[str, Any]:
     return facts
 
 
-def filed_elsewhere(heap: Heap, row: HeapRow) -> list[object]:
+def claimed_by_other_rows(heap: Heap, row: HeapRow) -> list[object]:
     """Objects that belong in this row too, and that a shorter path has claimed.
 
     A container's newest item is often still in a local variable, and it is the one that was traced.
@@ -90,7 +90,7 @@ def filed_elsewhere(heap: Heap, row: HeapRow) -> list[object]:
     holder, depth = row.parent, 1
     while holder is not None:
         for index in holder.members[-1:]:
-            if heap.kinds.of(heap.objects[index]).container:
+            if heap.types.of(heap.objects[index]).container:
                 own = {id(heap.objects[child]) for child in heap.children(index)}
                 level = [one for one in heap.references(heap.objects[index]) if id(one) not in own]
                 for _ in range(2 * depth):  # a step of a path may pass through an attribute dict
@@ -107,11 +107,11 @@ def _lightest(heap: Heap, index: int) -> int:
     return LIGHTEST_LIBRARY_ROW_BYTES if index in heap.in_libraries else LIGHTEST_ROW_BYTES
 
 
-def _root_rows(heap: Heap, weights: Weights) -> Iterator[HeapRow]:
+def _root_rows(heap: Heap, sizes: RetainedSizes) -> Iterator[HeapRow]:
     rows: dict[tuple[str, str], HeapRow] = {}
     for index, prefix in heap.roots.items():
         is_object = prefix in (NATIVE, GARBAGE)
-        is_light = weights.host[index] < LIGHTEST_ROW_BYTES and index not in weights.holds_sparse
+        is_light = sizes.host[index] < LIGHTEST_ROW_BYTES and index not in sizes.holds_sparse
         if is_light and not is_object:
             continue
         step = (prefix, _class_of(heap, index) if is_object else "")
@@ -121,14 +121,14 @@ def _root_rows(heap: Heap, weights: Weights) -> Iterator[HeapRow]:
     return iter(rows.values())
 
 
-def _child_rows(heap: Heap, weights: Weights, row: HeapRow) -> Iterator[HeapRow]:
+def _child_rows(heap: Heap, sizes: RetainedSizes, row: HeapRow) -> Iterator[HeapRow]:
     rows: dict[tuple[str, str], HeapRow] = {}
     # Fields so light that all the members' together would not make a row are not worth naming.
     lightest = _lightest(heap, row.members[0]) / len(row.members)
-    sizes, sparse = weights.host, weights.holds_sparse
+    host, sparse = sizes.host, sizes.holds_sparse
 
     def matters(index: int) -> bool:
-        return sizes[index] >= lightest or index in sparse
+        return host[index] >= lightest or index in sparse
 
     # The list grows where a step leads round to this same row, as in a linked list.
     for number, index in enumerate(row.members):
@@ -150,7 +150,7 @@ def _child_rows(heap: Heap, weights: Weights, row: HeapRow) -> Iterator[HeapRow]
 def _class_of(heap: Heap, index: int) -> str:
     one = heap.objects[index]
     scope = scope_name(one)
-    return f"{heap.kinds.name(one)} {scope}" if scope else heap.kinds.name(one)
+    return f"{heap.types.name(one)} {scope}" if scope else heap.types.name(one)
 
 
 def _cycle_classes(heap: Heap, root: int) -> list[str]:

@@ -9,8 +9,8 @@ from types import CodeType, FrameType
 from typing import Any
 
 from ..hooking.fault_isolation import guarded
+from .loop_markers import Mark
 from .main_loop import MainLoopPicker
-from .marks import Mark
 from .stack_depth import is_deep_here
 
 # The ids that Python sets aside for no debugger, coverage tool, profiler or optimizer.
@@ -18,9 +18,9 @@ _FREE_TOOL_IDS = (4, 3)
 
 
 class MonitoringWatcher:
-    def __init__(self, contest: MainLoopPicker) -> None:
+    def __init__(self, picker: MainLoopPicker) -> None:
         self.opaque_paths: tuple[str, ...] = ()
-        self._contest = contest
+        self._picker = picker
         self._api: Any = vars(sys)["monitoring"]
         self._tool = next(tool for tool in _FREE_TOOL_IDS if self._api.get_tool(tool) is None)
         self._thread = get_ident()
@@ -60,14 +60,14 @@ class MonitoringWatcher:
             except RecursionError:
                 pass
             return self._api.DISABLE
-        if self._contest.awaits_model_call and get_ident() == self._thread:
-            self._contest.model_called(sys._getframe(1))
+        if self._picker.awaits_model_call and get_ident() == self._thread:
+            self._picker.model_called(sys._getframe(1))
         return None
 
     @guarded("watching loops")
     def _instrument(self, code: CodeType) -> None:
-        marks, events = self._contest.marks(code), self._api.events
-        # A loop on one line never changes line, so its jumps back to the top are its turns.
+        marks, events = self._picker.marks(code), self._api.events
+        # A loop on one line never changes line, so its jumps back to the top are its iterations.
         one_liners = {line for line, mark in marks.items() if mark.is_one_liner}
         for jump in dis.get_instructions(code) if one_liners else ():
             line = getattr(jump, "positions").lineno  # noqa: B009
@@ -80,21 +80,21 @@ class MonitoringWatcher:
             )
 
     def _on_line(self, code: CodeType, line: int) -> object:
-        mark = self._contest.marks(code).get(line)
+        mark = self._picker.marks(code).get(line)
         if mark is None or mark.is_one_liner:
             return self._api.DISABLE
         frame = sys._getframe(1)
-        return self._turn(mark, frame) if mark.offset == frame.f_lasti else None
+        return self._count_iteration(mark, frame) if mark.offset == frame.f_lasti else None
 
     def _on_jump(self, code: CodeType, _source: int, target: int) -> object:
         for line, top in self._tops.get(id(code), {}).items():
             if top == target:
-                return self._turn(self._contest.marks(code)[line], sys._getframe(1))
+                return self._count_iteration(self._picker.marks(code)[line], sys._getframe(1))
         return self._api.DISABLE
 
-    def _turn(self, mark: Mark, frame: FrameType) -> object:
+    def _count_iteration(self, mark: Mark, frame: FrameType) -> object:
         if mark.loop.retired or self._stopped or is_deep_here():
             return self._api.DISABLE
         if get_ident() == self._thread:
-            self._contest.turn(mark.loop, frame)
+            self._picker.count_iteration(mark.loop, frame)
         return None

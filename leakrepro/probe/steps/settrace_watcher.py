@@ -21,9 +21,9 @@ from typing import Any
 from ..hooking.fault_isolation import guarded
 from ..hooking.patches import Patches
 from ..user_code import PROBE_HOME
-from .main_loop import MAX_FUNCTIONS, YOUNG_TURNS, MainLoopPicker
-from .main_thread import MainThreadCall
-from .marks import LineMark
+from .loop_markers import LineMark
+from .main_loop import MAX_FUNCTIONS, YOUNG_ITERATIONS, MainLoopPicker
+from .main_thread_call import MainThreadCall
 from .stack_depth import is_deep, is_deep_here
 
 # A library function is followed this often, to see whether it calls back into the user's loops.
@@ -53,10 +53,10 @@ class _RefreshOnExit(functools.partial):  # type: ignore[type-arg]
     __del__ = functools.partial.__call__
 
 
-class TracingWatcher:
-    def __init__(self, contest: MainLoopPicker) -> None:
+class SettraceWatcher:
+    def __init__(self, picker: MainLoopPicker) -> None:
         self.opaque_paths: tuple[str, ...] = ()
-        self._contest = contest
+        self._picker = picker
         self._thread = get_ident()
         self._model_call: CodeType | None = None
         self._stopped = False
@@ -90,7 +90,7 @@ class TracingWatcher:
             self._hide()
             _settrace(self._trace_call)
         else:  # a debugger or a coverage tool came first
-            self._contest.give_up()
+            self._picker.give_up()
             self._stopped = True
 
     def stop(self) -> None:
@@ -118,8 +118,8 @@ class TracingWatcher:
 
     def _give_way(self) -> None:
         """Until `idle` finds the program's trace function gone; for good if steps would be lost."""
-        if not self._stopped and (self._has_given_way or self._contest.is_in_main_loop):
-            self._contest.give_up()
+        if not self._stopped and (self._has_given_way or self._picker.is_in_main_loop):
+            self._picker.give_up()
             self.stop()
         self._has_given_way, self._awake = True, True
         self._leave_the_stack()
@@ -147,10 +147,10 @@ class TracingWatcher:
 
     def idle(self) -> None:
         """From the background thread: wake the tracing if it sleeps through a loop."""
-        steps = self._contest.leader.steps if self._contest.leader else 0
+        steps = self._picker.leader.steps if self._picker.leader else 0
         if not self._stopped and steps == self._steps_when_idle:
             frame = sys._current_frames().get(self._thread)
-            if not is_deep(frame) and self._is_missing_turns(frame):
+            if not is_deep(frame) and self._is_missing_iterations(frame):
                 self._wake.request()
         self._steps_when_idle, self._seen_event = steps, False
 
@@ -161,8 +161,8 @@ class TracingWatcher:
             return None
         self._awake = self._seen_event = True
         self._calls += 1
-        limit = CALLS_A_LINE if self._contest.is_settled else CALLS_A_LINE_WHILE_SEARCHING
-        if self._calls > limit and self._contest.leader and self._is_in_leader(frame):
+        limit = CALLS_A_LINE if self._picker.is_settled else CALLS_A_LINE_WHILE_SEARCHING
+        if self._calls > limit and self._picker.leader and self._is_in_leader(frame):
             self._awake = False
             _settrace(_IGNORE_CALLS)
             return None
@@ -171,15 +171,15 @@ class TracingWatcher:
     def _is_in_leader(self, frame: FrameType) -> bool:
         """If so, the main loop's next line will restore the tracing."""
         self._calls = 0
-        return self._contest.leader in self._contest.open_loops(frame.f_back)
+        return self._picker.leader in self._picker.open_loops(frame.f_back)
 
     @guarded("watching loops")
     def _enter(self, frame: FrameType) -> Any:
         code = frame.f_code
         if _is_upset_by_tracing(code):
             return None
-        if code is self._model_call and self._contest.awaits_model_call:
-            self._contest.model_called(frame)
+        if code is self._model_call and self._picker.awaits_model_call:
+            self._picker.model_called(frame)
         has_marks = self._has_live_marks(code)
         follows = has_marks or not _dies_on_return(code) or self._is_worth_following(code)
         follows = follows and not is_deep_here()
@@ -207,19 +207,19 @@ class TracingWatcher:
             return
         if not frame.f_code.co_flags & _RESUMABLE:
             self._calls = 0
-        mark = self._contest.marks(frame.f_code).get(frame.f_lineno)
-        if mark is None or not mark.is_turn(frame.f_lasti) or self._stopped:
+        mark = self._picker.marks(frame.f_code).get(frame.f_lineno)
+        if mark is None or not mark.is_iteration(frame.f_lasti) or self._stopped:
             return
         if not mark.loop.retired:
-            self._contest.turn(mark.loop, frame)
-        elif not mark.loop.is_inside(self._contest.leader):
+            self._picker.count_iteration(mark.loop, frame)
+        elif not mark.loop.is_inside(self._picker.leader):
             self._skipped = self._skipped_frame = 0
             frame.f_trace = None
             self._sleep()  # until idle() finds that the program has left this loop
 
     def _on_exception(self, frame: FrameType, event: str, _arg: object) -> None:
         _refresh = _refresh_on_exit(frame) if _COPIES_VARIABLES else None
-        if event == "exception" and self._contest.finder.covers(frame.f_code.co_filename):
+        if event == "exception" and self._picker.finder.covers(frame.f_code.co_filename):
             self._outliving.add(id(frame.f_code))
 
     def _sleep(self) -> None:
@@ -229,28 +229,27 @@ class TracingWatcher:
 
     def _has_live_marks(self, code: CodeType) -> bool:
         """Loops inside a settled main loop are not worth the cost of counting."""
-        contest = self._contest
+        picker = self._picker
         return not _is_upset_by_tracing(code) and any(
-            not mark.loop.retired
-            and not (contest.is_settled and mark.loop.is_inside(contest.leader))
-            for mark in contest.marks(code).values()
+            not mark.loop.retired and not (picker.is_settled and mark.loop.is_inside(picker.leader))
+            for mark in picker.marks(code).values()
         )
 
     def _is_worth_following(self, code: CodeType) -> bool:
-        key, filename, finder = id(code), code.co_filename, self._contest.finder
+        key, filename, finder = id(code), code.co_filename, self._picker.finder
         if key in self._outliving:
             return True
         if filename.startswith((_IMPORT_MACHINERY, PROBE_HOME)):
             return False
         if isinstance(finder, LineMark):
             # The line that was asked for can lie anywhere, and on more than one route.
-            return not self._contest.is_settled or key in self._leads_to_marks
+            return not self._picker.is_settled or key in self._leads_to_marks
         if filename.startswith(self.opaque_paths):
             return False
         if key in self._leads_to_marks:
             return True
         visits = self._visits.get(key, 0)
-        limit = YOUNG_TURNS if finder.covers(filename) else LIBRARY_VISITS
+        limit = YOUNG_ITERATIONS if finder.covers(filename) else LIBRARY_VISITS
         if visits >= limit or len(self._visits) >= MAX_FUNCTIONS:
             return False
         self._visits[key] = visits + 1
@@ -262,16 +261,16 @@ class TracingWatcher:
             self._leads_to_marks.add(id(caller.f_code))
             caller = caller.f_back
 
-    def _is_missing_turns(self, frame: FrameType | None) -> bool:
+    def _is_missing_iterations(self, frame: FrameType | None) -> bool:
         if self._awake:
             # Python drops a trace function that raised, as it does when a signal handler raises.
             return not self._seen_event
-        if any(loop.retired for loop in self._contest.open_loops(frame)):
+        if any(loop.retired for loop in self._picker.open_loops(frame)):
             return False
         unwatched = False
         while frame is not None:
             if id(frame) == self._skipped_frame:
-                return unwatched and not self._contest.is_settled
+                return unwatched and not self._picker.is_settled
             if frame.f_code.co_filename.startswith(self.opaque_paths):
                 unwatched = False
             elif frame.f_trace is None and self._has_live_marks(frame.f_code):

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 from ..user_code import installed_path
 from .addresses import address_of
-from .functions import function_references
+from .container_sampling import ContainerSampling
+from .function_references import function_references
+from .introspection import attributes, class_field, class_name
 from .payload import Payload, Reader
-from .safe import attributes, class_field, class_name
-from .sampling import Sampling
 
 _BUILTINS = (
     str,
@@ -43,21 +43,21 @@ _HEAP_TYPE, _ATTRIBUTE_BYTES = 1 << 9, 48
 _OPAQUE = Reader(object, lambda _: Payload(traits=("opaque",)))
 
 
-class Kind(NamedTuple):
+class TypeInfo(NamedTuple):
     size: int | Callable[[Any], int]
     references: Callable[[Any], Iterable[object]] | None
     reader: Reader | None
     container: type | None
 
 
-class Kinds(dict[int, Kind]):
+class TypeInfos(dict[int, TypeInfo]):
     """By the class's id, since hashing a class would ask its metaclass."""
 
     def __init__(
         self,
         readers: Sequence[Reader],
         sizer_path: str,
-        sampling: Sampling | None = None,
+        sampling: ContainerSampling | None = None,
         own_modules: Collection[str] | None = None,
     ) -> None:
         """With `own_modules`, no way leads into the namespaces and classes of any other."""
@@ -67,7 +67,7 @@ class Kinds(dict[int, Kind]):
         self._flat_size = load_pympler(sizer_path)
         self._names: dict[int, str] = {}
 
-    def of(self, owner: object) -> Kind:
+    def of(self, owner: object) -> TypeInfo:
         return self.get(address_of(type(owner))) or self.learn(type(owner))
 
     def name(self, owner: object) -> str:
@@ -77,7 +77,7 @@ class Kinds(dict[int, Kind]):
             self._names[key] = (reader and reader.name) or class_name(type(owner))
         return self._names[key]
 
-    def learn(self, kind: type) -> Kind:
+    def learn(self, kind: type) -> TypeInfo:
         ancestors = [id(base) for base in class_field(kind, "__mro__") or ()]
         flags = class_field(kind, "__flags__")
         reader = next((self._readers[key] for key in ancestors if key in self._readers), None)
@@ -95,7 +95,7 @@ class Kinds(dict[int, Kind]):
             size = class_field(kind, "__basicsize__") + overhead
         container = next((base for base in _CONTAINERS if id(base) in ancestors), None)
         references = self._references_of(kind, ancestors, container)
-        self[id(kind)] = Kind(size, references if flags & _HAS_GC else None, reader, container)
+        self[id(kind)] = TypeInfo(size, references if flags & _HAS_GC else None, reader, container)
         return self[id(kind)]
 
     def _references_of(

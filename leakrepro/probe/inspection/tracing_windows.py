@@ -14,8 +14,8 @@ from typing import Any
 
 from ..hooking.fault_isolation import guarded
 from ..hooking.patches import Patches
-from .origins import Origins, Stack
-from .tracers import shared_memray, shared_tracemalloc, tracemalloc
+from .traced_allocations import Stack, TracedAllocations
+from .tracer_sharing import shared_memray, shared_tracemalloc, tracemalloc
 
 TRACED_FRAMES = 24
 # A block of this size marks the end of a step in memray's record.
@@ -40,7 +40,7 @@ class Window:
     def in_copy(self) -> None:
         pass
 
-    def read(self, origins: Origins, check: Callable[[], None]) -> None:
+    def read(self, traced: TracedAllocations, check: Callable[[], None]) -> None:
         raise NotImplementedError
 
     def close(self) -> None:
@@ -71,8 +71,8 @@ class ObjectWindow(Window):
             for domain, allocator in enumerate(self._allocators):
                 ctypes.pythonapi.PyMem_SetAllocator(domain, allocator)
 
-    def read(self, origins: Origins, check: Callable[[], None]) -> None:
-        origins.has_objects = True
+    def read(self, traced: TracedAllocations, check: Callable[[], None]) -> None:
+        traced.has_objects = True
 
     def close(self) -> None:
         if self._is_ours:
@@ -95,8 +95,8 @@ class DescriptorWindow(Window):
             if hasattr(os, name):
                 self._patches.replace(os, name, self._recording(getattr(os, name)))
 
-    def read(self, origins: Origins, check: Callable[[], None]) -> None:
-        origins.descriptors = self._stacks
+    def read(self, traced: TracedAllocations, check: Callable[[], None]) -> None:
+        traced.descriptors = self._stacks
 
     def close(self) -> None:
         self._patches.undo()
@@ -164,7 +164,7 @@ class NativeWindow(Window):
     def before_copy(self) -> None:
         self.close()  # else the copy would write to the same capture
 
-    def read(self, origins: Origins, check: Callable[[], None]) -> None:
+    def read(self, traced: TracedAllocations, check: Callable[[], None]) -> None:
         if not self._has_recorded:
             return
         kinds = self._memray.AllocatorType
@@ -182,15 +182,15 @@ class NativeWindow(Window):
                     if record.size == _MARK_BYTES:
                         marks.append(number)
             early = marks[:-1] or marks
-            origins.lasting_share = len(early) / (len(marks) + 1) or 1.0
+            traced.lasting_share = len(early) / (len(marks) + 1) or 1.0
             stacks: dict[int, Stack] = {}
             for address, (number, record) in live.items():
                 if not early or number < early[-1]:
-                    origins.lasting.add(address)
+                    traced.lasting.add(address)
                 if record.stack_id not in stacks:
                     frames = record.stack_trace()
                     stacks[record.stack_id] = tuple((name, line) for _, name, line in frames)
-                origins.blocks[address] = (record.size, stacks[record.stack_id])
+                traced.blocks[address] = (record.size, stacks[record.stack_id])
         with contextlib.suppress(OSError):
             os.remove(self._path)
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from ..hooking.patches import Patches
 
-# Older ones trust a stack that they first saw from inside a trace function.
+# Preloaded ones trust a stack that they first saw from inside a trace function.
 OLDEST_MEMRAY = (1, 19, 1)
 _ERRORS_ONLY, _WARNINGS_TOO = 40, 30
 _MODULE = importlib.import_module("_tracemalloc")

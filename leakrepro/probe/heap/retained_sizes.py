@@ -14,7 +14,7 @@ _SPARSE = [name for name in RESOURCES if name != "host"]
 _SPARSE_BYTES = [name for name in _SPARSE if not RESOURCES[name].is_count]
 
 
-class Weights:
+class RetainedSizes:
     def __init__(self, heap: Heap, open_descriptors: Mapping[int, str]) -> None:
         self.host = heap.bytes
         self.objects = array("q", [1]) * len(heap.objects)

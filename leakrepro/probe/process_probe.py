@@ -18,18 +18,19 @@ from .hooking.fault_isolation import guarded
 from .hooking.hidden_warnings import hide_thread_from_fork
 from .identity import Identity, read_place
 from .inspection import clone
-from .inspection.extensions import Extensions
+from .inspection.framework_support import FrameworkSupport
 from .inspection.inspector import Inspector
-from .inspection.tracers import shared_tracemalloc
-from .recording.endings import Endings
+from .inspection.tracer_sharing import shared_tracemalloc
+from .inspection.worker_flags import WorkerFlags
 from .recording.hang_stacks import Heartbeat
 from .recording.journal import Journal, new_path
+from .recording.process_end import EndRecorder
 from .recording.recorder import Gauge, Recorder
 from .rendezvous import Rendezvous
 from .settings import KEEPER_VARIABLE, PROBE_FOLDER, Settings, rank_log
-from .steps.clock import Clock
-from .steps.counter import StepCounter
-from .steps.optimizers import OptimizerTurns
+from .steps.optimizers import OptimizerSteps
+from .steps.step_clock import Clock
+from .steps.step_counter import StepCounter
 
 IDLE_SECONDS = 0.05
 
@@ -58,9 +59,10 @@ class ProcessProbe:
         self._keeper = int(os.environ.get(KEEPER_VARIABLE, 0))
         self._gauges: list[Gauge] = [self._malloc.read, self._python.read]
         self._models: list[tuple[CodeType, tuple[str, ...]]] = []
-        self._pulse = Heartbeat(settings) if settings.gives_stacks else None
+        self._heartbeat = Heartbeat(settings) if settings.gives_stacks else None
         self._batches = 0
-        self.extensions = Extensions()
+        self.frameworks = FrameworkSupport()
+        self._workers = WorkerFlags()
         self.steps: StepCounter | None = None
         self.rendezvous: Rendezvous | None = None
         if settings.rendezvous:
@@ -83,7 +85,7 @@ class ProcessProbe:
             _send_output_to(rank_log(self.settings.folder, self._identity.rank))
         if self.steps is None:
             self._inspector.is_worker = False
-            self.endings.install()
+            self.end_recorder.install()
             self.steps = StepCounter(self.recorder, self.settings.step_at)
             self._tell_watcher_of_models()
             self.steps.watcher.start()
@@ -135,7 +137,7 @@ class ProcessProbe:
     def optimizer_stepped(self, optimizer: object) -> None:
         if self.steps:
             self.steps.optimizer_stepped(optimizer)
-        elif steps := self._optimizer_turns.steps_in_call(optimizer):
+        elif steps := self._optimizer_steps.steps_in_call(optimizer):
             self._count_in_worker(self._updates, steps)
 
     def batch_loaded(self) -> None:
@@ -166,14 +168,16 @@ class ProcessProbe:
             python_heap_is_exact=self._python.is_exact,
         )
         self.recorder = Recorder(journal, self._gauges, self.settings.last_step)
-        self.endings = Endings(self.recorder)
-        self._inspector = Inspector(self.settings, self.recorder, self.extensions, role)
+        self.end_recorder = EndRecorder(self.recorder)
+        self._inspector = Inspector(
+            self.settings, self.recorder, self.frameworks, self._workers, role
+        )
         if self.settings.sizer_path and clone.is_possible():
             self.recorder.at_step = self._inspector.at_step
         self._fetches = Clock("fetch")
         # A worker that the script spawned may be the one that trains.
         self._updates = Clock("optimizer")
-        self._optimizer_turns = OptimizerTurns()
+        self._optimizer_steps = OptimizerSteps()
         # A bare thread: the program's `threading.enumerate()` and its exit do not see it.
         _thread.start_new_thread(self._run_in_background, ())
 
@@ -205,8 +209,8 @@ class ProcessProbe:
         self._inspector.idle()
         if self.steps:
             self.steps.watcher.idle()
-        if self._pulse:
-            self._pulse.idle(self.recorder.journal, self._progress())
+        if self._heartbeat:
+            self._heartbeat.idle(self.recorder.journal, self._progress())
 
     def _progress(self) -> tuple[int, ...]:
         """A validation pass takes no optimizer steps, and is no hang."""

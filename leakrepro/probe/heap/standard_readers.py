@@ -9,8 +9,8 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+from .introspection import attributes, class_name, scope_name
 from .payload import Block, Payload, Reader, array_detail, view_traits
-from .safe import attributes, class_name, scope_name
 
 
 def standard_readers() -> Iterator[Reader]:

@@ -20,7 +20,7 @@ from types import (
 )
 from typing import Any
 
-from .safe import attributes, class_field, is_interned, scope_name
+from .introspection import attributes, class_field, is_interned, scope_name
 from .walk import Heap
 
 ANY = "[*]"
@@ -41,7 +41,7 @@ def labelled_children(
     """`matters` picks the fields worth naming. A container's items are always given."""
     owner = heap.objects[index]
     is_namespace = type(owner) is dict and heap.roots.get(index, "<")[:1] != "<"
-    is_container = not is_namespace and heap.kinds.of(owner).container is not None
+    is_container = not is_namespace and heap.types.of(owner).container is not None
     wanted = None if is_container or type(owner) is _CACHED_FUNCTION else matters
     pending = list(filter(wanted, heap.children(index)) if wanted else heap.children(index))
     if not pending:
@@ -68,7 +68,7 @@ def bound_of(heap: Heap, index: int) -> tuple[int, int, bool] | None:
     if type(owner) is _CACHED_FUNCTION:
         info = owner.cache_info()
         return (info.currsize, info.maxsize, False) if info.maxsize else None
-    container: Any = heap.kinds.of(owner).container
+    container: Any = heap.types.of(owner).container
     if container is None:
         return None
     limits = [(vars(deque)["maxlen"].__get__(owner), False)] if container is deque else []
@@ -88,7 +88,7 @@ def bound_of(heap: Heap, index: int) -> tuple[int, int, bool] | None:
 def _fallback(heap: Heap, owner: object) -> str:
     if type(owner) is _CACHED_FUNCTION:
         return ".<cache>" + ANY
-    return ANY if heap.kinds.of(owner).container else UNNAMED
+    return ANY if heap.types.of(owner).container else UNNAMED
 
 
 def _names_of(heap: Heap, owner: Any) -> dict[int, str]:
@@ -97,8 +97,8 @@ def _names_of(heap: Heap, owner: Any) -> dict[int, str]:
     if scope:
         return _names(_variables(owner), f" -> {scope}() -> {{}}")
     names = {}
-    if heap.kinds.of(owner).container is dict:
-        entries = heap.kinds.sampling.entries_of if heap.kinds.sampling else dict.items
+    if heap.types.of(owner).container is dict:
+        entries = heap.types.sampling.entries_of if heap.types.sampling else dict.items
         items = (item for item in entries(owner) if type(item[0]) is str)
         names = _names({key: value for key, value in items if key in heap.words}, "['{}']")
     namespaces = _dicts_under(owner) if issubclass(kind, threading.local) else []

@@ -7,7 +7,7 @@ import os
 import sys
 
 from ..user_code import PROBE_HOME, UserCode
-from .tracers import tracemalloc
+from .tracer_sharing import tracemalloc
 
 # Innermost frame first.
 Stack = tuple[tuple[str, int], ...]
@@ -18,7 +18,7 @@ _INSTANCE_HEADER_BYTES = 32
 _REDIRECTS = os.path.join(PROBE_HOME, "write_guard", "redirects.py")
 
 
-class Origins:
+class TracedAllocations:
     def __init__(self) -> None:
         self.blocks: dict[int, tuple[int, Stack]] = {}
         # Those from before the window's last steps, which replace a step's own blocks; and the

@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from .safe import attributes
+from .introspection import attributes
 
 # The last items are the newest, and stand for themselves alone.
 ITEMS_AT_EACH_END = 128
 
 
-class Sampling:
+class ContainerSampling:
     def __init__(self) -> None:
         # The ids of namespaces, which are read in full however long they are.
         self.exempt: set[int] = set()

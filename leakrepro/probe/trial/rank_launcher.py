@@ -21,7 +21,7 @@ _WEIGHING_SECONDS = 0.05
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def lead(launch: Launch, client: socket.socket) -> None:
+def launch_trial(launch: Launch, client: socket.socket) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     os.environ.update(launch.variables)
     confinement.narrow(read_orders().guard)  # here, so that the ranks may look into each other

@@ -53,7 +53,7 @@ def objects_explain(before: Account, now: Account, threshold: float) -> bool:
     return rose
 
 
-class Depth:
+class WalkDepth:
     def __init__(self, threshold: float) -> None:
         self._threshold = threshold
         self._job = os.getpid()

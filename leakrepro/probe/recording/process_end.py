@@ -18,7 +18,7 @@ from .recorder import Recorder
 MAX_TRACEBACK_CHARACTERS = 16_000
 
 
-class Endings:
+class EndRecorder:
     """Watches a rank for an uncaught exception and for the end of its script."""
 
     def __init__(self, recorder: Recorder) -> None:

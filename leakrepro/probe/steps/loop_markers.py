@@ -1,4 +1,4 @@
-"""Finds the places in a function's code that run exactly once a turn."""
+"""Finds the places in a function's code that run exactly once an iteration."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..user_code import UserCode
 from .loops import Loop
-from .outline import outline
+from .source_outline import outline
 
 
 class Mark(NamedTuple):
@@ -18,10 +18,10 @@ class Mark(NamedTuple):
     line: int
     offset: int
     loop: Loop
-    # A loop with its body on the same line: a turn ends at each return to that line.
+    # A loop with its body on the same line: an iteration ends at each return to that line.
     is_one_liner: bool = False
 
-    def is_turn(self, offset: int) -> bool:
+    def is_iteration(self, offset: int) -> bool:
         return (offset == self.offset) != self.is_one_liner
 
 
@@ -61,7 +61,7 @@ class LineMark:
 
     def find(self, code: CodeType) -> list[Mark]:
         loop = next((s for s in outline(self._path).loops if s.lines[0] == self._line), None)
-        # A loop's header is set up once, so naming it means its turns.
+        # A loop's header is set up once, so naming it means its iterations.
         start = _start_of(code, loop.first_statement if loop else range(self._line, self._line + 1))
         if not start or code.co_name.endswith(("comp>", "<genexpr>", "<lambda>")):
             return []
