@@ -1,4 +1,4 @@
-"""A process's place in its job, as its launcher's variables give it."""
+"""Works out a process's rank and owner from its launcher's variables."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ Place = Optional[dict[str, int]]
 
 
 def read_place(environment: Mapping[str, str]) -> Place:
+    """The rank and related numbers that the innermost launcher has set, or None."""
     for variables in LAUNCHER_VARIABLES:
         texts = {field: environment.get(name, "") for field, name in variables.items()}
         place = {field: int(text) for field, text in texts.items() if text.isdecimal()}
@@ -23,12 +24,15 @@ def read_place(environment: Mapping[str, str]) -> Place:
 
 
 def is_helper(command: Sequence[str]) -> bool:
-    """multiprocessing's children, which inherit any variables that their parent set for itself."""
+    """Whether a command line is that of a child of multiprocessing.
+
+    Such a child inherits any variables that its parent set for itself.
+    """
     return "-c" in command or "--multiprocessing-fork" in command
 
 
 class Identity(NamedTuple):
-    """What a process that may be a rank leaves in its environment, for the ones that it starts."""
+    """A process's rank and owner. A rank passes it to its children through the environment."""
 
     rank: int
     pid: int

@@ -1,6 +1,6 @@
-"""The probe as a guest: it records one loop in a process that it did not start, and then leaves.
+"""Measures a callable in the current process, for `assert_no_leak`.
 
-It has no thread and leaves no hook. The loop is its own, so there are no steps to be found.
+Unlike the probe of a run, it starts no thread and leaves no hook. Each call is one step.
 """
 
 from __future__ import annotations
@@ -25,11 +25,13 @@ from .steps.step_clock import Clock
 
 @functools.cache
 def _heaps() -> tuple[MallocHeap, PythonHeap]:
-    """Made once, since the C library keeps a stream that points into one of them."""
+    """The two heap gauges. They are made once, since libc keeps a stream that points into one."""
     return MallocHeap(), PythonHeap()
 
 
 class InProcessProbe:
+    """Calls a function repeatedly, samples after each call, and inspects any growth."""
+
     def __init__(self, settings: Settings) -> None:
         malloc, python = _heaps()
         journal = open_journal(
@@ -68,6 +70,7 @@ class InProcessProbe:
 
 
 def end_copies(pids: list[int], *, wait: bool) -> None:
+    """Kills the copies that still run, after giving them time to finish if `wait` is set."""
     deadline = monotonic() + COPY_SECONDS * wait
     for pid in pids:
         while clone.is_running(pid) and monotonic() < deadline:

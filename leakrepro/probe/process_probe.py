@@ -1,4 +1,4 @@
-"""The probe's state in one rank or worker, and the events that adapters report to it."""
+"""The probe of one rank or worker: joins its recorder, step counter and inspector."""
 
 from __future__ import annotations
 
@@ -49,6 +49,8 @@ def open_journal(settings: Settings, role: str, rank: int | None, **header: obje
 
 
 class ProcessProbe:
+    """The probe's state in one process, and the methods through which adapters report to it."""
+
     def __init__(self, settings: Settings, identity: Identity, role: str) -> None:
         self.settings = settings
         self._identity = identity
@@ -77,7 +79,7 @@ class ProcessProbe:
         atexit.register(lambda: self._inspector.at_exit())
 
     def act_as_rank(self, number: int | None = None) -> None:
-        """Count this process's steps and record its end, from here on."""
+        """Counts this process's steps and records its end, from here on."""
         if number is not None:
             self._identity = self._identity._replace(rank=number)
         self._identity.publish()
@@ -114,7 +116,7 @@ class ProcessProbe:
             self.act_as_rank(index)
 
     def watch_model(self, call: CodeType, opaque_paths: tuple[str, ...]) -> None:
-        """No main loop is looked for below the files and folders of `opaque_paths`."""
+        """Registers a framework's model call, and its paths in which to look for no main loop."""
         self._models.append((call, opaque_paths))
         self._tell_watcher_of_models()
 
@@ -146,7 +148,7 @@ class ProcessProbe:
             self.steps.batch_loaded(sys._getframe(2))
 
     def fetch_began(self) -> None:
-        """Between two batches, a loader worker holds nothing that is only passing through."""
+        """Counts a loader worker's step. Between two batches it holds nothing temporary."""
         if self.steps is None and not self._updates.steps:
             self._count_in_worker(self._fetches, 1)
 
@@ -213,7 +215,7 @@ class ProcessProbe:
             self._heartbeat.idle(self.recorder.journal, self._progress())
 
     def _progress(self) -> tuple[int, ...]:
-        """A validation pass takes no optimizer steps, and is no hang."""
+        """The steps and batches so far. Batches count, since validation takes no optimizer step."""
         return (self.recorder.steps, self._batches) if self.steps or self._updates.steps else ()
 
 

@@ -17,6 +17,8 @@ from .steps.source_outline import outline
 
 
 class Rendezvous:
+    """The variables of a lone rank, and the ways in which they come to be set."""
+
     def __init__(self, variables: Mapping[str, str], on_supply: Callable[[], None]) -> None:
         self._variables = variables
         self._on_supply = on_supply
@@ -27,7 +29,7 @@ class Rendezvous:
         self._on_supply()
 
     def supply_on_lookup(self) -> None:
-        """For `os.environ["LOCAL_RANK"]`, where the KeyError would end the script."""
+        """Sets the variables when a look-up such as `os.environ["RANK"]` would end the script."""
         names, answer = set(map(os.fsencode, self._variables)), self._answer
 
         class Variables(dict[bytes, bytes]):

@@ -1,4 +1,4 @@
-"""What the supervisor tells the probe, through the environment."""
+"""The settings that the supervisor passes to the probe, and the names of the run's folders."""
 
 from __future__ import annotations
 
@@ -28,6 +28,8 @@ COPY_SECONDS = 120
 
 
 class Settings(NamedTuple):
+    """One node's settings, which reach the probe as JSON in an environment variable."""
+
     folder: str
     node: str
     has_launcher: bool = False
@@ -47,7 +49,7 @@ class Settings(NamedTuple):
     rendezvous: dict[str, str] | None = None
 
     def own_node(self) -> str:
-        """A launcher such as srun may have started this process on another machine."""
+        """This process's node. A launcher such as srun may have started it on another machine."""
         here = machine_id()
         return self.node if self.machine in (None, here) else f"{self.node}@{here}"
 
@@ -64,7 +66,7 @@ class Settings(NamedTuple):
 
 
 def machine_id() -> str:
-    """The same wherever process ids and the monotonic clock mean the same."""
+    """An id that is the same wherever process ids and the monotonic clock mean the same."""
     boot = procfs.read("/proc/sys/kernel/random/boot_id")[:8].decode()
     with ignoring(OSError):
         return f"{boot}-{os.stat('/proc/self/ns/pid').st_ino:x}"

@@ -1,4 +1,7 @@
-"""Works out what this process may be to the run, and starts the probe in it."""
+"""Starts the probe in a new Python process, as a rank, a worker or a launcher.
+
+`leakrepro.step` finds this module by its name, whichever version of leakrepro the job has.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,7 @@ _probe: ProcessProbe | None = None
 
 
 def step() -> None:
-    """Mark the end of one step."""
+    """Marks the end of one step."""
     if _probe is not None:
         _probe.step()
 
@@ -46,7 +49,7 @@ def start() -> None:
 
 
 def _identify(settings: Settings) -> tuple[str, Identity | None]:
-    """A first guess. record/roles.py has the last word, once it is known what the process did."""
+    """Guesses this process's role. record/roles.py settles it later, from what the process did."""
     pid, place, owner = os.getpid(), read_place(os.environ), Identity.of_owner()
     if owner and owner.pid == pid:  # it replaced itself through exec
         return "rank", owner

@@ -1,4 +1,4 @@
-"""What the adapters share: calling the probe around a framework's functions."""
+"""Wraps a framework's functions so that they call the probe. The adapters share this."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def call_after(owner: object, name: str, callback: Callable[[], None]) -> None:
 
 
 def watch_model_and_loader(probe: ProcessProbe, framework: Any, opaque: list[str]) -> None:
-    """OneFlow's modules and loaders follow torch's layout.
+    """Reports model calls and loader batches to the probe. OneFlow's layout follows torch's.
 
     `opaque` lists the framework's files and folders below which no main loop is looked for.
     """

@@ -1,4 +1,4 @@
-"""OneFlow. It has no allocator statistics, so its GPU memory is sampled outside, by NVML."""
+"""Hooks OneFlow. It has no allocator statistics, so its GPU memory is sampled outside, by NVML."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What OneFlow's tensors hold in C++."""
+"""Reads the storage that a OneFlow tensor holds in C++."""
 
 from __future__ import annotations
 

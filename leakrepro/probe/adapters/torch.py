@@ -1,4 +1,4 @@
-"""PyTorch: optimizer steps, the process group and the flight recorder."""
+"""Hooks PyTorch: its optimizers, its process group, `spawn` and the flight recorder."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def _read_memory(probe: ProcessProbe, torch: Any) -> None:
 
 
 def _supply_rendezvous(rendezvous: Rendezvous) -> None:
-    """For a group of one that is to meet by `env://`, and lacks a variable for it."""
+    """Sets the launcher's variables when a group of one meets by `env://` and lacks some."""
     handlers = vars(sys.modules["torch.distributed.rendezvous"])["_rendezvous_handlers"]
     meet = handlers["env"]
 
@@ -79,7 +79,7 @@ def _follow_process_group(probe: ProcessProbe, torch: Any) -> None:
 
 
 def _follow_spawned_trainers(probe: ProcessProbe) -> None:
-    """torch.multiprocessing.spawn catches a trainer's exception, so no excepthook sees it."""
+    """Records how each process of torch.multiprocessing.spawn ends, which no excepthook sees."""
     module: Any = sys.modules["torch.multiprocessing.spawn"]
     wrap = module._wrap
 
@@ -110,7 +110,7 @@ def _count_optimizer_steps(probe: ProcessProbe, torch: Any) -> None:
 
 
 class FlightRecorderGauge:
-    """Counts collectives. They fill a ring buffer, and in a hang they show who is behind."""
+    """Counts collectives, which fill torch's flight recorder and show who is behind in a hang."""
 
     def __init__(self, torch: Any, counts_all: bool = False) -> None:
         self._distributed = torch.distributed

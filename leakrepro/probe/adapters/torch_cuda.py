@@ -1,4 +1,4 @@
-"""torch's CUDA allocators: their counters, and their record of the line behind each block."""
+"""Reads torch's CUDA allocators: their counters, and their record of the line behind each block."""
 
 from __future__ import annotations
 
@@ -32,14 +32,17 @@ def device_counters(cuda: Any, index: int) -> dict[str, int]:
 
 @guarded("reading the allocator of pinned memory")
 def pinned_counter(cuda: Any) -> dict[str, int]:
-    """Blocks in use and cached. torch has counted them since 2.7, at first as "reserved"."""
+    """The bytes of pinned memory, in use or cached. Empty before torch 2.7.
+
+    The first versions that counted them call them "reserved".
+    """
     statistics: dict[str, Any] = getattr(cuda, "host_memory_stats_as_nested_dict", dict)()
     owned = statistics.get("reserved_bytes") or statistics.get("allocated_bytes")
     return {"pinned": owned["current"]} if owned else {}
 
 
 class CudaGauge:
-    """Uses only calls that cannot initialise CUDA, and always names the device."""
+    """Reads each GPU's counters, using only calls that cannot initialise CUDA."""
 
     def __init__(self, probe: ProcessProbe, torch: Any) -> None:
         self._probe = probe
@@ -80,7 +83,10 @@ class CudaGauge:
 
 
 class CudaWindow(Window):
-    """Where it cannot record, a tensor's line is that of its Python object."""
+    """Records the line behind each GPU block, with the allocator's memory history.
+
+    Where it cannot record, a tensor's line is that of its Python object.
+    """
 
     def __init__(self, torch: Any) -> None:
         self._torch = torch

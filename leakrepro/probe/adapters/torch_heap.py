@@ -1,4 +1,4 @@
-"""What torch's objects hold in C++: storages, autograd graphs and process groups."""
+"""Reads what torch's objects hold in C++: storages, autograd graphs and process groups."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ class _Graph(int):
 
 
 class TorchReaders:
-    """Goes through the base class's own descriptors, which a subclass cannot override."""
+    """The readers of torch's classes.
+
+    They go through the base class's own descriptors, which a subclass cannot override.
+    """
 
     def __init__(self, torch: Any) -> None:
         self._torch = torch
@@ -102,11 +105,11 @@ class TorchReaders:
         return Payload(0, [Block("shm", address, size)], descriptors, traits=("shared-tensor",))
 
     def _is_view(self, tensor: object) -> int:
-        """The tensor that owns a storage is charged before a view of it."""
+        """1 for a view, so that the tensor which owns a storage is charged for it first."""
         return int(self._field(tensor, "_base") is not None)
 
     def _age(self, graph: _Graph) -> int:
-        """The oldest head is charged first: that is the one carried over from step to step."""
+        """Sorts the oldest graph first, since that is the one carried over from step to step."""
         # Graphs come after all tensors, which keep their own storages.
         number = getattr(self._heads[graph], "_sequence_nr", None)
         return 2 + (int(number()) if number else 0)

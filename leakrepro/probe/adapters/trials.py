@@ -1,4 +1,4 @@
-"""What a minimizer's trial needs to know of each framework."""
+"""Gives a minimizer's trial each framework's counters, readers, file calls and stand-in values."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Bytes in use according to the allocators themselves, which see a leak long before RSS does."""
+"""Reads the bytes in use from malloc and from Python's allocator, which see a leak before RSS."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _FINE_THRESHOLD = 1024
 
 
 class MallocHeap:
-    """glibc's counters. `gap` says why they are missing, if they are."""
+    """Reads glibc's counters. `gap` says why they are missing, if they are."""
 
     def __init__(self) -> None:
         self.gap: str | None = None
@@ -58,7 +58,7 @@ class MallocHeap:
 
 
 class PythonHeap:
-    """Python's small objects, which live outside malloc.
+    """Measures Python's small objects, which live outside malloc.
 
     The interpreter gives their size only as text on a C stream, so that stream is a buffer of ours.
     """

@@ -1,4 +1,4 @@
-"""The dead tuples that the interpreter keeps for reuse: up to 2,000 of each length.
+"""Measures CPython's tuple free lists, which fill like a leak: up to 2,000 of each length.
 
 Under a library such as Lightning or transformers they pile up at a KiB or more a step, for hundreds
 of steps. That would read as a leak with no holder, so they are left out of Python's heap.
@@ -26,7 +26,7 @@ _STRIDES = (4, 16)
 
 
 class TupleFreeLists:
-    """`printed` gives what a C function writes to the stream that it is handed."""
+    """Gives the lists' size. `printed` returns what a C function writes to a stream."""
 
     def __init__(self, python: Any, printed: Callable[[Any], bytes]) -> None:
         self._printed = printed
@@ -42,9 +42,10 @@ class TupleFreeLists:
 
 
 def _find_counts(python: Any) -> list[ctypes.c_int]:
-    """From 3.13 no function gives them. So some are set to known values, and looked for.
+    """Finds the lists' counters in the interpreter's state. From 3.13 no function gives them.
 
-    Empty unless the same place follows two different patterns.
+    Some are set to known values and searched for. The result is empty unless the same place follows
+    two different patterns.
     """
     python.PyInterpreterState_Get.restype = ctypes.c_void_p
     state = python.PyInterpreterState_Get()
@@ -62,7 +63,7 @@ def _find_counts(python: Any) -> list[ctypes.c_int]:
 
 
 def _places_of(counts: Sequence[int], memory: int, state: int) -> set[tuple[int, int]]:
-    """Each offset and stride at which the state shows these numbers of spare tuples."""
+    """Each offset and stride at which the state shows these numbers of free tuples."""
     taken = [[(None,) * n for _ in range(_MOST_OF_A_LENGTH)] for n in _MARKED_LENGTHS]
     for tuples, count in zip(taken, counts):
         del tuples[:count]

@@ -1,4 +1,4 @@
-"""How much the machine, or the cgroup that the job runs in, has left to give."""
+"""Reads the limits of the machine or the job's cgroup, and how much of each is free."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ _NEVER_OVERCOMMIT = 2
 
 
 class Machine:
+    """The limits that apply to one process."""
+
     def __init__(self, root: Path = Path("/"), pid: int | str = "self") -> None:
         self._root = root
         self._pid = pid
@@ -32,7 +34,7 @@ class Machine:
 
     @property
     def sees_memory_group(self) -> bool:
-        """Whether a limit would be seen, if there were one."""
+        """Whether the cgroup's memory files can be read, so that a limit would be seen."""
         return any(_text(group / "memory.stat") for group in self._memory_groups)
 
     def read(self) -> dict[str, int]:
@@ -70,7 +72,7 @@ class Machine:
         return memory["CommitLimit"] - memory["Committed_AS"]
 
     def _oom_kills(self) -> dict[str, int]:
-        """The kernel's count for the nearest cgroup that has one, or else for the machine."""
+        """The kernel's count of OOM kills: the nearest cgroup's, or else the machine's."""
         names = ("memory.events", "memory.oom_control")
         paths = [group / name for group in self._memory_groups for name in names]
         for path in (*paths, self._root / "proc/vmstat"):

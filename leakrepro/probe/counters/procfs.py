@@ -1,4 +1,4 @@
-"""A process's counters, from /proc. One that cannot be read is left out, never given as zero."""
+"""Reads a process's counters from /proc. One that cannot be read is left out, never zero."""
 
 from __future__ import annotations
 
@@ -75,6 +75,8 @@ def sharing(pid: int) -> dict[str, int]:
 
 
 class Stat(NamedTuple):
+    """The fields of /proc/PID/stat that leakrepro uses."""
+
     name: str
     state: str
     parent: int

@@ -1,4 +1,4 @@
-"""Objects by address, and a set of them at a fifth of the memory that a set of their ids takes."""
+"""Gives an object's address quickly, and keeps a set of addresses in little memory."""
 
 from __future__ import annotations
 
@@ -34,6 +34,8 @@ address_of: Callable[[object], int] = _PYTHON.PyDescr_NewMethod(
 
 
 class AddressSet:
+    """A set of addresses at a fifth of the memory that a `set` of them takes."""
+
     def __init__(self) -> None:
         self.blocks: dict[int, bytearray] = defaultdict(partial(bytearray, SLOT_MASK + 1))
 

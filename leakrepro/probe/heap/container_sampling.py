@@ -18,6 +18,8 @@ ITEMS_AT_EACH_END = 128
 
 
 class ContainerSampling:
+    """Chooses the items to read during one walk, and remembers what each stands for."""
+
     def __init__(self) -> None:
         # The ids of namespaces, which are read in full however long they are.
         self.exempt: set[int] = set()
@@ -25,7 +27,7 @@ class ContainerSampling:
         self.factors: dict[int, dict[int, float]] = {}
 
     def references_of(self, base: Any) -> Callable[[Any], Iterable[object]]:
-        """In place of gc.get_referents, for the instances of a builtin container."""
+        """A replacement for gc.get_referents, for the instances of a builtin container."""
 
         def references(owner: Any) -> Iterable[object]:
             length = base.__len__(owner)
@@ -64,7 +66,7 @@ class ContainerSampling:
 
 
 def _ends(base: Any, owner: Any) -> tuple[list[Any], list[Any]]:
-    """Each entry is a tuple: of a key and its value, or of one item."""
+    """A container's first and last entries, each as a tuple of one item, or of a key and value."""
     forwards: Iterable[Any]
     backwards: Iterable[Any]
     if base is dict:

@@ -1,4 +1,4 @@
-"""Writes the step from an object to each of its children as Python."""
+"""Labels each reference between two objects as Python would follow it: ".name" or "[*]"."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _MOST_NUMBERED_NAMES = 8
 def labelled_children(
     heap: Heap, index: int, matters: Callable[[int], bool]
 ) -> Iterator[tuple[str, int]]:
-    """`matters` picks the fields worth naming. A container's items are always given."""
+    """An object's children with their labels: all its items, and each field that `matters`."""
     owner = heap.objects[index]
     is_namespace = type(owner) is dict and heap.roots.get(index, "<")[:1] != "<"
     is_container = not is_namespace and heap.types.of(owner).container is not None
@@ -63,7 +63,7 @@ def labelled_children(
 
 
 def bound_of(heap: Heap, index: int) -> tuple[int, int, bool] | None:
-    """A container's entries, the most that it may have, and whether that is only a guess."""
+    """A container's length, its declared limit, and whether that limit is a guess. Else None."""
     owner: Any = heap.objects[index]
     if type(owner) is _CACHED_FUNCTION:
         info = owner.cache_info()
@@ -174,6 +174,6 @@ def _slots(kind: type) -> list[tuple[str, Any]]:
 
 
 def _dicts_under(local: object) -> list[dict[Any, object]]:
-    """A thread local keeps a dict of dicts: one for each thread."""
+    """The attribute dicts of a `threading.local`, which has one for each thread."""
     outer = [one for one in gc.get_referents(local) if type(one) is dict]
     return [one for one in gc.get_referents(*outer) if type(one) is dict]

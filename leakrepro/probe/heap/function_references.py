@@ -20,7 +20,7 @@ _OBJECTS: Any = ctypes.cast(_WORD, ctypes.POINTER(ctypes.py_object))
 
 
 def _find_fields() -> list[int]:
-    """Where this interpreter keeps them, in the order that gc gives them."""
+    """The offsets of those fields in this interpreter's functions, in gc's order."""
 
     def sample(default: int = 0, *, keyword: int = 0) -> object:
         return sample

@@ -1,4 +1,4 @@
-"""Reads objects and classes without running anything that they define."""
+"""Reads attributes and names of objects and classes without running any of their code."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ def class_field(kind: type, name: str) -> Any:
 
 
 def attributes(owner: object) -> Mapping[Any, object]:
+    """An object's attribute dict, read without `__getattribute__`. Empty if it has none."""
     kind = type(owner)
     if not class_field(kind, "__dictoffset__") and not class_field(kind, "__flags__") & 16:
         return {}
@@ -51,7 +52,7 @@ def class_name(kind: type) -> str:
 
 
 def scope_name(owner: Any) -> str | None:
-    """The function whose variables this object holds, if it is such an object."""
+    """The name of the function that a closure, method, generator or frame belongs to."""
     kind = type(owner)
     if kind is MethodType and type(owner.__func__) is FunctionType:
         owner, kind = owner.__func__, FunctionType
@@ -61,5 +62,5 @@ def scope_name(owner: Any) -> str | None:
 
 
 def is_interned(name: str) -> bool:
-    """Python interns the names in source code, and not the keys that a program loads from data."""
+    """Whether Python has interned a name, as it does those in source code and not those in data."""
     return len(name) < 2 or sys.intern(name[:1] + name[1:]) is name

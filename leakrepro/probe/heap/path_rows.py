@@ -1,4 +1,4 @@
-"""Folds the heap's tree into rows: one for all the objects of one class on like paths."""
+"""Groups a walk's objects into rows: one for all the objects of one class on the same path."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ TOTALS = ("count", "objects", *RESOURCES)
 
 
 class HeapRow:
-    """`chain` is the path as (step, class) pairs; the totals include all that hangs below."""
+    """The objects at the end of one path. Its totals, as in TOTALS, include all that they hold."""
 
     def __init__(self, chain: tuple[tuple[str, str], ...], parent: HeapRow | None = None) -> None:
         self.parent = parent
@@ -41,6 +41,7 @@ class HeapRow:
 
 
 def fold(heap: Heap, sizes: RetainedSizes) -> Iterator[HeapRow]:
+    """The rows that are heavy enough to name, each parent before its children."""
     pending = list(_root_rows(heap, sizes))
     while pending:
         heap.check()
@@ -64,7 +65,7 @@ def fold(heap: Heap, sizes: RetainedSizes) -> Iterator[HeapRow]:
 
 
 def describe(heap: Heap, sizes: RetainedSizes, row: HeapRow) -> dict[str, Any]:
-    """What a row's heaviest members are. Only rows that grew are worth the cost."""
+    """A row's optional fields, such as a shape or a bound. They are too costly for every row."""
     readable = [index for index in row.members[-256:] if index in heap.payloads]
     payloads = [heap.payloads[index] for index in sorted(readable, key=sizes.bytes_of)[-8:]]
     facts: dict[str, Any] = {}
@@ -82,7 +83,7 @@ def describe(heap: Heap, sizes: RetainedSizes, row: HeapRow) -> dict[str, Any]:
 
 
 def claimed_by_other_rows(heap: Heap, row: HeapRow) -> list[object]:
-    """Objects that belong in this row too, and that a shorter path has claimed.
+    """The objects that belong in this row too, but were reached first by a shorter path.
 
     A container's newest item is often still in a local variable, and it is the one that was traced.
     """

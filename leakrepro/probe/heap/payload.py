@@ -1,4 +1,4 @@
-"""What an object holds beyond its own bytes, where Python's collector cannot see."""
+"""Describes what an object holds that gc cannot see, such as an array's data or a descriptor."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ class Block(NamedTuple):
 
 
 class Payload(NamedTuple):
+    """What one object holds outside Python's heap."""
+
     native_bytes: int = 0
     blocks: Sequence[Block] = ()
     descriptors: Sequence[int] = ()
@@ -34,7 +36,7 @@ def _no_links(_owner: Any) -> Iterable[tuple[str, object]]:
 
 
 class Reader(NamedTuple):
-    """Knows the instances of one class and of its subclasses."""
+    """The functions that read the instances of one class, and of its subclasses."""
 
     base: type
     read: Callable[[Any], Payload]

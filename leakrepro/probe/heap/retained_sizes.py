@@ -1,4 +1,4 @@
-"""Adds up each branch of the heap's tree, counting shared storage once."""
+"""Adds up what each object retains: its branch of the walk's tree, with shared storage once."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ _SPARSE_BYTES = [name for name in _SPARSE if not RESOURCES[name].is_count]
 
 
 class RetainedSizes:
+    """For each object's index, the objects and the amount of each resource in its branch."""
+
     def __init__(self, heap: Heap, open_descriptors: Mapping[int, str]) -> None:
         self.host = heap.bytes
         self.objects = array("q", [1]) * len(heap.objects)

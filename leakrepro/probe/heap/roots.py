@@ -1,4 +1,4 @@
-"""Where paths start: running frames, modules and their classes. The user's come first."""
+"""Finds the roots of a walk: running frames, modules and classes. The user's come first."""
 
 from __future__ import annotations
 
@@ -38,6 +38,8 @@ class RootScope(NamedTuple):
 
 
 class Roots:
+    """The roots of one walk, split into the user's, the libraries' and the probe's own."""
+
     def __init__(self, scope: RootScope | None = None, with_libraries: bool = True) -> None:
         self.older = scope.older if scope else AddressSet()
         self.users: list[Root] = []
@@ -57,7 +59,11 @@ class Roots:
             self.libraries = []
 
     def of_generators(self, unreached: list[GeneratorType[Any, Any, Any]]) -> Iterator[Root]:
-        """A `for` loop keeps its generator where it cannot be seen. Many of one kind are a leak."""
+        """The variables of the generators that `for` loops are running, as further roots.
+
+        A loop keeps its generator where gc cannot see it. Many generators of one function are a
+        leak, and no roots.
+        """
         users = [one for one in unreached if self._user_code.includes(one.gi_code.co_filename)]
         counts = Counter(id(one.gi_code) for one in users)
         # gc's order changes, and a path must be the same in every snapshot.

@@ -14,7 +14,7 @@ from .payload import Block, Payload, Reader, array_detail, view_traits
 
 
 def standard_readers() -> Iterator[Reader]:
-    """Only for modules that the program has imported."""
+    """The readers for those of the modules that the program has imported."""
     yield Reader(io.FileIO, lambda file: _descriptor(io.FileIO.fileno(file)))
     yield Reader(io.BytesIO, lambda buffer: Payload(io.BytesIO.__sizeof__(buffer)))
     yield Reader(io.StringIO, lambda text: Payload(io.StringIO.tell(text)))

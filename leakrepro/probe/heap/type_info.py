@@ -1,4 +1,4 @@
-"""What the walk needs to know of each class: the size of an instance, and who can read it."""
+"""Learns, for each class, how to size its instances and how to list their references."""
 
 from __future__ import annotations
 
@@ -44,6 +44,8 @@ _OPAQUE = Reader(object, lambda _: Payload(traits=("opaque",)))
 
 
 class TypeInfo(NamedTuple):
+    """What the walk needs to know of one class."""
+
     size: int | Callable[[Any], int]
     references: Callable[[Any], Iterable[object]] | None
     reader: Reader | None
@@ -51,7 +53,7 @@ class TypeInfo(NamedTuple):
 
 
 class TypeInfos(dict[int, TypeInfo]):
-    """By the class's id, since hashing a class would ask its metaclass."""
+    """Each class's TypeInfo, by the class's id, since hashing a class would call its metaclass."""
 
     def __init__(
         self,
@@ -60,7 +62,7 @@ class TypeInfos(dict[int, TypeInfo]):
         sampling: ContainerSampling | None = None,
         own_modules: Collection[str] | None = None,
     ) -> None:
-        """With `own_modules`, no way leads into the namespaces and classes of any other."""
+        """With `own_modules`, the walk stays out of every other module's globals and classes."""
         self.sampling = sampling
         self._own_modules = own_modules
         self._readers = {id(reader.base): reader for reader in readers}
@@ -133,7 +135,7 @@ class TypeInfos(dict[int, TypeInfo]):
 
 
 def _is_opaque(kind: type) -> bool:
-    """A class of an extension module, whose instances may hold anything in native code."""
+    """Whether a class is an extension module's, so that native code may hold anything for it."""
     for base in class_field(kind, "__mro__") or ():
         module = class_field(base, "__module__")
         if type(module) is str:
@@ -154,7 +156,7 @@ def _without_globals(references: Iterable[object]) -> Iterable[object]:
 
 @functools.cache
 def load_pympler(path: str) -> Callable[..., int]:
-    """From leakrepro's own environment, by path: the job's need not have it."""
+    """Loads pympler's `flatsize` by path, from leakrepro's environment. The job's may lack it."""
     spec = importlib.util.spec_from_file_location("_leakrepro_asizeof", path)
     if spec is None or spec.loader is None:
         raise ImportError(path)

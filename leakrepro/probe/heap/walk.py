@@ -1,4 +1,4 @@
-"""The tree of shortest paths to every object, with what each branch weighs."""
+"""Walks the heap breadth first, and builds the tree of shortest paths to every object."""
 
 from __future__ import annotations
 
@@ -26,7 +26,10 @@ _PAYLOADS_BETWEEN_CHECKS = 200
 
 
 class Heap:
-    """Objects are known by their place in `objects`; a parent's children lie side by side."""
+    """The tree that a walk builds. An object is known by its index in `objects`.
+
+    The children of one parent have consecutive indices, and come after it.
+    """
 
     def __init__(
         self,
@@ -58,12 +61,12 @@ class Heap:
         self._deadline = process_time() + max_seconds
 
     def walk(self, tracked: list[object], roots: Roots) -> None:
-        """`tracked` is gc's list from before any walk made an object; the walk uses it up."""
+        """Builds the tree. `tracked` is gc's list from before the snapshot, and gets changed."""
         self.words = roots.words
         self.boundaries = set(map(address_of, roots.boundaries))
         self._seen = roots.older
         self._seen.update(self.boundaries)
-        # Hooks lead from the libraries to these.
+        # The libraries reach these through the probe's hooks, and must not be charged for them.
         probes_own = roots.probe_state(tracked)
         self._seen.update(map(address_of, probes_own))
         self._spread(roots.users)
@@ -100,7 +103,7 @@ class Heap:
         return float("inf") if self.is_partial else sum(self.scales) or len(self.objects)
 
     def references(self, one: object) -> Iterable[object]:
-        """As gc gives them, but of a sampled container only its ends."""
+        """An object's referents as gc gives them, but of a sampled container only its ends."""
         kind = self.types.of(one)
         return kind.references(one) if kind.container and kind.references else gc.get_referents(one)
 
@@ -108,7 +111,7 @@ class Heap:
         return range(self.first_child[index], self.end_child[index])
 
     def _pass_over(self, level: list[object]) -> None:
-        """What only the probe holds is not the program's."""
+        """Marks what only the probe holds as seen, so that it is not counted as the program's."""
         while level:
             reached = {address_of(one): one for one in gc.get_referents(*level)}
             level = [one for key, one in reached.items() if key not in self._seen]
@@ -132,7 +135,10 @@ class Heap:
             index = self._visit(index, objects[index : index + _OBJECTS_BETWEEN_CHECKS])
 
     def _visit(self, index: int, batch: list[object]) -> int:
-        """This loop is most of a snapshot's time, hence the local names."""
+        """Sizes a batch of objects and queues their children. Returns the next index to visit.
+
+        This loop is most of a snapshot's time, hence the local names.
+        """
         seen, types, go_on = self._seen.blocks, self.types, not self.is_partial
         keep, adopt = self.objects.append, self.parents.append
         weigh, begin = self.bytes.append, self.first_child.append
@@ -177,7 +183,7 @@ class Heap:
 
     def _read_payloads(self) -> None:
         def order(index: int) -> tuple[bool, int]:
-            """What has a name in the program is charged before what only native code holds."""
+            """The program's objects are charged before those that only native code holds."""
             reader = self.types.of(self.objects[index]).reader
             own = reader.order(self.objects[index]) if reader and reader.order else -1
             return index >= self.in_libraries.stop, own
@@ -196,7 +202,7 @@ class Heap:
 
 
 def _held_from_outside(unreached: list[object]) -> list[object]:
-    """Those with more references than other Python objects account for: C or C++ holds them."""
+    """The objects that native code holds: they have more references than gc can account for."""
     unreached.append(object())  # held as the others are, and by nothing else
     explained = Counter(map(address_of, gc.get_referents(*unreached)))
     counts = list(map(sys.getrefcount, unreached))
@@ -208,7 +214,7 @@ def _held_from_outside(unreached: list[object]) -> list[object]:
 
 
 def _in_cycles(garbage: list[object], types: TypeInfos) -> list[object]:
-    """The garbage that is not merely hanging from a cycle; instances of classes come first."""
+    """The garbage that is part of a cycle, or leads to one. Instances of classes come first."""
     referrers: dict[int, list[int]] = {address_of(one): [] for one in garbage}
     ways_on = dict.fromkeys(referrers, 0)
     for one in garbage:

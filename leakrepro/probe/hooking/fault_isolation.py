@@ -1,4 +1,4 @@
-"""A fault in the probe must never reach the program that it measures."""
+"""Keeps the probe's own errors from reaching the program that it measures."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _HAS_STAR_ARGS = 0x4
 
 
 def report(job: str, error: BaseException) -> None:
-    """Say once, in the log and the run folder, that a job of the probe failed."""
+    """Says once, in the log and the run folder, that a task of the probe failed."""
     if job in _reported:
         return
     _reported.add(job)
@@ -32,7 +32,7 @@ def report(job: str, error: BaseException) -> None:
 
 
 def guarded(job: str) -> Callable[[F], F]:
-    """Report the function's errors instead of raising them; it then returns None."""
+    """Makes a function report its errors and return None, instead of raising them."""
 
     def decorate(function: F) -> F:
         @functools.wraps(function)
@@ -54,7 +54,10 @@ def guarded(job: str) -> Callable[[F], F]:
 
 
 class ignoring:
-    """As contextlib.suppress, but the program's own errors pass. TimeoutError is an OSError."""
+    """Suppresses errors as contextlib.suppress does, but not those of the program's handlers.
+
+    A signal handler may raise TimeoutError, which is an OSError.
+    """
 
     def __init__(self, *kinds: type[Exception]) -> None:
         self._kinds = kinds
@@ -67,7 +70,7 @@ class ignoring:
 
 
 def is_the_programs(error: BaseException) -> bool:
-    """Its signal handlers run in whatever frame is current, and their errors are its own."""
+    """Whether an error came from one of the program's signal handlers, which run in any frame."""
     codes = []
     entry = error.__traceback__
     while entry := entry and entry.tb_next:  # the first frame is the one that caught it

@@ -40,7 +40,7 @@ class _Filter:
 
 @contextlib.contextmanager
 def no_warnings() -> Iterator[None]:
-    """In this thread."""
+    """Hides the warnings that this thread raises inside the block."""
     thread = get_ident()
     ours = _Filter(lambda _: get_ident() == thread)
     ours.add()
@@ -51,7 +51,7 @@ def no_warnings() -> Iterator[None]:
 
 
 def hide_thread_from_fork() -> None:
-    """From 3.12, a fork warns if there are threads. The probe's one thread is no reason to."""
+    """Hides Python 3.12's warning about forking with threads, if the probe's is the only one."""
 
     def is_for_the_probes_thread(text: str) -> bool:
         if _FORK_WARNING not in text or procfs.status().get("threads") != 2:

@@ -1,4 +1,4 @@
-"""Acts on the program's imports: the probe itself never imports a framework."""
+"""Runs callbacks when the program imports a module. The probe never imports a framework itself."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from types import ModuleType
 def ask_later_finders(
     finder: object, name: str, path: Sequence[str] | None, target: ModuleType | None
 ) -> ModuleSpec | None:
-    """Not the earlier ones, which have had their turn, or are asking this very finder."""
+    """Finds a module with the finders after this one. The earlier ones have already been asked."""
     later = sys.meta_path[[id(one) for one in sys.meta_path].index(id(finder)) + 1 :]
     specs = (one.find_spec(name, path, target) for one in later if hasattr(one, "find_spec"))
     return next(filter(None, specs), None)

@@ -1,4 +1,4 @@
-"""Replaces functions of modules for a while."""
+"""Replaces functions of modules, and puts the originals back."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ _OS_ABILITIES = (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks
 
 
 class Patches:
+    """A set of replacements that are undone together."""
+
     def __init__(self) -> None:
         self._undo: list[tuple[object, str, object, object]] = []
 

@@ -1,1 +1,1 @@
-"""Decides when to look into a process that grows, and has a copy of the process do the looking."""
+"""Decides when to inspect a process that grows, and takes its snapshots in a frozen copy."""

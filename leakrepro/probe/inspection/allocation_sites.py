@@ -1,4 +1,4 @@
-"""Counts the lines that made a row's members, and those behind memory that no object claims."""
+"""Totals traced allocations by source line: for each row, and for memory that no object owns."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ _MEMBERS_TRACED = 64
 
 
 class AllocationSites:
+    """Matches a walk's objects with the traced allocations."""
+
     def __init__(self, heap: Heap, traced: TracedAllocations, descriptors: dict[int, str]) -> None:
         self._heap = heap
         self._traced = traced
@@ -39,7 +41,7 @@ class AllocationSites:
         return {name: fact for name, fact in facts.items() if fact}
 
     def unclaimed(self, claimed: set[int]) -> list[dict[str, Any]]:
-        """What the window saw allocated and not freed, that is no tensor, array or object."""
+        """The lines behind the live blocks that belong to no object or array."""
         blocks = self._traced.blocks
         objects = blocks.keys() & map(id, self._heap.objects) if blocks else set()
         unclaimed = {
@@ -58,6 +60,7 @@ class AllocationSites:
     def tally(
         self, weighed: Iterable[tuple[Stack | None, int]], most: int | None = MAX_SITES
     ) -> list[dict[str, Any]]:
+        """Adds up stacks and their weights by source line, the heaviest first."""
         by_stack: dict[Stack, list[int]] = defaultdict(list)
         for stack, weight in weighed:
             if stack:

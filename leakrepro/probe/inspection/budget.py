@@ -1,4 +1,4 @@
-"""How much memory the copies of one process may cost, and what they do cost.
+"""Limits and measures the memory that a process's frozen copies cost.
 
 A copy costs each page that it no longer shares with the job, whichever of the two wrote to it.
 """
@@ -33,18 +33,21 @@ _START, _SIZE, _JOBS_ANON = range(MAX_COPIES, MAX_COPIES + 3)
 
 
 class OverBudget(BaseException):
-    """Not an Exception: the walk passes over those, as coming from one odd object."""
+    """Ends a copy's work. It is no Exception, since the walk skips an object that raises one."""
 
 
 class Allowance(NamedTuple):
-    """For one process's copies, out of `on_node` for all of the node's."""
+    """The bytes that one process's copies may cost, and those for all the copies on its node."""
 
     size: int
     on_node: int
 
 
 def allowance_of(resident: int, room: int, own_room: float, ranks: int) -> Allowance:
-    """`room` is left for the node, and `own_room` under the limits of this one process."""
+    """Works out a process's allowance.
+
+    `room` is the node's free memory, and `own_room` what this process's own limits leave.
+    """
     on_node = room // 2
     budget = max(int(PROCESS_SHARE * resident), LEAST_BUDGET)
     # Where an even share is of no use to anyone, the ranks take turns.
@@ -53,7 +56,7 @@ def allowance_of(resident: int, room: int, own_room: float, ranks: int) -> Allow
 
 
 def cost_of(job: int, copies: Sequence[int]) -> int | None:
-    """None where the kernel does not tell shared pages from private ones."""
+    """The bytes that these copies cost. None if the kernel does not count shared pages."""
     # The job first: pages that a new copy drops meanwhile would else look rewritten.
     jobs = procfs.sharing(job) if len(copies) > 1 else {}
     seen = {pid: pages for pid in copies if (pages := procfs.sharing(pid))}
@@ -67,7 +70,7 @@ def cost_of(job: int, copies: Sequence[int]) -> int | None:
 
 
 class Budget:
-    """Made in the job, and inherited by its copies."""
+    """One process's memory budget for its copies. It is made in the job, and they inherit it."""
 
     def __init__(self, settings: Settings) -> None:
         self.allowance = Allowance(0, 0)
@@ -83,7 +86,7 @@ class Budget:
         self._due = 0.0
 
     def has_room(self, values: Mapping[str, int], headroom: int) -> bool:
-        """Works out the allowance. `headroom` is what a step takes above its level at rest."""
+        """Whether another copy fits. `headroom` is what a step takes above its level at rest."""
         if holders := self._holders():
             return len(holders) < MAX_COPIES
         resident = sum(values.get(name, 0) for name in RSS)
@@ -103,7 +106,7 @@ class Budget:
         return share >= LEAST_ALLOWANCE
 
     def claim(self) -> bool:
-        """In a new copy, while the job waits. The claim lasts as long as the copy."""
+        """Reserves the allowance until this new copy ends. False if the node has no room."""
         if self._has_locks:
             file, shared = os.open(self._ledger, os.O_RDWR | os.O_CREAT, 0o644), self._shared
             # Only a holder that is still there afterwards shows that the range is still ours.
@@ -120,7 +123,7 @@ class Budget:
         return True
 
     def hold(self) -> None:
-        """Names this process as a holder of the claim."""
+        """Records this copy's process id as a holder of the reservation."""
         self._shared[self._slot] = os.getpid()
 
     @property
@@ -128,7 +131,7 @@ class Budget:
         return len(self._holders()) > 1
 
     def forget_pace(self) -> None:
-        """After a time in which this copy did not look."""
+        """Discards the last measured cost, after a wait in which this copy did not measure."""
         self._cost = 0
 
     def measure(self) -> int | None:
@@ -142,7 +145,7 @@ class Budget:
         return cost if _anon(self._job) else cost and max(cost - self._shared[_JOBS_ANON], 0)
 
     def check(self, copy: clone.Copy, is_optional: bool) -> None:
-        """In a copy. Raises OverBudget if, at its present pace, it would soon cost too much."""
+        """Raises OverBudget in a copy that, at its present pace, would soon cost too much."""
         cost = self.measure()
         if cost is None:
             return
@@ -169,7 +172,7 @@ def _anon(pid: int) -> int:
 
 
 def _own_room(values: Mapping[str, int]) -> float:
-    """Under `ulimit -v` and `ulimit -d`."""
+    """The bytes that are left under `ulimit -v` and `ulimit -d`."""
     limits = {"mapped": resource.RLIMIT_AS, "data": resource.RLIMIT_DATA}
     soft = {name: resource.getrlimit(limit)[0] for name, limit in limits.items()}
     rooms = (n - values.get(name, 0) for name, n in soft.items() if n != resource.RLIM_INFINITY)

@@ -41,7 +41,7 @@ BORN, RUNNING, DONE, OVER_BUDGET, FOUND_NO_ROOM = range(5)
 
 
 class Copy:
-    """A handle on a copy, for the job and for the copy itself."""
+    """A handle on a frozen copy, with its state in memory that the job and the copy share."""
 
     def __init__(self) -> None:
         self._shared = memoryview(mmap.mmap(-1, mmap.PAGESIZE)).cast("q")
@@ -78,11 +78,11 @@ class Copy:
 
     @property
     def cpu_seconds(self) -> float:
-        """In the copy."""
+        """The CPU time that the copy has used. Only the copy itself can ask."""
         return self._seconds_as_child + process_time()
 
     def detach(self) -> None:
-        """In the copy: goes on as an orphan, under a new process id."""
+        """Lets the copy go on as an orphan, under a new process id. The copy calls this."""
         self._seconds_as_child = process_time()
         orphan = _clone_call()
         # By both, since either may run first.
@@ -92,7 +92,7 @@ class Copy:
         signal.alarm(COPY_SECONDS)
 
     def wait_while_busy(self, is_done: Callable[[], bool], seconds: float) -> bool:
-        """False if the time ran out first, or the copy ended or got stuck."""
+        """Waits for `is_done`. False if the time ran out, or the copy ended or got stuck."""
         started = busy_at = monotonic()
         while not is_done():
             now, stats = monotonic(), [procfs.stat(pid) for pid in (self._child, self.pid) if pid]
@@ -104,7 +104,7 @@ class Copy:
         return True
 
     def start(self, work: Callable[[Copy], None], resident_bytes: int, hold: float) -> bool:
-        """Waits until the copy has shown that it can run, and holds none of the job's files."""
+        """Makes the copy, and waits until it runs and holds none of the job's files."""
         try:
             self._child = self._clone(work, resident_bytes)
             seconds = _SECONDS_TO_START + hold + 4 * resident_bytes * _SECONDS_TO_COPY_A_BYTE
@@ -160,9 +160,10 @@ def is_possible() -> bool:
 
 
 def run_in_copy(work: Callable[[Copy], None], resident_bytes: int, hold: float = 0.0) -> Copy:
-    """The job goes on once `work` has detached the copy and moved its stage on from BORN.
+    """Starts `work` in a frozen copy of this process.
 
-    It may put that off for `hold` seconds.
+    It returns once `work` has detached the copy and moved its stage on from BORN, which `work` may
+    put off for `hold` seconds.
     """
     for _ in range(_ATTEMPTS):
         copy = Copy()
@@ -172,13 +173,13 @@ def run_in_copy(work: Callable[[Copy], None], resident_bytes: int, hold: float =
 
 
 def is_running(pid: int) -> bool:
-    """By its name too: a copy is no child of ours, so its id may have gone to another process."""
+    """Whether a copy lives. Its name is checked, since its id may have gone to another process."""
     stat = procfs.stat(pid) if pid else None
     return bool(stat and stat.name == COPY_NAME and stat.state not in "ZX")
 
 
 def any_is_busy(copies: Sequence[Copy]) -> bool:
-    """One that only sleeps is stuck, or waits for a snapshot that is not coming."""
+    """Whether any copy is at work. One that sleeps is stuck, or waits for a later snapshot."""
     deadline = monotonic() + _SECONDS_ASLEEP
     while monotonic() < deadline:
         stats = (procfs.stat(copy.pid) for copy in copies if copy.is_running)
@@ -200,7 +201,7 @@ def _clone_call() -> int:
 
 
 def _close_descriptors() -> dict[int, str]:
-    """Before the job goes on: a lock or a port that it gives up must really be free."""
+    """Closes the copy's descriptors, so that a lock or port that the job gives up is free."""
     descriptors = open_descriptors()
     for number in descriptors:
         with contextlib.suppress(OSError):
@@ -211,7 +212,10 @@ def _close_descriptors() -> dict[int, str]:
 
 
 def _stand_aside() -> None:
-    """Opening a file here also tries malloc's lock and the GIL's."""
+    """Sets the copy's alarm, stops its tracing, and takes it out of the job's process group.
+
+    Opening a file here also shows that malloc's lock and the GIL's are free.
+    """
     # Through libc: the signal module would refuse this outside the main thread.
     _LIBC.signal(signal.SIGALRM, ctypes.c_void_p(0))
     signal.alarm(COPY_SECONDS)

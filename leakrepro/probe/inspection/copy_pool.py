@@ -34,6 +34,8 @@ _TOO_COSTLY = "each snapshot would have gone over its memory budget"
 
 
 class CopyPool:
+    """The running copies of one process, and what each hands on to the next."""
+
     def __init__(
         self, settings: Settings, recorder: Recorder, frameworks: FrameworkSupport
     ) -> None:
@@ -68,7 +70,10 @@ class CopyPool:
         self._first_peak = self._first_peak or sample.get("peak_rss", 0)
 
     def have_room(self) -> bool:
-        """Not while tracing: this makes tracebacks, which older Pythons never free."""
+        """Whether a copy may be started now.
+
+        Do not ask while tracing: this makes tracebacks, which older Pythons never free.
+        """
         if monotonic() < self._ask_again_at:
             return False
         if self._overruns >= MAX_OVERRUNS:
@@ -91,6 +96,7 @@ class CopyPool:
     def start(
         self, step: int, windows: list[Window], traced_steps: int, lists_largest: bool
     ) -> None:
+        """Starts a copy that takes a snapshot, and reads what `windows` traced."""
         values, journal = self._recorder.read(), self._recorder.journal
         started, clock = monotonic(), self._recorder.counted
         python_threads = {getattr(one, "_native_id", 0) for one in threading.enumerate()}
@@ -135,17 +141,24 @@ class CopyPool:
             self._tables = [*self._tables[-2:], (request.table_path, copy.pid)]
 
     def measured(self, levels: list[int]) -> None:
+        """Gives the newest copy the job's counters, as read with the tracers off."""
         if self._depth:
             self._depth.measured(levels)
 
     def hold_the_job(self) -> None:
-        """After an overrun the job is known to write memory that no copy can drop. So it waits."""
+        """Makes the job wait for the newest copy, if an earlier one went over its budget.
+
+        Such a job writes to memory that no copy can drop.
+        """
         copy, self._newest = self._newest, None
         if copy and self._overruns:
             copy.wait_while_busy(lambda: copy.stage >= clone.DONE, _hold_seconds())
 
     def hold_the_exit(self) -> None:
-        """Python's shutdown writes to every object, and the copies would keep all the old pages."""
+        """Makes a large job wait for its copies before it exits.
+
+        Python's shutdown writes to every object, and the copies would keep all the old pages.
+        """
         copies = list(self._running.values())
         if not copies or self._recorder.read().get("anon", 0) < self.budget.allowance.size / 2:
             return
@@ -154,14 +167,17 @@ class CopyPool:
             sleep(_POLL_SECONDS)
 
     def drop(self) -> None:
-        """They are of a loop that turned out not to be the main one."""
+        """Kills the copies and forgets their snapshots, when another loop becomes the main one."""
         self._tables, self._depth, self._has_deepened, self._first_peak = [], None, False, 0
         running, self._running = self._running, {}
         for copy in list(running.values()):
             copy.kill()
 
     def look_after(self) -> int:
-        """From the background thread. Gives how many snapshots must be taken again."""
+        """Kills a copy that is over budget, and returns how many snapshots to take again.
+
+        The background thread calls this.
+        """
         depth = self._depth
         if depth and depth.became_whole_late and not self._has_deepened:
             self._has_deepened = True

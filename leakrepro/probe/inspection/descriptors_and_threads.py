@@ -1,4 +1,4 @@
-"""What a process's descriptors and threads are, by kind and never by name."""
+"""Lists a process's open descriptors and native threads by kind, never by path or address."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One walk of the heap, weighed, at one of four depths."""
+"""Walks the heap to one of four depths, and sizes what it finds."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ SAMPLE, OWN, LIBRARIES, WHOLE = "sample", "own", "libraries", "whole"
 
 
 class Tracked:
-    """What gc knew of before the snapshot made any object.
+    """The objects that gc tracked before the snapshot made any of its own.
 
     Listing them writes to every page of the heap, so it is put off until a walk needs them.
     """
@@ -51,7 +51,7 @@ class Tracked:
 
 
 class Surveyor:
-    """What all the walks of one snapshot share."""
+    """Makes the walks of one snapshot, which share their readers and their list of objects."""
 
     def __init__(
         self,
@@ -83,6 +83,8 @@ class Surveyor:
 
 
 class Survey:
+    """The result of one walk: the objects, their sizes, and the rows that group them."""
+
     def __init__(self, depth: str, heap: Heap, sizes: RetainedSizes) -> None:
         self.heap = heap
         self.sizes = sizes
@@ -91,7 +93,10 @@ class Survey:
 
     @cached_property
     def rows(self) -> dict[str, HeapRow]:
-        """Naming attributes gives instances a dict, which a later walk would weigh."""
+        """The rows, by key. They are made late, since naming attributes gives instances a dict.
+
+        A later walk would count those dicts.
+        """
         return {row.key: row for row in fold(self.heap, self.sizes)}
 
     @property

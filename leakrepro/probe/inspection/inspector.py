@@ -1,4 +1,4 @@
-"""Carries out the schedule, at step boundaries, in one process."""
+"""Starts one process's snapshots and tracing windows at the steps that the schedule names."""
 
 from __future__ import annotations
 
@@ -30,6 +30,8 @@ _RAISED_BY_AN_IMPORT = (*HEAP_IN_USE, "arena", "anon", "data", "mapped", "file",
 
 
 class Inspector:
+    """Is told of each sampled step, and acts on the schedule."""
+
     def __init__(
         self,
         settings: Settings,
@@ -55,19 +57,20 @@ class Inspector:
         self._is_over = False
 
     def at_step(self, clock: Clock, sample: dict[str, int] | None) -> None:
-        """`sample` is None at a step that was only wanted for a window's sake."""
+        """Does what is due at this step. `sample` is None at a step that was not sampled."""
         if not self._is_over and not self._advance(clock, sample):
             self._is_over = True
             self.abandon_window()
 
     def idle(self) -> None:
+        """Checks the copies from the background thread, and ends a stale or oversized window."""
         if lost := self._copies.look_after():
             self._schedule.snapshots_lost(lost)
         if self._open and (monotonic() > self._give_up_at or self._tracing_is_too_costly()):
             self.abandon_window()
 
     def _tracing_is_too_costly(self) -> bool:
-        """The copy will keep the tracer's tables too, after the job has let go of them."""
+        """Whether the tracers' tables, which the copy will keep too, take too much memory."""
         return sum(one.memory() for one in self._open) > self._copies.budget.allowance.size / 4
 
     @guarded("ending allocation tracing")
@@ -89,7 +92,7 @@ class Inspector:
 
     @guarded("inspection")
     def _advance(self, clock: Clock, sample: dict[str, int] | None) -> bool:
-        """Whether to go on inspecting."""
+        """Takes one step of the schedule, and returns whether to go on inspecting."""
         if clock is not self._clock:
             self._start_over(clock)
         step, now = clock.steps, monotonic()
@@ -136,7 +139,7 @@ class Inspector:
                 self._copies.hold_the_job()
 
     def _plan(self, step: int) -> None:
-        """A snapshot is due. It comes at the end of a window, if that can be opened now."""
+        """Takes the snapshot that is due, or plans it for the end of a window that opens now."""
         window = self._schedule.next_window(step) if self._windows < MAX_WINDOWS else None
         last_step = self._recorder.last_step
         if window and last_step and step < last_step <= window[1]:

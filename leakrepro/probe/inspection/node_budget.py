@@ -12,7 +12,7 @@ _FLOCK = struct.Struct("hhqqi4x")
 
 
 def first_gap(ledger: int, size: int, total: int) -> int | None:
-    """Where `size` bytes are free within the first `total`."""
+    """The start of the first `size` free bytes within the first `total`, or None."""
     start = 0
     while start + size <= total:
         kind, taken_from, length = _ask(ledger, fcntl.F_OFD_GETLK, fcntl.F_WRLCK, start, size)
@@ -31,7 +31,7 @@ def claim(ledger: int, size: int, total: int) -> int | None:
 
 
 def join(ledger: int, start: int, size: int) -> bool:
-    """Holds a range together with those that have claimed it: one process's copies share one."""
+    """Shares a range with those that have claimed it. One process's copies hold one together."""
     return _lock(ledger, fcntl.F_RDLCK, start, size)
 
 

@@ -20,6 +20,7 @@ _LEAST_BUFFER_BYTES = 64 * 1024
 
 
 def drop_data_pages(heap: Heap) -> None:
+    """Drops the pages inside the data of the arrays and buffers that a walk has found."""
     for address, size in _data_blocks(heap):
         start = -(-address // mmap.PAGESIZE) * mmap.PAGESIZE
         length = (address + size - start) // mmap.PAGESIZE * mmap.PAGESIZE
@@ -28,7 +29,7 @@ def drop_data_pages(heap: Heap) -> None:
 
 
 def drop_free_pages() -> None:
-    """A step's activations lie there, and the next step writes over them."""
+    """Drops malloc's free pages. A step's activations lie there, and the next rewrites them."""
     if hasattr(_LIBC, "malloc_trim"):
         _LIBC.malloc_trim(ctypes.c_size_t(0))
 

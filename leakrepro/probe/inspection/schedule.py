@@ -1,4 +1,4 @@
-"""When to take a snapshot, and when to trace allocations on the way to one."""
+"""Decides at which steps to take a snapshot, and at which to trace allocations before one."""
 
 from __future__ import annotations
 
@@ -45,7 +45,11 @@ def levels(values: Mapping[str, int]) -> list[int]:
 
 
 class Schedule:
-    """Errs towards looking: a needless snapshot costs time, but gives no verdict."""
+    """Follows a process's samples, and says when a snapshot is due.
+
+    It errs towards taking one: a needless snapshot costs time, but changes no verdict. A streak is
+    the three snapshots that one growth needs, and a mark is the level that a rise is measured from.
+    """
 
     def __init__(self, threshold: float) -> None:
         least = max(threshold, 16) * _LEAST_STEPS_OF_THRESHOLD
@@ -123,7 +127,10 @@ class Schedule:
         self._next_check = step + QUICK_GAP if self._streak < QUICK_SNAPSHOTS else 2 * step
 
     def less_residue(self, step: int, sample: list[int]) -> list[int]:
-        """Without what windows have added beyond the rate that was observed before each."""
+        """A sample, less what the tracers have left behind.
+
+        That is whatever a window added beyond the rate that was observed before it.
+        """
         (last,) = self._recent(1)
         held_a_stair = any(self._awaited.values())
         observed = self._steps[last] - self._last_snapshot
@@ -135,7 +142,7 @@ class Schedule:
         return [level - residue for level, residue in zip(sample, self._residue)]
 
     def rose_unobserved(self, sample: list[int]) -> bool:
-        """Whether what was growing went on doing so since the last sample, inside a window."""
+        """Whether the growth went on inside the window that has just ended."""
         (last,) = self._recent(1)
         return any(
             sample[resource] - self._levels[resource][last] >= least
@@ -147,7 +154,7 @@ class Schedule:
         self._next_check = self._last_snapshot + QUICK_GAP
 
     def _rate_change(self, step: int, resource: int) -> float:
-        """The rate since the last snapshot, over the rate that the snapshots saw."""
+        """The rate since the last snapshot, divided by the rate between the snapshots."""
         first_step, first_levels = self._streak_began
         mark, (now,) = (self._marks or first_levels)[resource], self._recent(1)
         then = (mark - first_levels[resource]) / max(self._last_snapshot - first_step, 1)
@@ -195,7 +202,7 @@ class Schedule:
         ]
 
     def _large_rises(self, resource: int) -> list[tuple[int, int]]:
-        """The samples' steps before and after each large rise that was not given back."""
+        """The sampled steps just before and after each large rise that was not freed again."""
         slots = [s for s in self._recent(_HISTORY) if self._steps[s] >= BASELINE_STEP]
         floor = [self._levels[resource][slot] for slot in slots]
         for index in range(len(floor) - 2, -1, -1):

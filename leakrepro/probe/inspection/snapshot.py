@@ -1,4 +1,4 @@
-"""The copy's whole life: walk the heap, compare with the snapshot before, write what changed."""
+"""Takes one snapshot in a frozen copy: walks the heap, and writes what changed since the last."""
 
 from __future__ import annotations
 
@@ -39,6 +39,8 @@ _POLL_SECONDS = 0.01
 
 
 class Request(NamedTuple):
+    """All that a copy needs to know to take its snapshot."""
+
     journal_path: str
     header: dict[str, Any]
     # Where this snapshot's table goes, and the earlier ones' with their writers, newest first.
@@ -59,6 +61,7 @@ class Request(NamedTuple):
 
 
 def take_snapshot(request: Request, copy: clone.Copy) -> None:
+    """The copy's main function. It leaves the outcome in the copy's stage."""
     surveyor = Surveyor(request.readers, request.sizer_path, request.scope, copy.descriptors)
     if request.budget and not request.budget.claim():
         copy.stage = clone.FOUND_NO_ROOM
@@ -88,7 +91,7 @@ class _Snapshot:
 
     @cached_property
     def journal(self) -> Journal:
-        """Not before the copy has its final process id: one that is made again leaves no file."""
+        """The snapshot's file, opened late so that a copy which is made again leaves none."""
         return Journal(self._request.journal_path, **self._request.header)
 
     def take(self) -> None:
@@ -137,7 +140,7 @@ class _Snapshot:
         )
 
     def _own_surveys(self) -> list[Survey]:
-        """A sample tells how many objects there are, and so whether all of them can be read."""
+        """Walks the program's own objects: a sample first, and then all of them if they fit."""
         drop_free_pages()
         most = min(self._allowance // 2 // _BYTES_AN_OBJECT, _MOST_OBJECTS_IN_FULL)
         sample = self._surveyor.survey(SAMPLE, most, self._check)
@@ -150,7 +153,7 @@ class _Snapshot:
         return [*self._if_affordable(lambda: self._surveyor.survey(OWN, most, self._check)), sample]
 
     def _deeper_survey(self, own: list[Survey]) -> list[Survey]:
-        """None or one: of the libraries too, if the program's own objects do not explain enough."""
+        """Walks the libraries too, if the program's own objects explain too little. Else empty."""
         request, depth = self._request, self._request.depth
         if not own:
             return [self._surveyor.survey(WHOLE, MAX_OBJECTS, self._check)]
@@ -176,7 +179,7 @@ class _Snapshot:
         return []
 
     def _library_survey(self, own: Survey, is_first: bool) -> Any:
-        """None if it turns out not to be wanted."""
+        """Walks the libraries once the earlier copies have ended. None if that is not needed."""
         depth = self._request.depth
         if depth and is_first and not depth.is_whole_baseline_wanted(self._wait):
             return None
@@ -195,7 +198,7 @@ class _Snapshot:
         return survey
 
     def _compare(self, surveys: list[Survey]) -> tuple[Survey, SavedTotals | None]:
-        """A survey, and the table of an earlier one that went as deep. The deepest comes first."""
+        """Picks the deepest survey that an earlier snapshot can match, with that one's totals."""
         if self._request.lists_largest:
             return surveys[0], None
         by_depth = {depth: survey for survey in surveys for depth in survey.depths}

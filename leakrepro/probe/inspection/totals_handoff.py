@@ -26,6 +26,8 @@ class SavedTotals(NamedTuple):
 
 
 class TotalsHandoff(NamedTuple):
+    """The files through which one copy gets records from earlier ones, and leaves its own."""
+
     stem: str
     # The earlier snapshots' stems with their writers, newest first.
     earlier: Sequence[tuple[str, int]]
@@ -37,7 +39,7 @@ class TotalsHandoff(NamedTuple):
         os.replace(self.stem + ".tmp", f"{self.stem}.{name}")
 
     def take(self, name: str) -> Any:
-        """The newest record of this name, or None. Its writer may still be at work."""
+        """Reads and deletes the newest record of this name, waiting for its writer. Else None."""
         for stem, writer in self.earlier:
             path = f"{stem}.{name}"
             while not os.path.exists(path) and clone.is_running(writer):
@@ -49,7 +51,7 @@ class TotalsHandoff(NamedTuple):
         return None
 
     def discard(self, names: Iterable[str]) -> None:
-        """So that no later snapshot compares with these writers a second time."""
+        """Deletes these records, so that no later snapshot compares with them a second time."""
         for stem, _ in self.earlier:
             for name in names:
                 with contextlib.suppress(OSError):
@@ -57,6 +59,8 @@ class TotalsHandoff(NamedTuple):
 
 
 def most_changed(rows: Totals, earlier: Totals) -> list[str]:
+    """The keys of the rows whose amounts changed, the largest change first."""
+
     def change(key: str) -> float:
         now = rows.get(key) or [0] * len(earlier[key])
         _, _, *changes = (abs(a - b) for a, b in zip(now, earlier.get(key) or [0] * len(now)))

@@ -1,4 +1,4 @@
-"""Where objects and blocks were allocated, as far as a tracing window saw it."""
+"""Holds the stacks at which a tracing window saw objects, blocks and descriptors being made."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ _REDIRECTS = os.path.join(PROBE_HOME, "write_guard", "redirects.py")
 
 
 class TracedAllocations:
+    """What the windows of one snapshot recorded. Each window fills in its part."""
+
     def __init__(self) -> None:
         self.blocks: dict[int, tuple[int, Stack]] = {}
         # Those from before the window's last steps, which replace a step's own blocks; and the
@@ -47,7 +49,7 @@ class TracedAllocations:
         return self.blocks[address][1] if address in self.blocks else None
 
     def site(self, stack: Stack) -> tuple[Stack, Stack]:
-        """The user's frames, and the library frame that they led to, if it was not their own."""
+        """A stack's innermost frames of user code, and its top frame if that is a library's."""
         maker = next((name for name, _ in stack if name != _REDIRECTS), _REDIRECTS)
         if maker.startswith(PROBE_HOME):  # the probe's own allocation
             return (), ()

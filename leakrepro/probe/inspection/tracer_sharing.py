@@ -57,7 +57,7 @@ class SharedTracemalloc:
 
 
 class SharedMemray:
-    """Only one tracker can run. So memray is the probe's only until the program imports it.
+    """Lends memray to the probe until the program imports it, since only one tracker can run.
 
     To see that import, the probe keeps the module out of sys.modules, and is its finder.
     """
@@ -69,7 +69,7 @@ class SharedMemray:
         self._spec: ModuleSpec | None = None
 
     def borrow(self) -> tuple[Any, str | None]:
-        """The module, or why it cannot serve."""
+        """Returns the memray module, or else the reason why it cannot be used."""
         if "memray" in sys.modules:
             return None, "the job uses memray itself"
         if sys.getprofile() is not None:
@@ -89,7 +89,7 @@ class SharedMemray:
 
     @contextlib.contextmanager
     def calling(self) -> Iterator[None]:
-        """memray imports itself when it is called, which must not be taken for the program."""
+        """Puts memray in sys.modules during a call, so that its own import is not the program's."""
         sys.modules["memray"] = self._module
         try:
             yield

@@ -1,4 +1,4 @@
-"""Short spells of allocation tracing: opened and closed in the job, and read in the copy."""
+"""Traces allocations for a few steps. A window is opened in the job, and read in the copy."""
 
 from __future__ import annotations
 
@@ -25,13 +25,16 @@ _RECORDS_BETWEEN_CHECKS = 2000
 
 
 class Window:
-    """The methods in the order of their calls. `in_copy` and `read` are called in the copy."""
+    """One tracer's time of recording.
+
+    The methods are listed in the order of their calls. `in_copy` and `read` are called in the copy.
+    """
 
     def open(self) -> None:
         raise NotImplementedError
 
     def memory(self) -> int:
-        """What the tracing takes of the job's memory."""
+        """The bytes of the job's memory that the tracer's tables take."""
         return 0
 
     def before_copy(self) -> None:
@@ -48,7 +51,7 @@ class Window:
 
 
 class ObjectWindow(Window):
-    """tracemalloc: the line that made each Python object, a tensor's wrapper included."""
+    """Records the line that made each Python object, with tracemalloc."""
 
     def __init__(self) -> None:
         self._allocators = [(ctypes.c_void_p * 5)() for _ in range(3)]
@@ -82,7 +85,7 @@ class ObjectWindow(Window):
 
 
 class DescriptorWindow(Window):
-    """The line that opened each bare descriptor, which has no object to be traced."""
+    """Records the line that opened each bare descriptor, by wrapping the functions of `os`."""
 
     _OPENERS = ("open", "dup", "pipe", "pipe2", "memfd_create")
 
@@ -118,7 +121,7 @@ class DescriptorWindow(Window):
 
 
 class NativeWindow(Window):
-    """memray: the line behind each block from malloc or mmap."""
+    """Records the line behind each block from malloc or mmap, with memray."""
 
     def __init__(
         self, memray: Any, path: str, own_cost: Callable[[], AbstractContextManager[None]]

@@ -1,4 +1,4 @@
-"""How deep a process's snapshots go: the program's own objects, or the whole heap.
+"""Decides how far a process's snapshots walk: the program's own objects, or the whole heap.
 
 Libraries are most of a heap and seldom the leak. So the copies walk the program's objects first,
 and go on only if those do not explain what the counters saw. They agree on that in shared memory.
@@ -26,7 +26,7 @@ _NEEDS_WHOLE, _OWN_SUFFICED, _TOO_COSTLY, _IN_TURNS, _STARTED, _MEASURED, _FIRST
 
 
 class Account(NamedTuple):
-    """At one snapshot: the counters, as in LEVELS, and what the program's objects weigh."""
+    """One snapshot's counters, in the order of LEVELS, and what the program's objects hold."""
 
     step: int
     levels: Sequence[int]
@@ -34,6 +34,7 @@ class Account(NamedTuple):
 
 
 def objects_explain(before: Account, now: Account, threshold: float) -> bool:
+    """Whether the program's own objects grew by about as much as each counter that rose."""
     bytes_of_a_leak = max(threshold, 1) * (now.step - before.step)
     least = {"pages": LEAST_PAGE_GROWTH, **dict.fromkeys(COUNTS, 1)}
     on_gpus = max(now.held["gpu"] - before.held["gpu"], 0)
@@ -54,6 +55,8 @@ def objects_explain(before: Account, now: Account, threshold: float) -> bool:
 
 
 class WalkDepth:
+    """The decision, in memory that the job and its copies share."""
+
     def __init__(self, threshold: float) -> None:
         self._threshold = threshold
         self._job = os.getpid()
@@ -68,7 +71,7 @@ class WalkDepth:
 
     @property
     def became_whole_late(self) -> bool:
-        """Then the first snapshots have nothing of the libraries to compare with."""
+        """Whether the first snapshots left out the libraries, and later ones need them."""
         is_late = self.is_whole and bool(self._shared[_OWN_SUFFICED] or self.must_take_turns)
         return is_late and not self.has_ruled_out_libraries
 
@@ -77,20 +80,21 @@ class WalkDepth:
         return bool(self._shared[_TOO_COSTLY])
 
     def rule_out_libraries(self) -> None:
-        """Walking them, or waiting to, has cost more memory than there is for it."""
+        """Stops all later walks of the libraries, which have proved to cost too much memory."""
         self._shared[_TOO_COSTLY] = 1
 
     @property
     def must_take_turns(self) -> bool:
+        """Whether the budget holds only one copy at a time."""
         return bool(self._shared[_IN_TURNS])
 
     @property
     def may_walk_libraries(self) -> bool:
-        """In a copy. Not in one of those that turned out to be too many at once."""
+        """Whether this copy may. It may not if it is one of too many that ran at once."""
         return not self.has_ruled_out_libraries and self._is_in_turn == self.must_take_turns
 
     def went_over_budget(self, is_alone: bool) -> None:
-        """Without the copies that waited beside it, one may yet fit."""
+        """Records that a walk of the libraries did not fit. A copy that runs alone may yet."""
         self._shared[_TOO_COSTLY if is_alone or self._is_in_turn else _IN_TURNS] = 1
 
     def before_copy(self) -> None:
@@ -99,7 +103,7 @@ class WalkDepth:
         self._shared[_STARTED] = self._number
 
     def measured(self, levels: Sequence[int]) -> None:
-        """By the job, once its tracers are off: they swell the counters that the copy inherits."""
+        """Stores the job's counters for the newest copy, whose own are swollen by the tracers."""
         for place, level in zip(self._places(), levels):
             self._shared[place] = level
         self._shared[_MEASURED] = self._number
@@ -113,7 +117,7 @@ class WalkDepth:
         self._shared[_OWN_SUFFICED if suffices else _NEEDS_WHOLE] = 1
 
     def is_whole_baseline_wanted(self, wait: Callable[[], None]) -> bool:
-        """For the first copy, which can only wait for what the second one finds."""
+        """Whether the first copy must walk the libraries. It waits for the second to decide."""
 
         def has_successor() -> bool:
             return self._shared[_STARTED] > self._number

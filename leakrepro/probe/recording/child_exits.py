@@ -15,7 +15,7 @@ _ASKED = "_leakrepro_signalled"
 
 
 def exit_hooks(note: Note) -> dict[str, Callable[[Any], None]]:
-    """What to do to each module that starts processes, once the program imports it."""
+    """For each module that starts processes, the hook to apply once the program imports it."""
 
     def hook(reapers: tuple[str, ...], sender: str | None) -> Callable[[Any], None]:
         @guarded("watching for exit statuses")

@@ -23,6 +23,8 @@ _REMEMBERED = 4096
 
 
 class ReadFiles:
+    """Appends each of the user's files that this process reads to its node's lists."""
+
     def __init__(self, settings: Settings) -> None:
         stem = os.path.join(settings.folder, READS_FOLDER, settings.node)
         # By whether a file has a program's suffix. A full list is taken out.
@@ -69,7 +71,7 @@ class ReadFiles:
 
 
 def _append(path: str, line: str) -> int:
-    """Gives the file's size. Every process of the node shares it, and none keeps it open."""
+    """Appends a line to a list that the node's processes share, and returns the list's size."""
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
     try:
         size = os.fstat(descriptor).st_size

@@ -1,4 +1,4 @@
-"""For --hang-timeout: shows that the process makes progress, and gives its stacks when asked."""
+"""Writes a heartbeat for --hang-timeout, and dumps the process's stacks on request."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _SECONDS_BETWEEN_BEATS = 0.25
 
 
 def request_path(folder: str, node: str) -> str:
-    """The supervisor replaces this file to ask for stacks."""
+    """The file that the supervisor replaces to ask for stacks."""
     return os.path.join(folder, SCRATCH_FOLDER, f"{node}.request")
 
 
@@ -31,6 +31,8 @@ def signalled_path(folder: str, node: str) -> str:
 
 
 class Heartbeat:
+    """One process's side of hang detection."""
+
     def __init__(self, settings: Settings) -> None:
         self._folder = settings.folder
         self._request = request_path(settings.folder, settings.node)
@@ -42,7 +44,10 @@ class Heartbeat:
         faulthandler.register(STACK_SIGNAL, descriptor, all_threads=True, chain=True)
 
     def idle(self, journal: Journal, progress: tuple[int, ...]) -> None:
-        """From the background thread. Samples cannot serve, since inspection pauses them."""
+        """Records any progress, and answers a request for stacks. Runs in the background.
+
+        Samples cannot show progress, since inspection pauses them.
+        """
         if monotonic() < self._due:
             return
         self._due = monotonic() + _SECONDS_BETWEEN_BEATS

@@ -1,4 +1,4 @@
-"""The file that one writer appends to: JSON lines, thinned as they age. See docs/formats.md."""
+"""Writes a journal: a file of JSON lines whose samples thin out with age. See docs/formats.md."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def new_path(folder: str, *parts: object) -> str:
-    """The random ending keeps apart the files of several nodes, and of a reused process id."""
+    """A journal's path. Its random ending keeps apart several nodes, and a reused process id."""
     words = [str(part) for part in parts if part is not None]
     return os.path.join(folder, "-".join([*words, os.urandom(4).hex()]) + ".jsonl")
 
@@ -71,7 +71,7 @@ class Journal:
             self._lock.release()
 
     def close(self) -> None:
-        """Takes no lock: a forked child calls this, and the lock's owner may not exist there."""
+        """Closes the file without the lock, whose owner may not exist in a forked child."""
         if self._owns_descriptor():
             os.close(self._descriptor)
 
@@ -144,7 +144,7 @@ def _as_span(record: Any) -> dict[str, Any]:
 
 
 def _merged(spans: list[dict[str, Any]], axis: int, cells: int) -> list[dict[str, Any]]:
-    """One span a cell: its last real sample, and the extremes of all that it stands for."""
+    """Merges spans into one for each cell: its last real sample, and the extremes of all."""
     start = spans[0]["row"][axis]
     width = (spans[-1]["row"][axis] - start) / cells or 1
     merged: dict[int, dict[str, Any]] = {}

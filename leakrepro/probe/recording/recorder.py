@@ -40,7 +40,7 @@ def _interpreter() -> dict[str, int]:
 
 
 def stride_at(step: int, credit_left: float = 1.0) -> int:
-    """Uneven, since a fixed stride could skip every trough of a sawtooth.
+    """The steps until the next sample. It varies, or it could skip every trough of a sawtooth.
 
     It widens as the credit runs low, so that the end of a quick loop is sampled too.
     """
@@ -49,6 +49,8 @@ def stride_at(step: int, credit_left: float = 1.0) -> int:
 
 
 class Recorder:
+    """Reads the gauges when a sample is due, and writes it to the journal."""
+
     def __init__(self, journal: Journal, gauges: list[Gauge], last_step: int | None) -> None:
         self.journal = journal
         self.gauges = [procfs.status, _interpreter, *gauges]
@@ -69,7 +71,7 @@ class Recorder:
         self._descriptors = 0
 
     def count(self, clock: Clock) -> None:
-        """Make this clock the one whose steps the report counts."""
+        """Makes this clock the one whose steps the report counts."""
         if clock is not self.counted or clock.is_provisional != self._is_provisional:
             self.counted, self._is_provisional = clock, clock.is_provisional
             clock.due_step = 0
@@ -77,13 +79,13 @@ class Recorder:
             self.journal.event("counting", clock=clock_id, provisional=clock.is_provisional)
 
     def advance(self, clock: Clock, steps: int) -> None:
-        """Count steps of a clock that outranks all others."""
+        """Counts steps of a clock that outranks all others."""
         clock.steps += steps
         self.count(clock)
         self.tick(clock)
 
     def tick(self, clock: Clock) -> None:
-        """Called at every step of a clock, after its count has gone up."""
+        """Takes a sample if one is due. A clock calls this at every step, after counting it."""
         now = monotonic()
         if clock.steps >= clock.due_step or now >= clock.due_time:
             sample = self._sample_step(clock)
@@ -95,7 +97,7 @@ class Recorder:
 
     @guarded("recording a peak")
     def _look_for_peak(self) -> None:
-        """At a step that is not sampled, so that a new high-water mark still gets its step."""
+        """Records a new high-water mark of RSS at a step that is not sampled."""
         if resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 >= self._next_peak:
             # That figure is cheap, but a process inherits it from the one that started it.
             peak = procfs.status()["peak_rss"]
@@ -104,7 +106,7 @@ class Recorder:
             self._next_peak = PEAK_FACTOR * max(peak, inherited)
 
     def pause(self) -> None:
-        """Tracing swells every counter, so no sample is taken while it is on."""
+        """Stops sampling until `resume`, since tracing swells every counter."""
         self._paused_at = monotonic()
 
     def resume(self) -> None:
@@ -113,7 +115,7 @@ class Recorder:
 
     @contextmanager
     def own_cost(self, counters: Sequence[str]) -> Iterator[None]:
-        """What is allocated inside this is the probe's, and is left out of later samples."""
+        """Leaves what is allocated inside this block out of later samples, as the probe's own."""
         before, collecting = self._read_at_rest(), gc.isenabled()
         gc.disable()  # a collection would free the program's garbage, and charge that to the probe
         try:
@@ -126,7 +128,7 @@ class Recorder:
                 gc.enable()
 
     def _read_at_rest(self) -> dict[str, int]:
-        """Another thread may have a file open for a moment, which must not be charged for good."""
+        """The lowest of several readings: another thread may have a file open for a moment."""
         lowest = self.read()
         for _ in range(3):
             sleep(0.002)
@@ -134,7 +136,7 @@ class Recorder:
         return lowest
 
     def idle(self) -> None:
-        """Called now and then from the background thread."""
+        """Takes a sample by the timer, if no step has done so lately. Runs in the background."""
         now = monotonic()
         age = now - self._started
         quiet = LONGEST_GAP_SECONDS if self.counted else min(age / 200, LONGEST_GAP_SECONDS)

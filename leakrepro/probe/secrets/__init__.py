@@ -1,1 +1,4 @@
-"""Finds secrets by name, by shape and by value. In the probe, since only it sees a job's own."""
+"""Finds secrets by name, by shape and by value.
+
+It is in the probe, since only the probe sees the variables that a job sets for itself.
+"""

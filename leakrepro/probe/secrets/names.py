@@ -60,7 +60,7 @@ class Secrecy(enum.IntEnum):
 
 
 def secrecy_of(name: str) -> Secrecy:
-    """`name` may be a flag, a variable, or the dotted path of a nested setting."""
+    """How secret a name sounds. It may be a flag, a variable, or a nested setting's dotted path."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", "_", name).lower().strip("_")
     if _DESCRIBES.search(words) or _ORDINARY.search(words):
         return Secrecy.NONE

@@ -35,6 +35,8 @@ _LONGEST_NAME = 200
 
 
 class Nested(NamedTuple):
+    """One value below a name that hints at a secret."""
+
     # Dotted, from the outermost name that hints at a secret.
     name: str
     span: tuple[int, int]

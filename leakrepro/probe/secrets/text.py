@@ -63,7 +63,7 @@ _LOGIN_FLAG = re.compile(r"-u|--(user|login)")
 
 
 def shape_spans(text: str) -> Iterator[Span]:
-    """Secrets that need no name: known kinds of token, and passwords in URLs."""
+    """Finds the secrets that need no name: known kinds of token, and passwords in URLs."""
     yield from (found.span() for found in _KNOWN_SHAPES.finditer(text))
     yield from (found.span() for found in _URL_USER.finditer(text) if looks_generated(found[0]))
     yield from (found.span(1) for found in _WEBHOOK.finditer(text) if looks_generated(found[1]))
@@ -74,7 +74,7 @@ def has_secret_shape(text: str) -> bool:
 
 
 def text_spans(text: str) -> Iterator[Span]:
-    """For a text in which a secret is one word among others."""
+    """Finds the secrets in a text in which each is one word among others."""
     yield from shape_spans(text)
     yield from (span for _, _, span in named_secrets(text))
     for name, (start, end), _ in (*in_brackets(text), *in_indented_lines(text)):
@@ -83,7 +83,7 @@ def text_spans(text: str) -> Iterator[Span]:
 
 
 def named_secrets(text: str) -> Iterator[tuple[str, str, Span]]:
-    """The name, what links it to its value, and the value's place."""
+    """Finds each secret that follows its name: the name, the link between them, and its span."""
     for found in _NAME.finditer(text):
         name, link = found["name"], found["link"]
         secrecy = secrecy_of(name)
@@ -100,7 +100,10 @@ def named_secrets(text: str) -> Iterator[tuple[str, str, Span]]:
 
 
 def _value_at(text: str, start: int, secrecy: Secrecy) -> Span | None:
-    """None for a placeholder, and for a list or a mapping, whose values are judged one by one."""
+    """The span of the value that starts here.
+
+    None for a placeholder, and for a list or a mapping, whose values are judged one by one.
+    """
     if quoted := _QUOTED.match(text, start):
         return quoted.span("value")
     if braced := _BRACED.match(text, start):
@@ -121,7 +124,7 @@ def _value_at(text: str, start: int, secrecy: Secrecy) -> Span | None:
 
 
 def setting_spans(name: str, value: str) -> list[Span]:
-    """For the value of one flag, variable or entry of a configuration."""
+    """Finds the secrets in the value of one flag, variable or entry of a configuration."""
     is_unnamed_key = looks_random(value) and not _DIGEST_NAME.search(name)
     is_login = _LOGIN_FLAG.fullmatch(name) and ":" in value
     if is_secret(name, value) or is_unnamed_key or is_login:

@@ -1,4 +1,4 @@
-"""The values of a job's secrets, to find them again where nothing names them."""
+"""Collects the values of a job's secrets, to find them again where nothing names them."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ _LAST_PART = re.compile(r"[^:\s]*:(.+)|(?i:basic|bearer|token) (\S+)")
 
 
 class KnownValues:
+    """Secret values, in every spelling in which they may be written out."""
+
     def __init__(self, values: Iterable[str] = ()) -> None:
         parts = {part for value in values for part in _parts(value) if _is_distinctive(part)}
         self.spellings = frozenset(one for part in parts for one in _spellings(part))
@@ -51,7 +53,7 @@ def in_text(text: str) -> Iterator[str]:
 
 
 def mask_arguments(words: Sequence[str]) -> list[str]:
-    """By name, and by the values of the other arguments and of this process's variables."""
+    """Masks the secrets in a command line: by name, and by the values known from elsewhere."""
     known = KnownValues([*in_variables(os.environ), *in_arguments(words)])
     pairs = zip(words, argument_spans(words))
     return [masked(word, [*spans, *known.spans(word)]) for word, spans in pairs]
@@ -74,7 +76,7 @@ def _is_distinctive(value: str) -> bool:
 
 
 def _spellings(value: str) -> set[str]:
-    """As it stands in a URL, in JSON, and in the repr of a string or of its bytes."""
+    """A value as it stands in a URL, in JSON, and in the repr of a string or of its bytes."""
     raw = os.fsencode(value)
     # A repr escapes a single quote only if a double one stands in the same text.
     quoted = {value, '"' + value}

@@ -23,12 +23,12 @@ _LEAST_SHARE_OF_WORDS = 0.6
 
 
 def looks_generated(text: str) -> bool:
-    """It has eight letters and digits in a row that are neither words nor a number."""
+    """Whether a text has eight letters and digits in a row that are neither words nor a number."""
     return any(not (_NUMBER.fullmatch(run) or _is_words(run)) for run in _RUN.findall(text))
 
 
 def looks_random(text: str) -> bool:
-    """Long and random enough to be taken for a key with no name at all."""
+    """Whether a text is long and random enough to be taken for a key with no name at all."""
     if not _LONG_RUN.fullmatch(text):
         return False
     if _HEX.fullmatch(text):
@@ -38,7 +38,7 @@ def looks_random(text: str) -> bool:
 
 
 def is_term(text: str) -> bool:
-    """Short and plain enough to be an entry of a vocabulary, or the name of an option."""
+    """Whether a text is short and plain enough to be a vocabulary's entry or an option's name."""
     return bool(_TERM.fullmatch(text)) and not looks_generated(text)
 
 

@@ -13,7 +13,10 @@ from .source_outline import outline
 
 
 class Mark(NamedTuple):
-    """A statement can return to its first line midway, so the offset tells its start."""
+    """An instruction that runs once an iteration.
+
+    It has an offset as well as a line, since a statement can return to its first line midway.
+    """
 
     line: int
     offset: int
@@ -26,7 +29,7 @@ class Mark(NamedTuple):
 
 
 class LoopMarks:
-    """A mark at the start of the body of each loop in the user's code."""
+    """Finds a mark at the start of the body of each loop in the user's code."""
 
     def __init__(self) -> None:
         self._user_code = UserCode()
@@ -48,7 +51,7 @@ class LoopMarks:
 
 
 class LineMark:
-    """The one mark that --step-at asks for."""
+    """Finds the one mark that --step-at asks for."""
 
     def __init__(self, path: str, line: int) -> None:
         self._name = os.path.basename(path)

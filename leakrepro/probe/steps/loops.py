@@ -1,4 +1,4 @@
-"""The loops of the user's code, and which of them is the main one."""
+"""Times the loops of the user's code, and holds the rules for which is the main one."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ HOT_ITERATION_SECONDS = 20e-6
 
 
 class Loop(Clock):
+    """A clock that counts one loop's iterations, and knows the loop around it."""
+
     def __init__(
         self, source: str, where: str | None = None, lines: range = range(0), endless: bool = False
     ) -> None:
@@ -46,7 +48,7 @@ class Loop(Clock):
         self.steps += 1
 
     def resume(self, now: float) -> None:
-        """After the probe's own work at this iteration, which is no part of any loop's."""
+        """Leaves the time that the probe took at this iteration out of every loop's timing."""
         around: Loop | None = self
         while around is not None:
             around.probe_seconds += now - self.last_iteration
@@ -65,6 +67,7 @@ class Loop(Clock):
 
 
 def main_loop(loops: Collection[Loop]) -> Loop:
+    """The loop that does the program's work, by model calls first and by time second."""
     candidates = [_working_level(loop, loops) for loop in loops if loop.parent is None]
     candidates = [loop for loop in candidates if loop.steps >= SUBSTANTIAL_ITERATIONS] or candidates
     with_model = [loop for loop in candidates if loop.calls_model]
@@ -77,7 +80,7 @@ def main_loop(loops: Collection[Loop]) -> Loop:
 
 
 def _working_level(outer: Loop, loops: Collection[Loop]) -> Loop:
-    """Go inwards from a loop over epochs to the loop over batches."""
+    """Goes inwards from a loop over epochs to the loop over batches."""
     inner = [loop for loop in loops if loop.parent is outer and _does_the_work(loop, outer)]
     if not inner:
         return outer

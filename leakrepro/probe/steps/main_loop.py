@@ -1,4 +1,4 @@
-"""Keeps count of every loop's iterations, and lets the recorder count the main loop's."""
+"""Picks the loop whose iterations count as steps."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ MAX_FUNCTIONS = 20_000
 
 
 class MainLoopPicker:
+    """Counts every loop's iterations, and tells the recorder when the `leader` changes."""
+
     def __init__(self, recorder: Recorder, finder: LoopMarks | LineMark) -> None:
         self.recorder = recorder
         self.finder = finder
@@ -50,7 +52,7 @@ class MainLoopPicker:
         return self.leader is not None and not self.leader.is_provisional
 
     def give_up(self) -> None:
-        """No more iterations will be seen, as the program has a trace function of its own."""
+        """Records that loops are no longer watched, as the program has its own trace function."""
         self.recorder.journal.event("loops-unwatched", time=monotonic())
 
     def count_iteration(self, loop: Loop, frame: FrameType) -> None:

@@ -18,6 +18,8 @@ _FREE_TOOL_IDS = (4, 3)
 
 
 class MonitoringWatcher:
+    """Tells the picker of each iteration and model call, from sys.monitoring's events."""
+
     def __init__(self, picker: MainLoopPicker) -> None:
         self.opaque_paths: tuple[str, ...] = ()
         self._picker = picker
@@ -41,7 +43,7 @@ class MonitoringWatcher:
         self._api.set_events(self._tool, 0)
 
     def catch_up(self) -> None:
-        """Take in the functions that were already running at the start."""
+        """Starts watching the functions that were already running."""
         frame: FrameType | None = sys._getframe()
         while frame is not None:
             self._instrument(frame.f_code)
@@ -51,7 +53,7 @@ class MonitoringWatcher:
         self._model_call = code
 
     def idle(self) -> None:
-        """Unlike tracing, monitoring never loses its place."""
+        """Does nothing: unlike a trace function, monitoring never has to be woken."""
 
     def _on_start(self, code: CodeType, _offset: int) -> object:
         if code is not self._model_call:

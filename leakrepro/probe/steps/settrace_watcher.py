@@ -45,7 +45,7 @@ _settrace, _gettrace = sys.settrace, sys.gettrace
 
 
 class _RefreshOnExit(functools.partial):  # type: ignore[type-arg]
-    """As a trace function's local, copies the variables out again after its last bytecode.
+    """Copies a frame's variables out again when the trace function that holds this returns.
 
     Else a closure variable that another thread set meanwhile would be overwritten by the old value.
     """
@@ -54,6 +54,8 @@ class _RefreshOnExit(functools.partial):  # type: ignore[type-arg]
 
 
 class SettraceWatcher:
+    """Tells the picker of each iteration and model call, from a trace function."""
+
     def __init__(self, picker: MainLoopPicker) -> None:
         self.opaque_paths: tuple[str, ...] = ()
         self._picker = picker
@@ -117,7 +119,10 @@ class SettraceWatcher:
         return function is self._trace_call or function is _IGNORE_CALLS
 
     def _give_way(self) -> None:
-        """Until `idle` finds the program's trace function gone; for good if steps would be lost."""
+        """Stops tracing, in favour of the program's own trace function.
+
+        It starts again once `idle` finds that function gone, unless steps would have been lost.
+        """
         if not self._stopped and (self._has_given_way or self._picker.is_in_main_loop):
             self._picker.give_up()
             self.stop()
@@ -137,7 +142,7 @@ class SettraceWatcher:
             frame = frame.f_back
 
     def catch_up(self) -> None:
-        """Take in the functions that were already running at the start."""
+        """Starts watching the functions that were already running."""
         if _gettrace() is self._trace_call:
             _settrace(None)
         self._resume()
@@ -146,7 +151,7 @@ class SettraceWatcher:
         self._model_call = code
 
     def idle(self) -> None:
-        """From the background thread: wake the tracing if it sleeps through a loop."""
+        """Switches tracing on again, from the background thread, if it is missing iterations."""
         steps = self._picker.leader.steps if self._picker.leader else 0
         if not self._stopped and steps == self._steps_when_idle:
             frame = sys._current_frames().get(self._thread)
@@ -169,7 +174,7 @@ class SettraceWatcher:
         return self._enter(frame)
 
     def _is_in_leader(self, frame: FrameType) -> bool:
-        """If so, the main loop's next line will restore the tracing."""
+        """Whether a call is inside the main loop, whose next line will restore the tracing."""
         self._calls = 0
         return self._picker.leader in self._picker.open_loops(frame.f_back)
 
@@ -228,7 +233,7 @@ class SettraceWatcher:
             _settrace(None)
 
     def _has_live_marks(self, code: CodeType) -> bool:
-        """Loops inside a settled main loop are not worth the cost of counting."""
+        """Whether code has a loop worth counting. Those inside a settled main loop are not."""
         picker = self._picker
         return not _is_upset_by_tracing(code) and any(
             not mark.loop.retired and not (picker.is_settled and mark.loop.is_inside(picker.leader))
@@ -303,14 +308,14 @@ class SettraceWatcher:
 
 
 def _tracing_if_none(function: Callable[..., Any]) -> Callable[[], object]:
-    """Sets this trace function unless there is one, as a chain of C iterators."""
+    """A callable that sets this trace function unless there is one, and runs no Python code."""
     actions = {True: functools.partial(_settrace, function), False: int}
     is_free = map(is_, starmap(_gettrace, repeat(())), repeat(None))
     return map(methodcaller("__call__"), map(actions.get, is_free)).__next__
 
 
 def _dies_on_return(code: CodeType) -> bool:
-    """Whether its frame can hold a token: a module's variables outlive the call too."""
+    """Whether a frame is freed on return, and so can hold a token. A module's is not."""
     return code.co_flags & (_RESUMABLE | _OPTIMIZED) == _OPTIMIZED
 
 
@@ -321,11 +326,11 @@ def _refresh_on_exit(frame: FrameType) -> object:
 
 
 def _is_upset_by_tracing(code: CodeType) -> bool:
-    """Each trace event would change the dict that locals() gave this function."""
+    """Whether a function uses locals(), whose dict each trace event would change."""
     return _COPIES_VARIABLES and "locals" in code.co_names and bool(code.co_flags & _OPTIMIZED)
 
 
 def _drop_copied_variables(frame: FrameType) -> None:
-    """The copy would keep alive whatever the function deletes from here on."""
+    """Clears a frame's `f_locals`, which would keep alive whatever the function deletes."""
     if _COPIES_VARIABLES and frame.f_code.co_flags & _OPTIMIZED:
         frame.f_locals.clear()

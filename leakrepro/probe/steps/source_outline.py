@@ -1,4 +1,4 @@
-"""What a source file says of its loops and its error handlers."""
+"""Parses a source file for its loops and its error handlers."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ _ENDLESS_ITERATORS = ("count", "cycle")
 
 
 class LoopSyntax(NamedTuple):
+    """Where one loop stands in its file."""
+
     scope: str
     lines: range
     first_statement: range
@@ -27,6 +29,8 @@ class LoopSyntax(NamedTuple):
 
 
 class Outline(NamedTuple):
+    """What the probe needs to know of one source file."""
+
     loops: list[LoopSyntax]
     # In each scope, the last line at which a loop may begin.
     last_work: dict[str, int]

@@ -25,7 +25,7 @@ def is_deep_here() -> bool:
 
 
 def is_deep(frame: FrameType | None) -> bool:
-    """For another thread's stack."""
+    """Whether the stack below a frame is deep. Unlike `is_deep_here`, it works on any thread."""
     for _ in range(most_frames()):
         if frame is None:
             return False

@@ -1,9 +1,11 @@
-"""Something that repeats in the program, and could be what the report counts as a step."""
+"""Defines a clock: a count of something that repeats, and that may be the report's steps."""
 
 from __future__ import annotations
 
 
 class Clock:
+    """One source of steps, such as an optimizer or a loop, with its sampling schedule."""
+
     def __init__(self, source: str, where: str | None = None) -> None:
         self.source = source
         self.where = where
@@ -19,5 +21,5 @@ class Clock:
 
     @property
     def is_hot(self) -> bool:
-        """Its steps are so short that a system call at each would be felt."""
+        """Whether its steps are so short that a system call at each would slow the program."""
         return False

@@ -1,4 +1,4 @@
-"""Decides which source of steps counts: the user's word, then optimizers, then loops."""
+"""Decides which source of steps counts: one that the user gave, else optimizers, else loops."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ from .step_clock import Clock
 
 
 class StepCounter:
+    """Receives a rank's step calls, optimizer steps and batches, and counts the best source."""
+
     def __init__(self, recorder: Recorder, step_at: tuple[str, int] | None) -> None:
         self._recorder = recorder
         self._line_given = step_at is not None

@@ -1,1 +1,1 @@
-"""The minimizer's part of the probe: runs a candidate quickly, and keeps it from doing harm."""
+"""The minimizer's part of the probe: forks trials from a warm process, and measures them."""

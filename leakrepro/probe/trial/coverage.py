@@ -1,4 +1,4 @@
-"""Records which statements of a candidate run, from where, and what its expressions come to."""
+"""Records which statements of a candidate run, who calls them, and its expressions' values."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ _SETTLED = ("settled", "")
 
 
 class CoverageRecorder:
+    """Receives the calls that the minimizer has put into a candidate."""
+
     def __init__(self, orders: Orders, order: CoverageOrder) -> None:
         self._orders = orders
         self._order = order
@@ -63,7 +65,7 @@ class CoverageRecorder:
         return value
 
     def _begin(self) -> None:
-        """The counts lie in a mapped file, since a process may be killed at any moment."""
+        """Maps this process's counts to a file, since it may be killed at any moment."""
         self._turns = 0
         name = f"{os.environ.get('RANK', 0)}-{os.getpid()}{COUNTS_SUFFIX}"
         with open(os.path.join(self._orders.notes, name), "w+b") as counts:
@@ -72,7 +74,7 @@ class CoverageRecorder:
 
 
 def lines_in_script(frame: FrameType | None) -> list[int]:
-    """Innermost first. The script is the file of the frame that is given."""
+    """The stack's lines that are in the same file as this frame, innermost first."""
     lines, script = [], frame and frame.f_code.co_filename
     while frame is not None:
         if frame.f_code.co_filename == script:
@@ -82,7 +84,7 @@ def lines_in_script(frame: FrameType | None) -> list[int]:
 
 
 def describe(value: Any, depth: int = 0) -> tuple[str, str] | None:
-    """How a value can be written, and the code for it."""
+    """A value's kind, such as LITERAL, and code that makes it. None if there is no such code."""
     kind = type(value)
     if kind in _SCALARS:
         is_short = kind is not str or len(value) <= _LONGEST_TEXT

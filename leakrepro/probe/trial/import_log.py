@@ -12,6 +12,8 @@ from .orders import append
 
 
 class ImportLog:
+    """A finder that logs what the other finders find."""
+
     def __init__(self, path: str, overlay: Overlay) -> None:
         self._path = path
         self._overlay = overlay

@@ -1,4 +1,4 @@
-"""Measures a candidate at a few turns of its main loop."""
+"""Reads a candidate's counters and takes its snapshots, at a few iterations of its main loop."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from .preload import Preloaded
 
 
 class TurnWatcher:
+    """Is called at each iteration, or turn, and does what its `Watch` asks for at that one."""
+
     def __init__(self, orders: Orders, watch: Watch, older: Preloaded) -> None:
         self._orders = orders
         self._watch = watch

@@ -1,4 +1,4 @@
-"""What the minimizer tells a trial's processes, and the file in which they answer."""
+"""Defines the messages between the minimizer and a trial's processes."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ TURN, RAN, SEEN = "__turn__", "__ran__", "__seen__"
 
 
 class Watch(NamedTuple):
-    """The turns at which to read the counters, to take two snapshots, and to begin tracing."""
+    """The iterations at which to read the counters, take two snapshots, and begin tracing."""
 
     count_at: int
     first_at: int
@@ -31,6 +31,8 @@ class Watch(NamedTuple):
 
 
 class CoverageOrder(NamedTuple):
+    """How many statements to count, and when an endless program has run for long enough."""
+
     statements: int
     # An endless program has been seen enough this long after one of these statements first ran.
     seconds: float | None = None
@@ -40,7 +42,7 @@ class CoverageOrder(NamedTuple):
 
 
 class Guard(NamedTuple):
-    """Where a program may write. The paths have no links in them."""
+    """The folders in which a program may write. The paths have no links in them."""
 
     writable: list[str]
     # The folder that takes its other writes.
@@ -49,6 +51,8 @@ class Guard(NamedTuple):
 
 
 class Orders(NamedTuple):
+    """What a guarded process is to do. It arrives as JSON in an environment variable."""
+
     guard: Guard
     import_log: str | None = None
     notes: str = ""
@@ -66,7 +70,7 @@ class Orders(NamedTuple):
 
 
 class Launch(NamedTuple):
-    """One trial, as the server is asked for it."""
+    """A request to the fork server for one trial."""
 
     script: str
     folder: str
@@ -87,7 +91,7 @@ def read_orders() -> Orders:
 
 
 def append(path: str, record: object) -> None:
-    """One write, and no descriptor kept: several processes share the file, and count their own."""
+    """Appends one JSON line in one write, and keeps no descriptor that a trial would count."""
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
     try:
         os.write(descriptor, json.dumps(record).encode() + b"\n")

@@ -21,7 +21,7 @@ _SHARED_BY_ALL = (type, ModuleType, FunctionType)
 
 
 class Preloaded(NamedTuple):
-    """What the process held before the candidate began."""
+    """The objects and modules that the process had before the candidate began."""
 
     objects: AddressSet
     modules: set[str]
@@ -42,6 +42,7 @@ _kept_alive: list[object] = []
 
 
 def warm_up(modules: Iterable[str], sizer_path: str) -> Preloaded:
+    """Imports these modules, and freezes every object so far out of later snapshots."""
     wanted = [name for name in modules if name not in sys.modules]
     if wanted or not _older.modules:
         gc.disable()
@@ -59,7 +60,7 @@ def warm_up(modules: Iterable[str], sizer_path: str) -> Preloaded:
 
 
 def _look_up(prefix: str, name: str) -> object:
-    """`prefix` names a module, or a class in one."""
+    """The value of a name in the module, or the class of a module, that `prefix` names."""
     home, _, last = prefix.rstrip(".").rpartition(".")
     module = sys.modules.get(prefix.rstrip("."))
     if module is not None:

@@ -1,4 +1,4 @@
-"""Makes a fork of the warm process into a rank that runs a script, as a launcher's child would."""
+"""Turns a fork of the fork server into a rank that runs a script, as a launcher's child would."""
 
 from __future__ import annotations
 

@@ -22,6 +22,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def launch_trial(launch: Launch, client: socket.socket) -> None:
+    """Runs one trial to its end, and tells the client how it ended."""
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     os.environ.update(launch.variables)
     confinement.narrow(read_orders().guard)  # here, so that the ranks may look into each other

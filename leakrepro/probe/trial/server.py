@@ -1,4 +1,4 @@
-"""The warm process. Each connection to it is one trial, which a fork of it leads."""
+"""The fork server: imports the libraries once, and forks a trial for each connection."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Carries out the orders in one process, whether it was forked from the server or started anew."""
+"""Sets up one process of a trial, whether it was forked from the server or started anew."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from .preload import warm_up
 
 
 def start() -> None:
+    """Guards this new process's writes, and logs its imports if the orders ask for that."""
     orders = read_orders()
     overlay = confinement.confine(orders.guard)
     if orders.import_log:
@@ -23,6 +24,7 @@ def start() -> None:
 
 
 def install_hooks(orders: Orders) -> None:
+    """Defines the builtins that the minimizer's calls in a candidate use."""
     older = warm_up(orders.preload or [], orders.sizer_path)
     if orders.census:
         coverage = CoverageRecorder(orders, orders.census)

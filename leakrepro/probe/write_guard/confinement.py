@@ -32,6 +32,7 @@ _redirects: Redirects | None = None
 
 
 def confine(guard: Guard) -> Overlay:
+    """Redirects this process's writes outside the guard's folders, and returns the overlay."""
     global _redirects
     sys.dont_write_bytecode = True
     overlay = Overlay(guard.shadow, guard.writable, guard.has_landlock)
@@ -45,14 +46,14 @@ def confine(guard: Guard) -> Overlay:
 
 
 def narrow(guard: Guard) -> None:
-    """From all that the server may write to, down to one trial's folder."""
+    """Confines a fork of the server to one trial's folder."""
     confine(guard)
     if guard.has_landlock:
         landlock.restrict(guard.writable)
 
 
 def _refuse_unredirected_writes(event: str, arguments: tuple[Any, ...]) -> None:
-    """Such as those of `io.FileIO`, or of a function that was taken before it was wrapped."""
+    """An audit hook that refuses the writes which the wrappers miss, such as `io.FileIO`'s."""
     if event not in _CHANGES or (event == "open" and not arguments[2] & WRITING):
         return
     for path_at, folder_at in _CHANGES[event]:

@@ -28,7 +28,7 @@ _RIGHTS = {1: _WRITE | _REMOVE_AND_MAKE, 2: _MOVE, 3: _TRUNCATE}
 
 
 def version() -> int:
-    """0 if this kernel, or this container, has no Landlock."""
+    """The kernel's version of Landlock; 0 if this kernel, or this container, has none."""
     try:
         return _call(_CREATE_RULESET, None, 0, _ASK_VERSION)
     except OSError:
@@ -36,7 +36,7 @@ def version() -> int:
 
 
 def restrict(writable: Sequence[str]) -> None:
-    """For good. A later call can only take more away."""
+    """Forbids writes outside these folders for good. A later call can only forbid more."""
     known = version()
     every = sum(rights for since, rights in _RIGHTS.items() if since <= known)
     of_files = every & (_WRITE | _TRUNCATE)

@@ -37,6 +37,8 @@ _os: Any = SimpleNamespace(**vars(os))
 
 
 class _Place(NamedTuple):
+    """A path as the program sees it, and where its content really lies."""
+
     # As the program knows it, with links resolved. The root is "".
     path: str
     # Where its content lies. Nothing is there if the program is to see nothing.
@@ -79,7 +81,10 @@ def changes_in(shadow: str) -> list[str]:
 
 
 class Overlay:
-    """Its methods take absolute paths. Those named `for_...` give a path for the kernel."""
+    """Maps the program's absolute paths onto the shadow folder.
+
+    The methods named `for_...` return the path to give to the kernel for that kind of call.
+    """
 
     def __init__(self, shadow: str, writable: Sequence[str], has_landlock: bool) -> None:
         self._written, self._deleted = shadow + _WRITTEN, shadow + _DELETED
@@ -137,19 +142,19 @@ class Overlay:
         return target
 
     def for_making(self, path: str) -> str:
-        """A folder, a link or a pipe."""
+        """The path at which to make a folder, a link or a pipe."""
         place = self._find(path.rstrip("/"), follow=False)
         if _mode_at(place.actual):
             raise _error(errno.EEXIST, path)
         return self._room_for(place)
 
     def for_attributes(self, path: str, follow: bool) -> str | None:
-        """None for an original: its mode, owner and times are not worth a copy."""
+        """The path whose mode, owner or times to set. None for an original, which is not copied."""
         place = self._existing(path, follow)
         return place.actual if self._is_own(place) else None
 
     def changed_listing(self, path: str) -> list[str] | None:
-        """None if the kernel's own listing is right."""
+        """A folder's names as the program is to see them. None if the kernel's listing is right."""
         if not self._is_in_use():
             return None
         place = self._find(path, follow=True)
@@ -172,7 +177,7 @@ class Overlay:
         self._remove(place)
 
     def link(self, source: str, destination: str) -> None:
-        """Never a hard link to an original, which would be a way to write to it."""
+        """Makes a hard link, but only a stand-in for an original, which a link could write to."""
         place, target = self._existing(source, follow=True), self.for_making(destination)
         if self._is_own(place):
             with contextlib.suppress(OSError):
@@ -275,7 +280,7 @@ class Overlay:
         return sorted(names)
 
     def _room_for(self, place: _Place) -> str:
-        """Where the program's own version of it is to lie."""
+        """The path of the program's own version of a file, with the folders above it made."""
         if place.is_writable:
             return place.path
         parent = self._find(place.path.rpartition("/")[0], follow=True)
@@ -307,7 +312,7 @@ class Overlay:
 
 
 def _unless_same(actual: str, path: str, follow: bool) -> str:
-    """The program's own spelling where it will do, since it shows in errors and a file's name."""
+    """The actual path, or the program's spelling if both name one file, since errors show it."""
     look = _os.stat if follow else _os.lstat
     found = []
     for one in (actual, path):
@@ -323,7 +328,7 @@ def _error(number: int, path: str) -> OSError:
 
 
 def _mode_at(path: str) -> int:
-    """0 if nothing is there."""
+    """A path's mode, without following a link; 0 if nothing is there."""
     try:
         return int(_os.lstat(path).st_mode)
     except (FileNotFoundError, NotADirectoryError):
@@ -353,7 +358,7 @@ def _partial_name(target: str) -> str:
 
 
 def _copy(source: str, target: str, size: int, with_content: bool) -> None:
-    """Other processes see the whole copy or none. Without content, it is a hole of that size."""
+    """Copies a file so that others see all of it or none. Without content, it is a sparse file."""
     partial = _partial_name(target)
     with contextlib.ExitStack() as cleanup:
         mode = stat.S_IMODE(_os.stat(source).st_mode) | stat.S_IWUSR

@@ -38,7 +38,7 @@ _readlink = os.readlink
 
 
 class Redirects:
-    """Each handler takes the wrapped function, and then its arguments."""
+    """Installs the wrappers. Each handler takes the wrapped function, and then its arguments."""
 
     def __init__(self, overlay: Overlay) -> None:
         # A trial inherits the wrappers from the server, and puts its own overlay here.
@@ -143,7 +143,7 @@ class Redirects:
     def _set_attributes_of_open_file(
         self, function: Any, /, fd: int, *args: Any, **named: Any
     ) -> Any:
-        """Landlock allows these even on a file that was opened for reading."""
+        """Skips fchmod or fchown on an original: Landlock allows them on a read-only descriptor."""
         path = _readlink(f"/proc/self/fd/{fd}") if os.fstat(fd).st_nlink else ""
         is_original = path.startswith("/") and not self.overlay.is_writable(path)
         return None if is_original else function(fd, *args, **named)
@@ -189,7 +189,7 @@ class Redirects:
 
 
 class _Wrapper:
-    """Like the built-in function that it replaces, it does not become a method in a class."""
+    """Wraps a built-in function. Like that function, it does not become a method in a class."""
 
     def __init__(self, function: Any, handler: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function, updated=())
@@ -245,7 +245,7 @@ class _Entry:
 
 
 class _Entries:
-    """What `os.scandir` gives."""
+    """The iterator that `os.scandir` returns for a folder that the program has changed."""
 
     def __init__(self, entries: list[_Entry]) -> None:
         self._entries = iter(entries)
@@ -272,7 +272,7 @@ def _flags_of(mode: str) -> int:
 
 
 def absolute(path: Any, folder: int | None) -> str | None:
-    """None for a descriptor, a stream, or anything else that is no path."""
+    """An argument as an absolute path. None for a descriptor, a stream, or anything else."""
     text = os.fsdecode(path) if isinstance(path, (str, bytes, os.PathLike)) else ""
     if not text or text.startswith("/"):
         return text or None
@@ -280,7 +280,7 @@ def absolute(path: Any, folder: int | None) -> str | None:
 
 
 def _via(find: Callable[..., str | None], path: Any, folder: int | None, *args: Any) -> Any:
-    """What the overlay makes of a path. One that it leaves alone stays the object that it was."""
+    """A path as the overlay maps it. One that it leaves alone stays the object that it was."""
     full = absolute(path, folder)
     if full is None:
         return path
