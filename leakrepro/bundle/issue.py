@@ -169,7 +169,7 @@ def _size(blocks: list[str]) -> int:
 
 
 def _fitted(blocks: list[str], room: int = _SECTION_BYTES) -> list[str]:
-    """Leaves out whole blocks, since a cut in one could open a fence."""
+    """Fits the text to GitHub's limit by whole blocks, since a cut in one could open a fence."""
     kept: list[str] = []
     for block in blocks:
         if _size([*kept, block]) <= room:

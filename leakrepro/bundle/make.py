@@ -66,7 +66,7 @@ def make_bundle(
     complaints: Sequence[str] = (),
     announce: Callable[[str], None] = lambda line: None,
 ) -> Bundle:
-    """`harmless` are the lines, as FILE:LINE, that only look like a secret.
+    """Writes the zip. `harmless` are the lines, as FILE:LINE, that only look like a secret.
 
     `included` are files and folders to take besides source and settings.
     `complaints` say why the run is reported, where its own report does not.
@@ -147,7 +147,7 @@ def check_zip_path(output: Path) -> None:
 def _versions(
     run: Run, search_path: list[Path], imports: set[str], wheels: list[str]
 ) -> tuple[dict[str, str | None], dict[str, str]]:
-    """Those to be pinned, and all that the bundle may tell of."""
+    """The package versions to pin, and all those that the bundle may mention."""
     # What the run did not record is read from its interpreter, as that is now.
     installed = {**installed_versions(search_path), **recorded_versions(run)}
     if wheels:  # a framework that old does not load with today's numpy either

@@ -86,7 +86,7 @@ except ImportError:  # the program only marks its steps with it
 
 
 def meter(findings: Iterable[Finding], spawns_ranks: bool, marks_steps: bool) -> str:
-    """Beside resident memory, it shows only what these findings need."""
+    """The code that prints resident memory, and whatever else these findings need."""
     gauges = dict(_gauge(finding) for finding in findings)
     if spawns_ranks or not gauges:
         gauges[_WORKERS.format(name="workers %.1f MiB", amount=_PSS)] = "contextlib"
@@ -99,7 +99,7 @@ def meter(findings: Iterable[Finding], spawns_ranks: bool, marks_steps: bool) ->
 
 
 def _gauge(finding: Finding) -> tuple[str, str]:
-    """Its lines, and the module that they need."""
+    """The lines that measure a finding's resource, and the module that they import."""
     in_workers = finding.process == "worker"
     if finding.resource == "gpu":
         by_driver = in_workers or finding.signal == "GPU driver"

@@ -30,7 +30,7 @@ _LOOPBACK = re.compile(r"localhost.*|127\.[\d.]+|0\.0\.0\.0|")
 
 
 class Scrubber:
-    """`identities` are those of the run's machines; this machine's is added."""
+    """Masks the names in `identities`, which are those of the run's machines, and this one's."""
 
     def __init__(
         self,

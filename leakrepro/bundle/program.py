@@ -66,7 +66,7 @@ class RecordedProgram:
 
 
 def find_program(run: Run, folder: Path, small: Minimization | None) -> RecordedProgram | None:
-    """None if the command does not name it, or its file is not on this machine."""
+    """The program that a run ran. None if its command does not name it, or it is not here."""
     header = run.node.header
     launch, cwd = header.launch, Path(header.cwd)
     uses_launcher = run.needs_launcher
@@ -112,7 +112,7 @@ def find_program(run: Run, folder: Path, small: Minimization | None) -> Recorded
 def make_recipe(
     run: Run, report: Report, program: RecordedProgram, args: list[str], step_at: str | None
 ) -> Recipe:
-    """For one machine, with as many ranks as the fullest node had."""
+    """How to run it again on one machine, with as many ranks as the fullest node had."""
     header, stop, hang = run.node.header, run.node.last(Stop), run.node.last(Hang)
     variables = header.launch.environment or header.variables
     if "torch" not in run.frameworks:

@@ -40,7 +40,7 @@ def find_project(
     companions: Iterable[str],
     included: Sequence[Path],
 ) -> ChosenFiles:
-    """`read` is empty where no such list was recorded; then the source must tell."""
+    """Chooses among the files that were `read`, or from the source if that list is empty."""
     entry, base, roots = program.entry, program.base, program.roots
     named = set(named_files((word.rpartition("=")[2] for word in program.args), [program.cwd]))
     if read:

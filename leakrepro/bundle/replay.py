@@ -30,7 +30,7 @@ def replay(
     consents: Callable[[list[str]], bool],
     observer: Observer | None = None,
 ) -> tuple[Report, list[str]]:
-    """The report, and lines that compare it with the bundle's. `given` overrides its options."""
+    """Runs a bundle, with the `given` options. Gives its report and lines that compare the two."""
     manifest, names = read_zip(path)
     recipe = manifest.recipe
     if recipe is None:

@@ -84,7 +84,7 @@ def make_reproducer(
     companions: Collection[str],
     harmless: Collection[str],
 ) -> Reproducer:
-    """`harmless` are the places, as FILE:LINE, that only look like a secret."""
+    """Builds the files. `harmless` are the lines, as FILE:LINE, that only look like a secret."""
     base, entry = program.base, program.entry
     scrub = Scrubber(identities(run), {program.cwd: ".", base: "."}, redactor)
     read = read_sources(project, entry, scrub, harmless)

@@ -51,7 +51,7 @@ def rerun(
     observer: Observer | None = None,
     variables: Mapping[str, str] | None = None,
 ) -> Report:
-    """It can write only to `folder` and `out`."""
+    """Runs the reproducer in `folder`. It can write only there and to `out`."""
     target = Target(REPRO_FILE, script=Path(REPRO_FILE), args=tuple(recipe.args))
     out = out.absolute()
     with tempfile.TemporaryDirectory(prefix="leakrepro-", ignore_cleanup_errors=True) as scratch:

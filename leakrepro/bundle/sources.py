@@ -27,7 +27,7 @@ class Sources:
 def read_sources(
     project: ChosenFiles, entry: Path, scrub: Scrubber, harmless: Collection[str]
 ) -> Sources:
-    """A file whose secrets cannot be masked moves to the project's `left_out`."""
+    """Reads and masks the files. One that cannot be masked moves to the project's `left_out`."""
     sources, refused = Sources(), []
     allowed = set(map(os.path.abspath, harmless))
     for path in sorted(project.places, key=lambda path: (path != entry, project.places[path])):

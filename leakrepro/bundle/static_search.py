@@ -15,7 +15,7 @@ from leakrepro.launch.detection import imported_names, module_files
 
 
 def parse(source: bytes) -> ast.Module | None:
-    """None for syntax that is newer than this Python's."""
+    """A file's syntax tree. None for syntax that is newer than this Python's."""
     with warnings.catch_warnings(), contextlib.suppress(SyntaxError, ValueError, RecursionError):
         warnings.simplefilter("ignore")
         return ast.parse(source)
@@ -23,13 +23,13 @@ def parse(source: bytes) -> ast.Module | None:
 
 
 def packages_imported(source: Path, roots: list[Path]) -> set[str]:
-    """Top-level names, beyond the project's own and the standard library's."""
+    """The third-party packages that these files import."""
     outside = (name for name in imported_names(source) if not _own_modules(name, source, roots))
     return {name.partition(".")[0] for name in outside} - {*sys.stdlib_module_names, ""}
 
 
 def files_needed(sources: list[Path], base: Path, roots: list[Path]) -> Iterator[Path]:
-    """For a program of which there is no list of the files that it read."""
+    """The files that a program imports or names, for a run that did not list what it read."""
     seen, waiting = set(sources), list(sources)
     while waiting:
         for path in _needs(waiting.pop(), base, roots):

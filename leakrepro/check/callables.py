@@ -95,7 +95,7 @@ def _measure(step_fn: Callable[[], object], steps: int, threshold: float) -> Rep
 
 
 def _describe(folder: Path, steps: int, threshold: float) -> None:
-    """What a supervisor would have written."""
+    """Writes the node's journal, as a supervisor would have."""
     Journal(
         new_path(str(folder / NODE_FOLDER), "node"),
         node=_NODE,

@@ -1,4 +1,4 @@
-"""Runs an entry until its outcome is sure: a surprise again, and an open question for longer."""
+"""Runs an entry of a check: again after a surprise, and for longer after an inconclusive run."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class EntryOutcome:
 def check_entry(
     entry: Entry, folder: Path, baseline: Figures | None = None, twin: Figures | None = None
 ) -> EntryOutcome:
-    """Each run gets a folder of its own in `folder`, which is absolute."""
+    """Checks one entry. Each of its runs gets a folder in `folder`, which is absolute."""
     started, outcome = time.monotonic(), EntryOutcome(entry.name)
     try:
         with working_in(entry.home):

@@ -74,7 +74,7 @@ def launch_flags(command: _Command, nodes: bool = True) -> _Command:
 
 
 def measuring_flags(command: _Command) -> _Command:
-    """Those that also serve a command which does not start the job itself."""
+    """Add the flags that also serve a command which does not start the job itself."""
     return _add(_MEASURING_FLAGS, command)
 
 

@@ -1,4 +1,4 @@
-"""Output that cannot fail: a closed pipe or a narrow encoding must not change the exit code."""
+"""Output streams that never raise, so that a closed pipe cannot change the exit code."""
 
 from __future__ import annotations
 

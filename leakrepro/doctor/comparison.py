@@ -1,4 +1,4 @@
-"""Sets what a report says beside what was planted."""
+"""Compares what a report says with the leak that was planted."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def read_rate(outcome: PlantedRun, signal: Signal) -> Check:
 
 
 def read_blame(outcome: PlantedRun, signal: Signal, holder: str | None) -> Check:
-    """The rate and the line, and the holder if the leak has one."""
+    """Checks the rate and the line, and the holder if the leak has one."""
     check, finding = read_rate(outcome, signal), signal.finding(outcome)
     if check.status != "ok" or finding is None:
         return check
@@ -83,7 +83,7 @@ def read_blame(outcome: PlantedRun, signal: Signal, holder: str | None) -> Check
 
 
 def excused(check: Check, outcome: PlantedRun, gap: str | None, mend: str) -> Check:
-    """A miss is no failure if the machine is known to lack what it takes."""
+    """Turns a failed check into a gap, if the machine is known to lack what it takes."""
     if gap is None or check.status != "failed" or why_unfinished(outcome):
         return check
     return replace(check, status="gap", detail=gap, mend=mend)

@@ -1,4 +1,4 @@
-"""All the checks, in order."""
+"""Runs all the checks, in order."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _LAUNCHED = [framework for framework in reversed(FRAMEWORKS.values()) if framewo
 
 
 class Examination:
-    """Checks the input at once. `out` keeps the plants' run folders."""
+    """One run of `doctor`. Bad input is refused at once; `out` keeps the run folders."""
 
     def __init__(self, python: str | None, out: Path | None) -> None:
         if sys.platform != "linux":

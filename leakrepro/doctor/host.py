@@ -107,13 +107,13 @@ def judge_memray(outcome: PlantedRun) -> list[Check]:
 
 
 def by_the_heap(check: Check, outcome: PlantedRun) -> Check:
-    """For a leak through malloc, which resident memory need not show at its true size."""
+    """Excuses a misread malloc leak where malloc has no counters, since RSS is inexact."""
     gap = f"{check.detail}, without heap counters" if heap_gap(outcome) else None
     return excused(check, outcome, gap, "see the heap counters")
 
 
 def check_limit(machine: Machine, installed: int | None = None) -> Check:
-    """The one signal that nothing is planted for: other programs move it too."""
+    """Reports the memory limit. No leak is planted for it, since other programs move it too."""
     values = machine.read()
     limit, free = (units.size(values[f"host.{part}"]) for part in ("total", "free"))
     check = Check("cgroup limit", "ok", f"{limit}, of which {free} is free")

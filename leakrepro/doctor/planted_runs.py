@@ -1,4 +1,4 @@
-"""Runs a plant as `leakrepro run` would: the same launcher, probe, sampler and analysis."""
+"""Runs a planted leak as `leakrepro run` would: the same launcher, probe, sampler and analysis."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class PlantedRuns:
         self._interrupted = interrupted
 
     def prove(self, plant: PlantedLeak, judge: Callable[[PlantedRun], list[Check]]) -> list[Check]:
-        """On a busy machine the sampler may fall behind, so a miss gets one slower run."""
+        """Runs and checks a planted leak. A miss gets one slower run, for a busy machine's sake."""
         outcome = self._run(plant, plant.kind)
         checks = judge(outcome)
         if exit_code(checks) and not (outcome.report.failure or outcome.report.stopped_by):

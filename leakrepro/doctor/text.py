@@ -19,7 +19,7 @@ def heading(interpreter: Interpreter) -> str:
 
 
 def rows(check: Check, width: int | None) -> str:
-    """Without a `width`, the detail and the mend take one line each."""
+    """Lays out the checks. Without a `width`, the detail and the mend take one line each."""
     status = "FAILED" if check.status == "failed" else check.status
     head = f"  {check.name:<{_NAME_WIDTH}}{status:<{_STATUS_WIDTH}}"
     lines = [one_line(text) for text in (check.detail, check.mend and f"-> {check.mend}") if text]

@@ -28,7 +28,7 @@ class Judgement:
 
 
 def judge(wanted: Sequence[Signature], report: Report, must_finish: bool = False) -> Judgement:
-    """Any one of `wanted` will do.
+    """Looks for any one of the `wanted` leaks in a report.
 
     A leak that ends its job still counts, unless the job `must_finish` its steps.
     """

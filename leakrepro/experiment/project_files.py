@@ -37,7 +37,7 @@ Files = Mapping[str, ProjectFile]
 def list_files(
     roots: Iterable[Path], script: Path, leave_out: Iterable[Path]
 ) -> dict[str, ProjectFile]:
-    """What lies in these folders, as if they were one. The first has the last word."""
+    """Lists these folders as if they were one. Where a name is in two, the first wins."""
     entries: dict[str, ProjectFile] = {}
     skipped = set(leave_out)
     for root in roots:
@@ -87,7 +87,7 @@ def _listing(folder: Path) -> list[Path]:
 
 
 def working_copy(scratch: Path, files: Files, guard: Guard) -> Path:
-    """Gives the working folder."""
+    """Lays the files out in a scratch folder, and gives the working folder."""
 
     def link_target(source: Path) -> str:
         is_allowed = any(source.resolve().is_relative_to(one) for one in guard.writable)

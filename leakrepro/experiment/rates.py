@@ -12,7 +12,7 @@ class Tolerance:
     factor: float
 
     def is_faster(self, now: float, before: float, least: float = 0, margin: float = 0) -> bool:
-        """`least` is the smallest rise that counts, and `margin` the two rates' uncertainty."""
+        """Whether `now` is higher by over the factor, the `least` rise and the rates' `margin`."""
         return now - margin > max(self.factor * before, before + least)
 
     def is_same(self, one: float, other: float) -> bool:

@@ -16,7 +16,7 @@ _PLUMBING = ("self", "grad_fn")
 
 @dataclass(frozen=True)
 class Signature:
-    """None, or an empty value, stands for what is not known."""
+    """What identifies a leak. None, or an empty value, stands for what is not known."""
 
     resource: str
     process: str | None = None
@@ -61,7 +61,7 @@ class Signature:
         return _agree(self.type, other.type) and has_its_rate
 
     def is_held_as(self, other: Signature) -> bool:
-        """Inlining may put a prefix on a name."""
+        """Whether the same class grows under the same name, allowing for a prefix from inlining."""
         named = not self.holder or any(name.endswith(self.holder) for name in other.names)
         return named and self.member in other.classes
 
@@ -83,7 +83,7 @@ def of_finding(finding: Finding) -> Signature:
 
 
 def of_suspect(suspect: Suspect, resource: str, script: str = "") -> Signature:
-    """Its lines are those in `script`."""
+    """A suspect's signature, with the lines in `script` that made it."""
     chain = tuple((step, kind) for step, kind in suspect.chain)
     # A report does not say where in the path growth begins. It is nearly always the first item.
     first_item = next((at + 1 for at, (step, _) in enumerate(chain) if "[*]" in step), len(chain))
@@ -97,7 +97,7 @@ def of_suspect(suspect: Suspect, resource: str, script: str = "") -> Signature:
 def of_path(
     resource: str, mechanism: str, point: Chain, inside: list[Chain], kind: str
 ) -> Signature:
-    """`point` leads to what multiplies, and `inside` to all that grows with it."""
+    """The signature of a holder: `point` leads to what multiplies, `inside` to all that grows."""
     return Signature(
         resource=resource,
         mechanism=mechanism,
@@ -119,5 +119,5 @@ def _names(chain: Chain) -> list[str]:
 
 
 def _bare(kind: str) -> str:
-    """Of "method Saver.save" only "save" is left, since the method may become a function."""
+    """A class or function's last name. A method may become a function when it is inlined."""
     return re.split(r"[. ]", kind)[-1]

@@ -55,7 +55,7 @@ def describe(plan: Plan) -> dict[str, Any]:
 def describe_environment(
     interpreter: Interpreter | None, variables: Mapping[str, str] = os.environ
 ) -> dict[str, Any]:
-    """Without an interpreter, only what is known of the machine."""
+    """Records the variables, the machine and, if it is known, the interpreter's packages."""
     kept = {k: variables[k] for k in (*TUNING_VARIABLES, *_LOCAL_VARIABLES) if k in variables}
     if "LD_PRELOAD" in kept:
         kept["LD_PRELOAD"] = re.sub(r"[^\s:]*/", "", kept["LD_PRELOAD"])
@@ -73,7 +73,7 @@ def describe_environment(
 
 
 def installed_versions(search_path: list[Path]) -> dict[str, str]:
-    """Read from the names of the folders: opening each one's metadata is slow on a shared disk."""
+    """Each package's version, from its folder's name: metadata is slow on a shared disk."""
     versions: dict[str, str] = {}
     for folder in search_path:
         for record in folder.glob("*.dist-info"):
@@ -83,7 +83,7 @@ def installed_versions(search_path: list[Path]) -> dict[str, str]:
 
 
 def identity() -> dict[str, str]:
-    """What a bundle must leave out, though it may be made on another machine."""
+    """The names of the user, the host and the home folder, which a bundle must leave out."""
     names = {"home": os.path.expanduser("~"), "host": platform.node()}
     with contextlib.suppress(KeyError, OSError):  # a container's user may have no name
         names["user"] = getpass.getuser()

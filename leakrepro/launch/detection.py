@@ -35,7 +35,7 @@ def detect_framework(source: Path, roots: list[Path]) -> Framework:
 
 
 def launches_itself(source: Path) -> bool:
-    """It spawns its own trainers or picks its own port, and would hang under a launcher."""
+    """Whether it spawns its own ranks or picks its own port, and would hang under a launcher."""
     return bool(_SELF_LAUNCH.search(source.read_bytes()))
 
 

@@ -143,20 +143,20 @@ def asks_for_launcher(last_words: str) -> bool:
 
 
 def _without_flight_recorder(inherited: Mapping[str, str]) -> dict[str, str]:
-    """Its ring buffer takes 2,000 collectives to fill, and looks like a leak until then."""
+    """Switches off torch's flight recorder, which looks like a leak for 2,000 collectives."""
     is_set = any(name in inherited for name in FLIGHT_RECORDER_VARIABLES)
     return {} if is_set else {FLIGHT_RECORDER_VARIABLES[0]: "0"}
 
 
 def _meeting_place(nodes: Nodes) -> dict[str, object]:
-    """Loopback and a free port, unless the user named a place."""
+    """The rendezvous flags: loopback and a free port, unless the user named a place."""
     if nodes.are_several or nodes.rdzv_endpoint:
         return {}
     return {"master_addr": "127.0.0.1", "master_port": free_port()}
 
 
 def free_port() -> int:
-    """Not one of the kernel's choosing, which it may hand out again while the launcher starts."""
+    """A free port. Not one of the kernel's choosing, which it may hand out again meanwhile."""
     with socket.socket() as finder:
         for port in random.SystemRandom().sample(_QUIET_PORTS, 20):
             with contextlib.suppress(OSError):

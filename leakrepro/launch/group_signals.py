@@ -14,7 +14,7 @@ _SECONDS_TO_REACH_ALL = 0.1
 
 
 class GroupSignals:
-    """An idle process of this group. It inherits the blocked signals, which stay pending."""
+    """An idle process in this process group, whose pending signals show what the group got."""
 
     def __init__(self) -> None:
         self._seen = 0
@@ -34,7 +34,7 @@ class GroupSignals:
 
 
 def _idle_process() -> subprocess.Popen[bytes] | None:
-    """It waits on a pipe, and so ends with this process."""
+    """Starts a process that waits on a pipe, and so ends with this one."""
     with contextlib.suppress(OSError):
         return subprocess.Popen(
             ["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL

@@ -63,7 +63,7 @@ class HangWatch:
 
 
 def is_under_way(journal: ProcessJournal) -> bool:
-    """A loop that may only be loading data does not keep calling collectives."""
+    """Whether the main loop has begun. A loop that only loads data calls few collectives."""
     clock = counted_clock(journal)
     return clock is not None and (
         not clock.provisional or (journal.latest("collectives") or 0) >= SUBSTANTIAL_ITERATIONS
@@ -75,7 +75,7 @@ def _lives(journal: ProcessJournal, ranks: LiveRanks) -> bool:
 
 
 def collect_stacks(folder: Path, node: str, ranks: LiveRanks) -> list[StackDump]:
-    """Each process's main thread, innermost frame last."""
+    """Asks each process for its main thread's stack."""
     answers = {
         journal: Path(answer_path(str(folder), str(journal.path))) for journal in ranks.living
     }
@@ -119,7 +119,7 @@ def _wait_until(condition: Callable[[], bool]) -> None:
 
 
 def parse_dump(dump: str) -> list[StackFrame]:
-    """faulthandler lists the main thread last, and escapes what is not ASCII."""
+    """The main thread's frames in a faulthandler dump, which lists it last and escapes names."""
     frames = []
     for escaped, line, function in reversed(_FRAME.findall(dump.rstrip().rpartition("\n\n")[2])):
         name = _ESCAPE.sub(lambda found: chr(int(found[found.lastindex or 1], 16)), escaped)

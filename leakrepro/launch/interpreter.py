@@ -69,7 +69,7 @@ def question(
     module: str = "",
     surroundings: Surroundings | None = None,
 ) -> Interpreter:
-    """Which of `packages` it has, and where it finds the script or the module."""
+    """Asks an interpreter which of `packages` it has, and where the script or the module is."""
     surroundings = surroundings or Surroundings()
     executable = find_executable(python, surroundings)
     request = {
@@ -110,7 +110,7 @@ def question(
 
 
 def find_executable(python: str, surroundings: Surroundings | None = None) -> str:
-    """`python` is a command's name, an interpreter's path, or an environment's folder."""
+    """The interpreter that a command's name, a path, or an environment's folder stands for."""
     surroundings = surroundings or Surroundings()
     name = os.path.expanduser(python)
     path = surroundings.folder / name

@@ -1,4 +1,4 @@
-"""Ctrl-C, a scheduler's SIGTERM and a lost terminal all end in the verdict so far."""
+"""Catches Ctrl-C, SIGTERM and SIGHUP, so that each ends a run with the verdict so far."""
 
 from __future__ import annotations
 

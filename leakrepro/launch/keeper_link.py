@@ -1,4 +1,4 @@
-"""The supervisor's handle on the keeper, and through it on the job."""
+"""Starts a job under the keeper process, and waits for it or ends it."""
 
 from __future__ import annotations
 

@@ -24,7 +24,7 @@ _RECENT_SECONDS = 2.0
 
 
 class MemoryGuard:
-    """`limit` is for the job's processes on this node and their snapshot copies together.
+    """Keeps a node's job and its snapshot copies, together, under `limit`.
 
     What the job leaves of it is kept in `room_file`, for the probes. `machine` is guarded if given.
     """

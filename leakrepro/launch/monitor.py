@@ -1,4 +1,4 @@
-"""What a supervisor does at each poll, however the job was started."""
+"""Does a supervisor's work at each poll: takes samples, and looks for hangs and low memory."""
 
 from __future__ import annotations
 

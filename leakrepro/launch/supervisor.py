@@ -1,4 +1,4 @@
-"""Runs a plan into a run folder."""
+"""Starts a planned job, and records it until it ends or must be stopped."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def _start_and_follow(
     observer: Observer | None,
     is_second_start: bool = False,
 ) -> bool:
-    """Whether the job exited with an error before it began to train."""
+    """Runs the job once. Says whether it failed before it began to train."""
     nodes = plan.options.nodes
     with refusing_a_full_disk(folder), ExitStack() as cleanup:
         header = {**_header(plan), "second_start": is_second_start}

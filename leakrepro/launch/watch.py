@@ -42,7 +42,7 @@ def watch_command(
     observer: Callable[[Monitor], None],
     say: Callable[[str], None],
 ) -> int:
-    """The command's exit status; negative for a signal."""
+    """Runs and records a command. Gives its exit status, which is negative for a signal."""
     try:
         header = _header("watch", command, describe_environment(None))
         monitor = Monitor(folder, options, header, arguments=command)
@@ -89,7 +89,7 @@ def _follow_command(
 
 
 def describe_process(pid: int) -> list[str]:
-    """Its command line, if it can be watched."""
+    """A process's command line. Raises UsageError if it cannot be watched."""
     with contextlib.suppress(psutil.Error, ValueError, OverflowError):
         if pid > 0 and psutil.pid_exists(pid) and procfs.status(pid):
             process = psutil.Process(pid)
@@ -140,7 +140,7 @@ def _header(mode: str, command: Sequence[str], environment: dict[str, Any]) -> d
 
 
 def _stop_for_memory(monitor: Monitor, root: int) -> Stop | None:
-    """The only way that a watched job is ever ended, and only at the user's --memory-limit."""
+    """Ends the job at the user's --memory-limit. Nothing else ever ends a watched job."""
     stop = monitor.check()
     if stop:
         monitor.write(stop)

@@ -40,7 +40,7 @@ def check_command(command: Sequence[str]) -> None:
 
 
 class WatchedCommand:
-    """Make it before any thread starts: each must have these signals blocked."""
+    """The user's command. Make it before any thread starts: each must block these signals."""
 
     def __init__(self) -> None:
         self.pid = 0
@@ -52,7 +52,7 @@ class WatchedCommand:
         self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, self._signals)
 
     def start(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
-        """The job inherits every descriptor and the process group, and so outlives this process."""
+        """Starts it with this process's descriptors and group. It outlives this process."""
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         adopt_orphans()  # the snapshot copies are orphans
         early = signal.sigpending() & _TYPED
@@ -76,7 +76,7 @@ class WatchedCommand:
             return self._code
 
     def close(self) -> None:
-        """Once a job has run, a late signal must not cost its report and exit code."""
+        """Restores the signals, unless a job has run: a late one must not cost its report."""
         if not self.pid:
             signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
 
@@ -91,7 +91,7 @@ class WatchedCommand:
         )
 
     def _pass_on(self, witness: GroupSignals, before_start: set[signal.Signals]) -> None:
-        """Never twice: many jobs save at a first SIGTERM or Ctrl-C, and give up at a second."""
+        """Forwards each signal that the job did not get too: many jobs give up at a second one."""
         while True:
             sent = signal.sigwaitinfo(self._signals)
             number = signal.Signals(sent.si_signo)

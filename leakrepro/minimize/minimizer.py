@@ -116,7 +116,7 @@ def resume(out: Path, limits: Limits) -> MinimizeResult:
 
 
 def minimize_run(run_folder: Path, out: Path, limits: Limits | None = None) -> Minimization:
-    """Raises UsageError if no reproducer comes of it."""
+    """Minimizes the job of a finished run. Raises UsageError if no reproducer comes of it."""
     job = recorded_job(run_folder)
     outcome = minimize(job, out, limits or Limits())
     if outcome.summary is None:
@@ -153,7 +153,7 @@ def _carry_out(
 def _variants(
     plan: Plan, project: Project, original: Original, files: Files
 ) -> Iterator[Simplification]:
-    """From one file alone, to the script with all its modules and files beside it."""
+    """The forms to start from, the simplest first: from one joined file to the whole project."""
     nproc, resource = plan.options.nproc, original.finding.resource
     own = {path.resolve() for path in (project.script, *project.modules.values())}
     own |= {
@@ -177,13 +177,16 @@ def _variants(
 
 
 def _emptied_folders(files: Files, kept: Files) -> Files:
-    """A path such as `scripts/../settings.json` needs the folder that the code has left."""
+    """The folders that held only inlined code.
+
+    A path such as `scripts/../settings.json` still needs them.
+    """
     folders = {os.path.dirname(name): entry for name, entry in files.items() if name not in kept}
     return {name: ProjectFile(entry.source.parent, True) for name, entry in folders.items() if name}
 
 
 def _users_file(project: Project, path: Path, files: Files) -> Path:
-    """The file of which this one may be a scratch copy."""
+    """The user's own file, of which `path` may be a scratch copy."""
     entry = files.get(os.path.relpath(path, project.home))
     return entry.source if entry else path.resolve()
 
@@ -205,7 +208,7 @@ def _runner(plan: Plan, limits: Limits) -> Iterator[TrialRunner]:
 
 
 def _existing(folder: str) -> str:
-    """Landlock can allow only what is there."""
+    """Makes the folder if it is missing, since Landlock can allow only what exists."""
     try:
         if not os.path.exists(folder):
             os.makedirs(folder)

@@ -39,7 +39,7 @@ _HOLDS_A_SECRET = (
 
 @dataclass
 class Status:
-    """Read by whoever shows the progress."""
+    """The minimization's progress, for the terminal."""
 
     stage: str = "first run"
     lines: Callable[[], int | None] = lambda: None
@@ -82,7 +82,7 @@ class MinimizeSession:
         return self._calibrator.last_error
 
     def begin(self, variants: list[Simplification]) -> Start | None:
-        """The first of these that shows the leak, with as few conditions as will do."""
+        """Picks the first variant that shows the leak, with as few requirements as will do."""
         self._status.stage = "finding the leak in a trial"
         if not self._progress.conditions:
             had = requirements.conditions_of(variants[0], self._used_gpu)
@@ -125,7 +125,7 @@ class MinimizeSession:
             self._status.say(_HOLDS_A_SECRET)
 
     def _without_secrets(self, start: Start) -> Start:
-        """repro.py is made to be posted. The same object, if nothing can be masked."""
+        """Masks secret arguments, since repro.py is made to be posted. Else gives `start`."""
         safe = with_arguments_masked(start.program)
         if safe is start.program:
             return start
@@ -168,7 +168,7 @@ class MinimizeSession:
         return start
 
     def _with_fewer_files(self, start: Start) -> Start:
-        """By short trials, and by whole ones if a file turns out to be read only later."""
+        """Drops files by short trials, or by whole ones if one turns out to be read late."""
         oracle, program, every = start.oracle, start.program, start.oracle.placement
         self._status.stage = "files"
         for thoroughly in (False, True):
@@ -189,7 +189,7 @@ class MinimizeSession:
         return start
 
     def _verify(self, finished: bool) -> None:
-        """Going back in ever longer strides, if the smallest version fails."""
+        """Runs the result under the real launcher, and ever earlier versions if that fails."""
         self._status.stage = "verifying under the real launcher"
         # The smallest gets a second chance, as a run can miss a leak by ill luck.
         strides = [0, 0, *(2**n for n in range(_MOST_VERIFICATIONS - 2))]

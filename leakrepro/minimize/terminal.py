@@ -63,7 +63,7 @@ def showing_progress(status: Status, console: Console) -> Iterator[None]:
 
 
 def print_outcome(outcome: MinimizeResult, stdout: Console, stderr: Console) -> int:
-    """Gives the exit code."""
+    """Prints the result, and gives the exit code."""
     folder = min(str(outcome.folder), os.path.relpath(outcome.folder), key=len)
     if outcome.summary:
         _print_reproducer(outcome, outcome.summary, folder, stdout)

@@ -78,7 +78,7 @@ def bundle(
 
 
 def _minimized(folder: Path, *other_nodes: Path) -> Path:
-    """In a folder that stays: it took minutes, and a secret in it may yet stop the bundle."""
+    """Minimizes into a folder that stays: it takes minutes, and the bundle may yet be refused."""
     from rich.console import Console
 
     from leakrepro.minimize.minimizer import Limits, minimize_run

@@ -92,7 +92,7 @@ def run(
 
 
 def _given(options: Options) -> dict[str, Any]:
-    """Those that the command line set, where the rest are to be a bundle's."""
+    """The options that the command line set, where the rest are to be a bundle's."""
     context = click.get_current_context()
     return {
         name: value

@@ -139,7 +139,7 @@ def _name(command: Sequence[str]) -> str:
 
 
 def _report(folder: Path, say: Callable[[str], None]) -> Report | None:
-    """Whatever goes wrong here, the job's exit code must still be passed on."""
+    """Makes the report, and never raises: the job's exit code must still be passed on."""
     from leakrepro.analysis.analyse import analyse
     from leakrepro.experiment.job import report_on
     from leakrepro.record.run import read_run

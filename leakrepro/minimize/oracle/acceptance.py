@@ -22,7 +22,7 @@ _LEAST_SHARE = 0.05
 
 @dataclass(frozen=True)
 class Sighting:
-    """What one look at a program showed. Rates are per turn, on the rank that leaks most."""
+    """The leak as one run of a program showed it. Rates are per iteration, on the worst rank."""
 
     rate: float
     ranks: frozenset[int]
@@ -32,7 +32,7 @@ class Sighting:
 
 
 class Oracle(ABC):
-    """A subclass says how to look at a program: in a trial, or in a whole run."""
+    """Accepts or rejects candidates. A subclass says how one is run: as a trial, or a whole run."""
 
     def __init__(self, placement: Placement, resource: str, threshold: float) -> None:
         self.placement = placement
@@ -43,10 +43,10 @@ class Oracle(ABC):
 
     @abstractmethod
     def look(self, program: Program, thoroughly: bool) -> Sighting | Outcome:
-        """The leak, or why it was not seen. A thorough look lasts as long as the program."""
+        """Runs a program, to its end if `thoroughly`. Gives the leak, or why it was not seen."""
 
     def sighting(self, program: Program, thoroughly: bool) -> Sighting | None:
-        """A program is run only once."""
+        """A cached `look`. None if the leak was not seen."""
         key = (program.code, thoroughly)
         if key not in self._seen:
             self._seen[key] = self.look(program, thoroughly)
@@ -54,11 +54,11 @@ class Oracle(ABC):
         return seen if isinstance(seen, Sighting) else None
 
     def known(self, program: Program) -> Sighting | Outcome | None:
-        """What a thorough look showed, if there has been one."""
+        """The cached result of a thorough look, if there has been one."""
         return self._seen.get((program.code, True))
 
     def moves_to(self, placement: Placement, program: Program, thoroughly: bool) -> bool:
-        """Go on in this placement, if the program leaks in it too."""
+        """Switches to these ranks and files if the program leaks with them too. True if so."""
         former, self.placement = self.placement, placement
         seen = self.look(program, thoroughly)
         if not isinstance(seen, Sighting) or seen.rate < self.least_rate:

@@ -1,4 +1,4 @@
-"""Judges by forked trials, each stopped as soon as it is decided."""
+"""Judges a candidate by a forked trial, which is stopped as soon as the answer is known."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class Length:
 
 @dataclass(frozen=True)
 class _Reading:
-    """One process, in one trial."""
+    """What grew in one process of one trial."""
 
     rank: int
     grown: list[Signature]

@@ -1,4 +1,4 @@
-"""Finds a way to oracle a program: its clock, its leak as a trial sees it, and a trial's length."""
+"""Sets up the oracle for a program: finds its main loop, its leak, and how long a trial takes."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ class Calibrator:
         return Start(program, oracle)
 
     def _coverage_without_refused_writes(self, program: Program, placement: Placement) -> Coverage:
-        """A write that cannot be redirected has to go, if the first run did not get to it."""
+        """Measures coverage, deleting each statement whose write the guard refuses."""
         timeout = _PATIENCE * self._original.seconds + _SPARE_SECONDS
         for _ in range(_MOST_REFUSALS):
             coverage = measure_coverage(
@@ -91,7 +91,10 @@ class Calibrator:
 
 
 def _with_origin(program: Program, oracle: TrialOracle) -> Program:
-    """A trial traces objects, and the first run's line may be that of their storage."""
+    """Marks the lines that a trial blames, where the first run blamed others.
+
+    A trial traces objects, and the first run's line may be that of their storage.
+    """
     lines = oracle.wanted.lines if oracle.wanted else frozenset()
     if not lines or lines & marks.lines_marked(program.code, marks.ORIGIN):
         return program

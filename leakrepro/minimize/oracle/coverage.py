@@ -1,4 +1,4 @@
-"""One whole trial of a program, in which every statement and expression reports."""
+"""Measures which statements of a program run, and what its expressions evaluate to."""
 
 from __future__ import annotations
 
@@ -49,14 +49,14 @@ class Coverage:
         return {one for one in reporting if not any(counts[one] for counts in self.counts)}
 
     def after(self, turn: int) -> set[Node]:
-        """Those that first ran at this turn or later."""
+        """The statements that first ran at this iteration or later."""
         return {one for one, first in self.first_turn.items() if first >= turn}
 
     def turns(self, place: Node) -> int:
         return max(self._turns_by_process(place), default=0)
 
     def is_even(self, place: Node) -> bool:
-        """Whether every process that came there did so equally often."""
+        """Whether every process that ran this place ran it equally often."""
         return len(set(filter(None, self._turns_by_process(place)))) == 1
 
     def _turns_by_process(self, place: Node) -> list[int]:
@@ -89,7 +89,7 @@ def measure_coverage(
     timeout: float,
     enough: float | None,
 ) -> Coverage:
-    """A program that does not end soon is followed until `enough`.
+    """Runs one whole trial, or stops it after `enough` seconds.
 
     That is turns if it has a clock, and else seconds. Values are taken only with a clock.
     """

@@ -27,7 +27,7 @@ def growth_between(earlier: SnapshotJournal, later: SnapshotJournal) -> list[Sig
 
 
 class _OneInterval(Growth):
-    """A trial takes two snapshots: the counters, and a longer trial, make up for the third."""
+    """Growth between just two snapshots. The counters and a longer trial stand in for a third."""
 
     def __init__(self, earlier: SnapshotJournal, later: SnapshotJournal) -> None:
         self.snapshots = [earlier, later]

@@ -1,4 +1,4 @@
-"""Where candidates are run: a scratch folder, and the warm process that forks each trial."""
+"""Runs candidates in workspaces, as forks of a server that has already imported the libraries."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Stopped(Exception):
 
 @dataclass(frozen=True)
 class Placement:
-    """What a program is run with, besides its own text."""
+    """The number of ranks and the files with which a program is run."""
 
     nproc: int
     companions: Files = field(default_factory=dict)
@@ -62,7 +62,7 @@ class Trial:
 
     @property
     def has_failed(self) -> bool:
-        """As against ending by itself, or being stopped once it had shown enough."""
+        """Whether it crashed or passed a limit, as against ending or being stopped on purpose."""
         return self.ending not in ("finished", "decided", "enough")
 
     def of_kind(self, kind: str) -> list[dict[str, Any]]:
@@ -106,7 +106,7 @@ class TrialRunner:
         os.close(self._folder)
 
     def preload(self, libraries: list[str]) -> None:
-        """Those that the target imports only when it needs them are worth loading too."""
+        """Has the server import these libraries, so that no trial spends time on them."""
         self._libraries = libraries
         with self._connect() as server:
             server.sendall(json.dumps({"preload": self._shared_imports()}).encode() + b"\n")
@@ -121,7 +121,7 @@ class TrialRunner:
         return Workspace(self.new_folder(), [*also_writable, *self.writable])
 
     def run(self, job: Job, out: Path) -> Report:
-        """A whole run, which Ctrl-C ends along with the minimization."""
+        """Makes a whole run. Raises Stopped at Ctrl-C."""
         folder = job.record(out, self.interrupted)
         if self.interrupted.is_set():
             raise Stopped
@@ -136,7 +136,7 @@ class TrialRunner:
         seconds: float,
         to_the_end: bool,
     ) -> Iterator[Trial]:
-        """The trial's folder lasts as long as this context."""
+        """Runs one trial. Its folder lasts as long as this context."""
         folder = self.new_folder()
         try:
             # A library may count on the cache folder that it made when the server imported it.
@@ -159,7 +159,7 @@ class TrialRunner:
             shutil.rmtree(folder, ignore_errors=True)
 
     def _shared_imports(self) -> list[str]:
-        """What the server loads once. The rest each trial loads for itself."""
+        """The libraries that the server imports once. Each trial imports the rest itself."""
         if self.plan.framework.name not in STARTS_COLD:
             return self._libraries
         return [one for one in self._libraries if one.partition(".")[0] in sys.stdlib_module_names]

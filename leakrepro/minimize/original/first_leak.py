@@ -58,7 +58,7 @@ class Original:
 
     @property
     def rate(self) -> float:
-        """Of the top suspect, for one process."""
+        """The top suspect's growth per step, in one process."""
         workers = max(rank.workers for rank in self.report.ranks)
         share = self.suspect.share if self.suspect else 1.0
         each = share / max(workers, 1) if self.finding.process == "worker" else share
@@ -79,13 +79,16 @@ class Original:
 
     @property
     def library_root(self) -> tuple[str, str] | None:
-        """If it is the project's own, a trial finds no such library, and walks it anyway."""
+        """The module and the global that hold the leak, for a trial's snapshot to walk.
+
+        If the module is the project's own, a trial finds no such library, and walks it anyway.
+        """
         chain = self.suspect.chain if self.suspect else []
         return (chain[0][0], chain[1][0]) if len(chain) > 1 and chain[0][0].endswith(".") else None
 
     @property
     def enough_seconds(self) -> float | None:
-        """How long to follow the program, if not to its end."""
+        """How long a trial must run to show the leak. None if it is to run to its end."""
         each = max(rank.step_seconds or 0.0 for rank in self.report.ranks)
         period = self.finding.stair.period if self.finding.stair else 0
         longest = max(_LONGEST_SECONDS, each * max(_LEAST_STEPS, _LEAST_STAIRS * period))
@@ -110,6 +113,6 @@ class Original:
         return signal.counters if signal else RESOURCES[resource].counters
 
     def period_in(self, turns: int) -> int | None:
-        """The stairs' period, in the turns of a loop that may be the steps' own."""
+        """The period of a periodic leak, if a loop of this many iterations has three of them."""
         stair = self.finding.stair
         return max(round(stair.period), 1) if stair and 3 * stair.period <= turns else None

@@ -1,4 +1,4 @@
-"""The first run: the target in a copy of its folder, less any write that it cannot survive."""
+"""Runs the target once in a workspace, leaving out statements whose writes are refused."""
 
 from __future__ import annotations
 
@@ -109,7 +109,7 @@ def _may_be_the_guards(failure: Failure, attempt: _Attempt, is_edited: bool) -> 
 
 
 def _tells_more(new: Report, old: Report) -> bool:
-    """Not if the statement that went was the training itself."""
+    """Whether the new run is the better one. It is not if the training itself was left out."""
     steps, before = (max((rank.steps or 0 for rank in one.ranks), default=0) for one in (new, old))
     return bool(new.findings) or (not old.findings and steps >= max(before, 1))
 

@@ -1,4 +1,4 @@
-"""The user's project, as its first run showed it."""
+"""The user's script and modules, as the first run imported them."""
 
 from __future__ import annotations
 

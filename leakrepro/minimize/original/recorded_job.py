@@ -13,7 +13,7 @@ from leakrepro.record.run import read_run
 
 
 def recorded_job(folder: Path, args: Sequence[str] = ()) -> Job:
-    """`args`, if there are any, replace the recorded ones."""
+    """Reads the job from a run folder. `args`, if there are any, replace the recorded ones."""
     run = read_run(folder)
     header, report = run.node.header, analyse(run)
     launch = header.launch

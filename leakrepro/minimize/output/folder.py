@@ -76,7 +76,7 @@ def save(folder: Path, source: str, summary: Minimization, progress: SavedProgre
 
 
 def is_beside(name: str) -> bool:
-    """As against above the working folder, or in the way of what is written here."""
+    """Whether a file can lie beside repro.py: not above it, and not in place of our own."""
     return not name.startswith("../") and name not in (REPRO_FILE, SUMMARY_FILE)
 
 
@@ -98,7 +98,7 @@ def read_progress(folder: Path) -> SavedProgress:
 
 
 def kept_secrets(folder: Path) -> list[str]:
-    """Those of its arguments that repro.py could not do without."""
+    """The secret arguments that repro.py still holds, since it does not leak without them."""
     has_progress = (folder / _PROGRESS_FILE).exists()
     return values_at(folder, read_progress(folder).secrets) if has_progress else []
 

@@ -33,7 +33,7 @@ def finished_source(program: Program, header: Sequence[str] = ()) -> str:
 
 
 def _imports_compete(program: Program) -> bool:
-    """If two of them may bind one name, their order counts."""
+    """Whether two imports may bind one name, so that their order matters."""
     sources: dict[str, set[str]] = {}
     for said in map(small, program.module.body):
         if isinstance(said, (cst.Import, cst.ImportFrom)):

@@ -26,7 +26,7 @@ _WIDTH = 96
 def header_lines(
     summary: Minimization, resource: str, report: Report | None, trial_rate: float | None
 ) -> list[str]:
-    """As many lines with a report as without, so that the report's line numbers hold."""
+    """The comment's lines: equally many with or without a report, so line numbers hold."""
     if report:
         finding = next(one for one in report.findings if one.resource == resource)
         rate = f"{wording.rate(finding)} on rank {finding.rank}"

@@ -25,7 +25,7 @@ _JOINS_A_PATH = ("join", "joinpath", "Path", "PurePath", "open", "with_name", "f
 
 
 def unused_parameters(program: Program) -> Iterator[Edit]:
-    """Each with its argument at every call. Annotations go too."""
+    """Drops unused parameters, each with its argument at every call, and annotations."""
     for function in program.all(Function):
         skips_self = takes_self(program, function)
         calls = [use.call for use in uses_of(program, function) if use.call]
@@ -42,7 +42,7 @@ def unused_parameters(program: Program) -> Iterator[Edit]:
 
 
 def arguments(program: Program) -> Iterator[Edit]:
-    """A call's keywords and last arguments, a display's items, and a class's bases."""
+    """Drops a call's keywords and last arguments, a literal's items, and a class's bases."""
     for call in program.all(cst.Call):
         if not _is_in_a_path(program, call) and not is_loop_bound(program, call):
             yield from (Edit({one: None}) for one in _optional_arguments(call))
@@ -64,7 +64,7 @@ def arguments(program: Program) -> Iterator[Edit]:
 
 
 def _bases(program: Program) -> Iterator[Edit]:
-    """An empty class gives way to its base, and any other may do without one."""
+    """Replaces an empty class by its base, or drops a base of any other."""
     for kind in program.all(cst.ClassDef):
         uses = [use.node for use in uses_of(program, kind)]
         for base in kind.bases:
@@ -74,7 +74,7 @@ def _bases(program: Program) -> Iterator[Edit]:
 
 
 def parts(program: Program) -> Iterator[Edit]:
-    """One of an expression's parts in place of the whole."""
+    """Replaces an expression by one of its parts."""
     for node in program.all(cst.BaseExpression):  # type: ignore[type-abstract]
         if (
             is_loop_bound(program, node)
@@ -100,7 +100,7 @@ def is_loop_bound(program: Program, node: Node) -> bool:
 
 
 def builds_a_path(node: Node) -> bool:
-    """A path with a part missing names another file, or a whole folder."""
+    """Whether it builds a path, which with a part missing would name another file."""
     if isinstance(node, cst.Call):
         return last_name(node.func) in _JOINS_A_PATH
     sides = (node.left, node.right) if isinstance(node, cst.BinaryOperation) else ()

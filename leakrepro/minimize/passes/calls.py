@@ -31,7 +31,7 @@ def takes_self(program: Program, function: Function) -> bool:
 
 
 def uses_of(program: Program, definition: Function | cst.ClassDef) -> list[Use]:
-    """A method is known only by its name, so some of its uses may be another's."""
+    """The places that name a function. For a method, some may mean another of that name."""
     home = class_of(program, definition) if isinstance(definition, Function) else None
     name = definition.name.value
     if home and name != "__init__":

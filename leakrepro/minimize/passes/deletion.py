@@ -26,7 +26,7 @@ _STEERS = (cst.Return, cst.Break, cst.Continue, cst.Yield, cst.Raise)
 
 
 def unused(program: Program) -> Iterator[Edit]:
-    """What has lost its last use, and then whatever only that used."""
+    """Deletes what is no longer used, and then whatever only that used."""
     dead: set[Node] = set()
     found = True
     while found:
@@ -42,13 +42,13 @@ def unused(program: Program) -> Iterator[Edit]:
 
 
 def definitions(program: Program) -> Iterator[Edit]:
-    """Classes and functions, the largest first, each with the statements that use it."""
+    """Deletes classes and functions, the largest first, with the statements that use them."""
     found = [one for one in program.statements if isinstance(one, _DEFINITIONS)]
     yield from _deletions(program, sorted(found, key=lambda one: -len(code_of(one))))
 
 
 def statements(program: Program) -> Iterator[Edit]:
-    """Outer ones first, users before what they use, and the suspect's path last."""
+    """Deletes statements: outer ones first, users before what they use, the suspect's last."""
 
     def order(statement: Statement) -> tuple[bool, int]:
         on_path = any(marks.PATH in marks.marks_of(one) for one in walk(statement))
@@ -60,7 +60,7 @@ def statements(program: Program) -> Iterator[Edit]:
 
 
 def late(program: Program, late: set[Node]) -> Iterator[Edit]:
-    """What a short trial does not reach, such as evaluation, but for what steers the rest."""
+    """Deletes what a short trial does not reach, such as evaluation, except its control flow."""
     for statement in reversed(program.statements):
         if statement in late and late.isdisjoint(program.ancestors(statement)):
             edit = deletion_of(program, statement)
@@ -70,7 +70,7 @@ def late(program: Program, late: set[Node]) -> Iterator[Edit]:
 
 
 def never_run(program: Program, idle: set[Node]) -> Iterator[Edit]:
-    """A function that was never called stays, empty, for whatever names it."""
+    """Deletes code that never ran. An uncalled function stays, empty, for whatever names it."""
     handlers = {
         one for one in program.all(cst.ExceptHandler) if idle.intersection(body_of(one)[:1])
     }
@@ -83,7 +83,7 @@ def never_run(program: Program, idle: set[Node]) -> Iterator[Edit]:
 
 
 def _without_handlers(statement: cst.Try, idle: set[cst.ExceptHandler]) -> Edit:
-    """They go whole: emptied, they would swallow a candidate's errors."""
+    """Removes exception handlers whole: emptied, they would swallow a candidate's errors."""
     if not idle.issuperset(statement.handlers):
         return Edit(dict.fromkeys(idle.intersection(statement.handlers)))
     body = [*body_of(statement), *(body_of(statement.orelse) if statement.orelse else ())]
@@ -93,7 +93,7 @@ def _without_handlers(statement: cst.Try, idle: set[cst.ExceptHandler]) -> Edit:
 
 
 def deletion_of(program: Program, statement: Statement) -> Edit | None:
-    """With every statement that would be left with an undefined name. None if that is vital."""
+    """The edit that deletes a statement and all that need its names. None if one must stay."""
     doomed = [statement]
     for one in doomed:
         if one in program.protected:

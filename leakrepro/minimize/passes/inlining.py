@@ -36,7 +36,7 @@ _DEFERRED = (cst.Lambda, cst.BaseComp, cst.While)
 
 
 def calls(program: Program) -> Iterator[Edit]:
-    """Functions that are called from one place, and one-line functions wherever they are."""
+    """Inlines functions that are called from one place, and one-line functions everywhere."""
     for function in program.all(Function):
         if function.name.value.startswith("__") or not is_inlinable(function):
             continue
@@ -67,7 +67,7 @@ def _decorators(function: Function) -> list[cst.Decorator]:
 
 
 def _fits(program: Program, function: Function, use: Use) -> bool:
-    """Leaves out a library's method of the same name, as far as that shows."""
+    """Whether a call can be of this function, and not of a library's method of the same name."""
     if use.receiver is None or use.call is None:
         return True
     variable = program.variable(use.receiver)
@@ -171,7 +171,7 @@ def _name_for(receiver: cst.BaseExpression) -> str:
 
 
 def _names_in_use(program: Program, scope: Scope, leaving: Function) -> set[str]:
-    """Those that a new variable of this scope would hide or overwrite."""
+    """The names that a new variable of this scope would hide or overwrite."""
     return {
         variable.name
         for name in find(scope.node, cst.Name)
@@ -182,7 +182,10 @@ def _names_in_use(program: Program, scope: Scope, leaving: Function) -> set[str]
 
 
 def _overwritten(program: Program, call: cst.Call) -> set[str]:
-    """In `x = f()`, a variable of f's that is also called x can keep its name."""
+    """The names that the calling statement assigns.
+
+    In `x = f()`, a variable of f's that is also called x can keep its name.
+    """
     sides = sole_target(program.statement_of(call))
     if not sides or sides[1] is not call:
         return set()

@@ -25,7 +25,7 @@ from leakrepro.probe.trial.coverage import LITERAL, STAND_IN
 
 
 def counted_loop(program: Program, values: Values, turns: int) -> Iterator[Edit]:
-    """A loader's batches become made-up tensors, and a loop over epochs runs once."""
+    """Replaces a loader's batches by made-up tensors, and runs a loop over epochs once."""
     loop = program.owner_of(program.clock) if program.clock else None
     if not isinstance(loop, (cst.For, cst.While)) or marks.ORIGIN in marks.marks_of(loop):
         return

@@ -25,7 +25,7 @@ from leakrepro.minimize.syntax.tree import (
 
 
 def methods_to_functions(program: Program) -> Iterator[Edit]:
-    """A method of a plain class needs no `self` if it has no use for it, or only one can be."""
+    """Turns a method into a function, if it ignores `self` or its class has one instance."""
     for method in program.all(Function):
         home = class_of(program, method)
         if home is None or home.bases or method.name.value.startswith("__") or method.decorators:
@@ -50,7 +50,7 @@ def methods_to_functions(program: Program) -> Iterator[Edit]:
 
 
 def constructors(program: Program) -> Iterator[Edit]:
-    """An object that is only ever asked for its attributes becomes that many variables."""
+    """Replaces an object whose attributes alone are used by a variable for each."""
     for kind in program.all(cst.ClassDef):
         instance = sole_instance(program, kind)
         methods = find(kind, Function, skip=(Function,))
@@ -90,7 +90,7 @@ def constructors(program: Program) -> Iterator[Edit]:
 
 
 def parts_for_wholes(program: Program) -> Iterator[Edit]:
-    """In place of a model of the project's own, one of the library's layers that it is made of."""
+    """Replaces a model of the project's own by one of the library layers inside it."""
     for kind in program.all(cst.ClassDef):
         if not kind.bases or kind in program.protected:
             continue
@@ -116,7 +116,7 @@ def sole_instance(program: Program, kind: cst.ClassDef) -> Variable | None:
 def _class_fields(
     kind: cst.ClassDef, instance: str, call: cst.Call
 ) -> Iterator[cst.SimpleStatementLine]:
-    """A class's own values, as the instance's; a dataclass takes some from the call."""
+    """The fields that an instance gets from its class body, or a dataclass from the call."""
     given = {dotted(one.keyword): one.value for one in call.args} if kind.decorators else {}
     for statement in body_of(kind):
         annotated = find(statement, cst.AnnAssign) if not isinstance(statement, Function) else []

@@ -15,7 +15,7 @@ _DIVISORS = (16, 2)
 
 
 def sizes(program: Program) -> Iterator[Edit]:
-    """Equal numbers shrink together, since shapes must go on matching."""
+    """Shrinks numbers. Equal ones shrink together, since shapes must go on matching."""
     alike: dict[int, list[Node]] = {}
     for number in program.all(cst.Integer):
         is_argument = any(isinstance(one, cst.Call) for one in program.ancestors(number))

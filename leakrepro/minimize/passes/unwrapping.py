@@ -1,4 +1,4 @@
-"""Passes that put what is inside in place of the whole: of a block, or of a model's wrapper."""
+"""Passes that replace a block by its body, or a model's wrapper by the model."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _FALSE = ("False", "None", "0", "''", '""', "0.0")
 
 
 def settled_branches(program: Program) -> Iterator[Edit]:
-    """Where a test has become a literal."""
+    """Keeps only the branch that runs, where a condition has become a literal."""
     for node in program.all(cst.If):
         if is_literal(node.test):
             taken = node.orelse if code_of(node.test) in _FALSE else node
@@ -59,7 +59,7 @@ def blocks(program: Program) -> Iterator[Edit]:
 
 
 def wrappers(program: Program) -> Iterator[Edit]:
-    """`DDP(net)` can go only together with each `.module` that reaches through it."""
+    """Removes a wrapper such as `DDP(net)`, with each `.module` that reaches through it."""
     reaches: dict[Node, Replacement] = {
         one: one.value
         for one in program.all(cst.Attribute)
@@ -90,7 +90,7 @@ def _run_once(loop: cst.For | cst.While) -> Iterator[Edit]:
 
 
 def first_values(items: cst.BaseExpression) -> list[cst.BaseExpression]:
-    """What a loop over these items could be given, to run once."""
+    """Values for a loop's variable, so that its body can run once without the loop."""
     if isinstance(items, (cst.Tuple, cst.List)):
         return [one.value for one in items.elements if isinstance(one, cst.Element)]
     if isinstance(items, cst.Call) and dotted(items.func) == "range":

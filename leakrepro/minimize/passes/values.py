@@ -1,4 +1,4 @@
-"""Passes that use what a run saw: each expression's value, where it can be written down."""
+"""Passes that replace an expression by the value that it had in a run."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ Values = Mapping[Node, Value]
 
 
 def constants(program: Program, values: Values) -> Iterator[Edit]:
-    """Settings, wherever they are read: `args.lr`, `config["width"]`, a test that never changed."""
+    """Inlines settings and constant tests, such as `args.lr` and `config["width"]`."""
     for node in _outermost(program, values, LITERAL, with_calls=False):
         # A variable may name a container that is kept, and `aliases` does the rest better.
         is_container = values[node].code[0] in "[{"
@@ -49,14 +49,14 @@ def constants(program: Program, values: Values) -> Iterator[Edit]:
 
 
 def results(program: Program, values: Values) -> Iterator[Edit]:
-    """Calls that always gave the same."""
+    """Inlines the result of a call that always gave the same."""
     for node in _outermost(program, values, LITERAL, with_calls=True):
         if has_call(node) and not _makes_the_leak(program, node):
             yield _written(program, node, values[node].code)
 
 
 def stand_ins(program: Program, values: Values) -> Iterator[Edit]:
-    """A made-up tensor in place of a batch, or of anything else that was computed."""
+    """Replaces a batch, or any other computed tensor, by a made-up one."""
     for node, value in values.items():
         if value.kind != STAND_IN or node not in program.parents or _makes_the_leak(program, node):
             continue
@@ -73,7 +73,7 @@ def stand_ins(program: Program, values: Values) -> Iterator[Edit]:
 
 
 def direct_calls(program: Program, values: Values) -> Iterator[Edit]:
-    """The function's own name, where a call went through a table or a variable."""
+    """Calls a function by its name, where the call went through a table or a variable."""
     classes = {one.name.value: one for one in program.all(cst.ClassDef)}
     for node, value in values.items():
         if value.varies or node not in program.parents or dotted(node) == value.code:
@@ -88,7 +88,7 @@ def direct_calls(program: Program, values: Values) -> Iterator[Edit]:
 
 
 def expression_for(program: Program, code: str) -> tuple[cst.BaseExpression, tuple[str, ...]]:
-    """It calls each library as the program does. Also gives those that the program must import."""
+    """A value as code, with the program's names for libraries, and the imports it needs."""
     expression = cst.parse_expression(code)
     known = {
         dotted(alias.name) if alias.asname else bound_name(alias).value: bound_name(alias).value
@@ -125,7 +125,7 @@ def _outermost(program: Program, values: Values, kind: str, with_calls: bool) ->
 
 
 def _is_set(program: Program, stores: list[cst.Name]) -> bool:
-    """By a plain assignment, whose value is the better place for a stand-in."""
+    """Whether a plain assignment sets it, which is then the better place for a stand-in."""
     return any(isinstance(program.parents[one], cst.AssignTarget) for one in stores)
 
 

@@ -29,7 +29,7 @@ _REPEATS = (cst.For, cst.While, cst.FunctionDef, cst.Lambda, cst.BaseComp, cst.C
 
 
 def aliases(program: Program) -> Iterator[Edit]:
-    """Second names for a thing, and names for a literal."""
+    """Inlines variables that are another name for a variable or a literal."""
     for statement in program.statements:
         sides = sole_target(statement)
         if sides is None or statement in program.protected:
@@ -72,7 +72,7 @@ def single_uses(program: Program) -> Iterator[Edit]:
 
 
 def _idle_stores(program: Program, statement: Statement) -> Iterator[Edit]:
-    """A sum that nothing reads, and a name too many in `a = b = value`."""
+    """Drops a sum that nothing reads, and an unused name in `a = b = value`."""
     said = small(statement)
     if isinstance(said, cst.AugAssign) and (total := program.variable(said.target)):
         if total.loads == [said.target]:

@@ -54,7 +54,7 @@ class Reducer:
         return self.history[-1].program
 
     def run(self, edits: Pass, together: int = 1) -> bool:
-        """Until the pass has nothing new to offer. Says whether the program changed.
+        """Applies a pass until it offers no new edit. Says whether the program changed.
 
         Edits are tried `together` at a time, and a group that fails is halved.
         """
@@ -71,11 +71,11 @@ class Reducer:
         return self.program is not start
 
     def forget_failures(self) -> None:
-        """What failed may pass in a smaller program."""
+        """Lets failed edits be tried again, since they may pass in a smaller program."""
         self._failed.clear()
 
     def take_back(self, index: int) -> None:
-        """That step passed by luck, and so may all after it have."""
+        """Undoes a step that passed by luck, and all after it."""
         keys = self.history[index].keys
         (self._vetoed if len(keys) == 1 else self._doubtful).update(keys)
         self._visited -= {step.program.code for step in self.history[index + 1 :]}
@@ -121,7 +121,7 @@ class Reducer:
         return [pair for pair in group if all(node in present for node in pair[1].replacements)]
 
     def _candidate(self, group: Group) -> Step | None:
-        """None if it needs no trial to fail."""
+        """The edited program. None if it is known to fail without a trial."""
         replacements: dict[Node, Replacement] = {}
         for _, edit in reversed(group):
             replacements.update(edit.replacements)
@@ -142,7 +142,7 @@ class Reducer:
 
 
 def _keyed(program: Program, edits: Iterable[Edit]) -> dict[Key, Edit]:
-    """Two blocks may begin alike, as with `if rank == 0:`, and each needs its own try."""
+    """Gives each edit a key of its own, even where two blocks begin alike."""
     keyed, alike = {}, Counter[Key]()
     for edit in edits:
         key = _key(program, edit)

@@ -1,4 +1,4 @@
-"""What a leak may need of the machine and the job, and ways to do without each."""
+"""What a leak may need, such as several ranks, workers or a GPU, and ways to do without each."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def with_ranks(variant: Simplification, nproc: int) -> Simplification:
 def lighter(
     variant: Simplification, used_gpu: bool
 ) -> Iterator[Callable[[Simplification], Simplification]]:
-    """Ways to ease it, each to be tried on what the one before has left."""
+    """Ways to drop a requirement, each to be tried on the result of the one before."""
     present = conditions_of(variant, used_gpu)
     for condition in (GPU, WORKERS, RANKS):
         if condition in present:

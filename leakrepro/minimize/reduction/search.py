@@ -75,7 +75,7 @@ class Search:
         return self.reducer.program
 
     def round(self, is_first: bool) -> bool:
-        """Every pass once, the largest cuts first. Says whether the program changed."""
+        """Runs every pass once, the largest cuts first. Says whether the program changed."""
         start = self.program.code
         self.reducer.forget_failures()
         self._use_coverage(is_first)
@@ -95,7 +95,7 @@ class Search:
         return self.program.code != start
 
     def polish(self) -> bool:
-        """These come last: they make the other passes' work harder."""
+        """Runs the cosmetic passes, which come last since they make the others' work harder."""
         start = self.program.code
         self._run(variables.single_uses)
         self._run(sizes.sizes)
@@ -103,7 +103,7 @@ class Search:
         return self.program.code != start
 
     def confirm(self) -> None:
-        """A whole trial of what short ones have passed. If it fails, go back to what passes it."""
+        """Checks by a whole trial what short ones have passed, and goes back if it fails."""
         last = len(self.reducer.history) - 1
         if self._confirms(last):
             return
@@ -173,7 +173,7 @@ class Search:
         self._run_all(_TIDYING)
 
     def _coverage(self, oracle: TrialOracle) -> Coverage | None:
-        """Of the whole loop, unless a cut has for now broken what runs late."""
+        """Measures the whole loop's coverage, unless a cut has for now broken what runs late."""
         self._on_pass("watching what runs")
         whole = None if oracle.length.ends else oracle.length.turns
         timeout = 10 * self._seconds(thoroughly=True, of=self._confirmed) + 10

@@ -49,7 +49,7 @@ Target = Union[str, Variable]
 
 
 def flatten(units: Mapping[str, Unit], arguments: Sequence[str]) -> Program:
-    """The unit called MAIN is the script."""
+    """Joins the units into one program. The one called MAIN is the script."""
     return _Joiner(units).join(arguments)
 
 
@@ -63,7 +63,7 @@ def arguments_of(program: Program) -> dict[Node, str]:
 
 
 def with_arguments_masked(program: Program) -> Program:
-    """The same object, if they hold no secret."""
+    """Masks the secrets in the program's arguments. Gives the same object if there are none."""
     words = arguments_of(program)
     pairs = zip(words, mask_arguments(list(words.values())))
     changes = {node: _text(safe) for node, safe in pairs if safe != words[node]}
@@ -132,7 +132,7 @@ class _Joiner:
             yield from replaced(cst.Module([statement]), self._changes).body
 
     def _needs_an_unfinished(self, name: str) -> bool:
-        """Which is why it is imported in a function, or only for a type checker."""
+        """Whether a module imports, in a cycle, one that is still being joined."""
         reached = [name]
         for one in reached:
             reached += {*self._imported_by(one, None, only_at_once=True)} - {*reached}
@@ -319,7 +319,7 @@ class _Joiner:
 
 
 def _library_import(program: Program, variable: Variable) -> str:
-    """Two modules that import the same thing under one name can share it."""
+    """What a binding imports from a library, so that two modules can share one import."""
     users = (small(program.statement_of(load)) for load in variable.loads)
     if not program.is_imported(variable) or any(isinstance(one, cst.Del) for one in users):
         return ""

@@ -64,7 +64,7 @@ class Probed:
 
 
 def with_clock(program: Program, place: Node) -> Program:
-    """The clock goes first in this loop or function, and leaves where it was."""
+    """Moves the call that counts iterations to the start of this loop or function."""
     change: dict[Node, Replacement] = {program.clock: None} if program.clock else {}
     body = [one for one in body_of(place) if one is not program.clock]
     change[place] = with_body(place, [cst.parse_statement(f"{TURN}()"), *body])

@@ -29,7 +29,7 @@ def marks_of(statement: Any) -> frozenset[str]:
 
 
 def marked(statement: S, marks: Iterable[str]) -> S:
-    """With these marks, and no others."""
+    """The statement with these marks, and no others."""
     words = sorted(set(marks))
     if not words and not marks_of(statement):
         return statement

@@ -78,7 +78,7 @@ class Program:
 
     @cached_property
     def protected(self) -> set[Node]:
-        """The clock and the origin, and the statements around them."""
+        """The statements that no pass may delete: the clock, the origin and those around them."""
         vital = [one for one in self.marked(marks.ORIGIN) + [self.clock] if one]  # noqa: RUF005
         return {around for one in vital for around in (one, *self.ancestors(one))}
 
@@ -115,7 +115,7 @@ class Program:
         return set(filter(None, map(self.variable, walk(node))))
 
     def is_imported(self, variable: Variable) -> bool:
-        """Or built in: it means the same wherever it stands."""
+        """Whether a name is imported or built in, and so means the same everywhere."""
         said = (small(self.statement_of(store)) for store in variable.stores)
         return all(isinstance(one, (cst.Import, cst.ImportFrom)) for one in said)
 
@@ -142,7 +142,7 @@ def is_clock(statement: Node) -> bool:
 
 
 def with_header(module: cst.Module, lines: list[str]) -> cst.Module:
-    """With these statements first, but for `__future__` imports."""
+    """The module with these statements at its top, after any `__future__` imports."""
 
     def is_future(statement: Node) -> bool:
         said = small(statement)
@@ -154,7 +154,7 @@ def with_header(module: cst.Module, lines: list[str]) -> cst.Module:
 
 
 def free_name(wanted: Iterable[str], taken: set[str]) -> str:
-    """The first of these names that is not taken, which it then is."""
+    """Picks the first of these names that is not taken, and adds it to the taken ones."""
     names = list(wanted)
     numbered = (f"{names[0]}_{number}" for number in count(2))
     name = next(n for n in chain(names, numbered) if n not in taken and not keyword.iskeyword(n))

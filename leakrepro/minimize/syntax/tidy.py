@@ -81,7 +81,7 @@ def _one_import_each(statement: cst.BaseSmallStatement) -> list[cst.BaseSmallSta
 
 
 def _says_nothing(statement: cst.BaseSmallStatement) -> bool:
-    """libcst writes `pass` in an empty block by itself."""
+    """Whether a statement can be dropped. libcst writes `pass` in an empty block by itself."""
     is_text = isinstance(statement, cst.Expr) and isinstance(
         statement.value, (cst.SimpleString, cst.ConcatenatedString, cst.Ellipsis)
     )

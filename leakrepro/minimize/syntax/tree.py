@@ -74,7 +74,7 @@ def children(node: Node) -> list[Node]:
 
 
 def walk(node: Node, skip: tuple[type, ...] = ()) -> Iterator[Node]:
-    """Parents first. Nodes of the kinds to skip are given, and what is inside them is not."""
+    """Gives every node, parents first, without going inside those of the kinds to skip."""
     pending = [node]
     while pending:
         one = pending.pop()
@@ -139,7 +139,7 @@ def _spliced(replacement: Replacement) -> Sequence[Node]:
 
 
 def _fitted(node: Any, parent: Node) -> Any:
-    """With the brackets that its new place needs."""
+    """The expression, with the brackets that its new place needs."""
     if not isinstance(node, cst.BaseExpression) or node.lpar:
         return node
     is_number_with_field = isinstance(node, cst.Integer) and isinstance(parent, cst.Attribute)
@@ -165,7 +165,7 @@ def with_body(node: N, body: Sequence[Statement]) -> N:
 
 
 def small(statement: Node) -> cst.BaseSmallStatement | None:
-    """What a simple line says. In a tidied program it says one thing."""
+    """The one statement on a simple line of a tidied program."""
     return statement.body[0] if isinstance(statement, cst.SimpleStatementLine) else None
 
 
@@ -174,7 +174,7 @@ def line(statement: cst.BaseSmallStatement) -> cst.SimpleStatementLine:
 
 
 def assignment(target: Any, value: cst.BaseExpression) -> cst.SimpleStatementLine:
-    """`target` is a name, or an expression that can be assigned to."""
+    """Builds `target = value`. The target is a name, or an expression that can be assigned to."""
     stored = cst.Name(target) if isinstance(target, str) else target
     return line(cst.Assign([cst.AssignTarget(stored)], value))
 
