@@ -14,16 +14,14 @@ from leakrepro.bundle.manifest import Recipe
 from leakrepro.case_library.cases import library
 from leakrepro.errors import UsageError
 from leakrepro.launch.description import TUNING_VARIABLES
-from leakrepro.launch.frameworks import FRAMEWORKS, PLAIN
+from leakrepro.launch.frameworks import FRAMEWORKS, LAUNCHER_MODULE, PLAIN, variables_in_effect
 from leakrepro.launch.interpreter import question
-from leakrepro.probe.adapters.torch import FLIGHT_RECORDER_VARIABLES
 from leakrepro.probe.secrets.values import mask_arguments
 from leakrepro.probe.user_code import is_library_folder
 from leakrepro.record.events import Exit, Hang, Stop
 from leakrepro.record.minimization import REPRO_FILE, SUMMARY_FILE, Minimization
 from leakrepro.record.run import Run
 
-_LAUNCHER_MODULES = re.compile(r"(torch|oneflow)\.distributed\.|accelerate\.|deepspeed\b")
 _SECONDS_TO_START = 5.0
 _PLAIN_START = re.compile(r"(.*/)?python[\d.]*|-\w+|env|\w+=.*")
 
@@ -114,9 +112,7 @@ def make_recipe(
 ) -> Recipe:
     """How to run it again on one machine, with as many ranks as the fullest node had."""
     header, stop, hang = run.node.header, run.node.last(Stop), run.node.last(Hang)
-    variables = header.launch.environment or header.variables
-    if "torch" not in run.frameworks:
-        variables = {k: v for k, v in variables.items() if k not in FLIGHT_RECORDER_VARIABLES}
+    variables = variables_in_effect(header.launch.environment or header.variables, run.frameworks)
     framework = FRAMEWORKS.get(report.framework, PLAIN)
     steps, duration = header.steps, None
     if (stop or not run.node.last(Exit)) and not (steps or report.failure):
@@ -150,7 +146,7 @@ def _interpreter(run: Run) -> str | None:
 def _entry_at(words: list[str], index: int, cwd: Path) -> Path | None:
     word = words[index]
     candidates = [cwd / word] if word.endswith(".py") else []
-    if index and words[index - 1] == "-m" and not _LAUNCHER_MODULES.match(word):
+    if index and words[index - 1] == "-m" and not LAUNCHER_MODULE.match(word):
         stem = word.replace(".", "/")
         candidates = [cwd / f"{stem}.py", cwd / stem / "__main__.py"]
     return next(filter(os.path.isfile, candidates), None)

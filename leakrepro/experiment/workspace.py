@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from leakrepro.experiment.project_files import Files, working_copy
+from leakrepro.launch.frameworks import CACHE_VARIABLES
 from leakrepro.launch.options import Surroundings
 from leakrepro.probe.trial.orders import Guard, Orders
 from leakrepro.probe.write_guard import landlock
@@ -20,7 +21,7 @@ NO_LANDLOCK = (
     "copy, unless --writable names their folder."
 )
 SHADOW = "shadow"
-_TEMPORARY_VARIABLES = ("TMPDIR", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")
+_TEMPORARY_VARIABLES = ("TMPDIR", *CACHE_VARIABLES)
 # A child's own words may have been captured, so any failed child counts.
 _REFUSED = re.compile(
     rf"{REFUSAL}|permission denied|cross-device link|read-?only database|CalledProcessError",

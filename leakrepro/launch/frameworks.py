@@ -7,7 +7,7 @@ import os
 import random
 import re
 import socket
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 
 from leakrepro.errors import UsageError
@@ -104,6 +104,22 @@ class OneFlow(Framework):
         return built if built.exists() else None
 
 
+# These change how a framework uses memory.
+MEMORY_VARIABLES = (
+    "CUDA_MODULE_LOADING",
+    "LRU_CACHE_CAPACITY",
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY",
+    "PYTORCH_ALLOC_CONF",
+    "PYTORCH_CUDA_ALLOC_CONF",
+    "PYTORCH_NO_CUDA_MEMORY_CACHING",
+    "TORCH_NCCL_AVOID_RECORD_STREAMS",
+    *FLIGHT_RECORDER_VARIABLES,
+)
+# These say where a framework's compiler writes.
+CACHE_VARIABLES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")
+LAUNCHER_MODULE = re.compile(r"(torch|oneflow)\.distributed\.|accelerate\.|deepspeed\b")
+# A file in a framework's package, and the pattern of the CUDA version that it was built for.
+CUDA_BUILD = ("version.py", r"(?m)^cuda\b.*= *['\"]([\d.]+)")
 # Below the ports that Linux hands out, and those that torchrun takes by default.
 _QUIET_PORTS = range(12_000, 29_000)
 _CUDA_WHEELS = ("cudnn", "cublas")
@@ -140,6 +156,12 @@ def asks_for_launcher(last_words: str) -> bool:
         or _READS_ITS_VARIABLE.search(statement)
         or (_USES_A_RANK.search(statement) and _VALUE_IS_MISSING.search(message))
     )
+
+
+def variables_in_effect(variables: Mapping[str, str], imported: Container[str]) -> dict[str, str]:
+    """Leaves out those that `run` sets for torch, if the job turned out not to import it."""
+    idle = () if Torch.name in imported else FLIGHT_RECORDER_VARIABLES
+    return {name: value for name, value in variables.items() if name not in idle}
 
 
 def _without_flight_recorder(inherited: Mapping[str, str]) -> dict[str, str]:

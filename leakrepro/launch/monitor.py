@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -30,6 +29,7 @@ from leakrepro.record.events import (
     SupervisorMemory,
 )
 from leakrepro.record.folder import NODE_FOLDER, Presence
+from leakrepro.record.headers import NodeHeader
 from leakrepro.record.live import LiveRanks
 from leakrepro.redaction.known import find_places
 from leakrepro.sampler.sampler import Sampler
@@ -53,21 +53,21 @@ def refusing_a_full_disk(folder: Path) -> Iterator[None]:
 
 
 class Monitor:
-    """Opens a node's part of a run folder. `header` adds to what the options say."""
+    """Opens a node's part of a run folder."""
 
     def __init__(
         self,
         folder: Path,
         options: Options,
-        header: Mapping[str, Any],
+        header: NodeHeader,
         machine: Machine | None = None,
         arguments: Sequence[str] = (),
     ) -> None:
         self.folder = folder
         # As they were typed. The header has them without their secrets.
         self._arguments = arguments
-        self.node = os.urandom(4).hex()
-        self.started = time.monotonic()
+        self.node = header.node
+        self.started = header.time
         self.ranks = LiveRanks(folder, self.node)
         self.is_hanging = False
         # The process id of the user's own command.
@@ -83,17 +83,9 @@ class Monitor:
         self._guard = MemoryGuard(options.memory_limit, guarded, room_file)
         timeout = options.hang_timeout
         self._hangs = None if timeout is None else HangWatch(timeout, self.started)
-        fields = {
-            "node": self.node,
-            "time": self.started,
-            "date": time.strftime("%Y-%m-%dT%H:%M:%S%z"),
-            "cwd": os.getcwd(),
-            "threshold": options.threshold,
-            "steps": options.steps,
-            "step_at": options.step_at,
-            "inspect": options.inspect,
-            **header,
-        }
+        fields = msgspec.to_builtins(header)
+        del fields["format"]  # the journal writes it
+        fields.pop("raw", None)
         self._journal = Journal(new_path(str(folder / NODE_FOLDER), "node"), **fields)
 
     def write(self, event: JournalEvent) -> None:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from leakrepro.launch.description import describe
+from leakrepro.launch.description import run_header
 from leakrepro.launch.frameworks import asks_for_launcher, lone_rank_variables
 from leakrepro.launch.keeper_link import KeeperLink
 from leakrepro.launch.monitor import POLL_SECONDS, Monitor, Observer, refusing_a_full_disk
@@ -58,7 +57,7 @@ def _start_and_follow(
     """Runs the job once. Says whether it failed before it began to train."""
     nodes = plan.options.nodes
     with refusing_a_full_disk(folder), ExitStack() as cleanup:
-        header = {**_header(plan), "second_start": is_second_start}
+        header = run_header(plan, is_second_start)
         monitor = Monitor(folder, plan.options, header, arguments=plan.target.args)
         cleanup.callback(monitor.close)
         settings = monitor.settings(plan.step_at)._replace(
@@ -111,20 +110,3 @@ def _limit(plan: Plan, ranks: LiveRanks, elapsed: float) -> str | None:
         if min(counts) >= options.steps or max(counts) >= 2 * options.steps:
             return "steps"
     return None
-
-
-def _header(plan: Plan) -> dict[str, object]:
-    nodes = plan.options.nodes
-    return {
-        "mode": "run",
-        "cwd": os.path.realpath(plan.surroundings.folder),
-        "target": plan.target.name,
-        "framework": plan.framework.name,
-        "uses_launcher": plan.uses_launcher,
-        "nproc": plan.options.nproc,
-        "nnodes": nodes.fewest,
-        "may_resize": nodes.fewest < nodes.most,
-        "node_rank": nodes.node_rank,
-        "variables": plan.variables,
-        "launch": describe(plan),
-    }

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shlex
 import threading
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import psutil
 
 from leakrepro.errors import UsageError
-from leakrepro.launch.description import describe_environment
+from leakrepro.launch.description import watch_header
 from leakrepro.launch.keeper import GRACE_SECONDS
 from leakrepro.launch.monitor import POLL_SECONDS, Monitor, refusing_a_full_disk
 from leakrepro.launch.options import Options
@@ -22,7 +20,6 @@ from leakrepro.launch.watched_command import WatchedCommand
 from leakrepro.probe.counters import procfs
 from leakrepro.probe.counters.machine_limits import Machine
 from leakrepro.probe.inspection import clone
-from leakrepro.probe.secrets.values import mask_arguments
 from leakrepro.probe.settings import COPY_SECONDS
 from leakrepro.record.events import Exit, Stop
 from leakrepro.sampler.process_tree import ProcessTree, is_copy
@@ -44,7 +41,7 @@ def watch_command(
 ) -> int:
     """Runs and records a command. Gives its exit status, which is negative for a signal."""
     try:
-        header = _header("watch", command, describe_environment(None))
+        header = watch_header(command, options, is_running=False)
         monitor = Monitor(folder, options, header, arguments=command)
     except OSError as error:
         say(f"cannot write to {folder} ({error.strerror}); the job runs unrecorded")
@@ -104,7 +101,7 @@ def watch_process(
     interrupted: threading.Event,
     observer: Callable[[Monitor], None],
 ) -> None:
-    header = _header("attach", describe_process(pid), {})
+    header = watch_header(describe_process(pid), options, is_running=True)
     with (
         refusing_a_full_disk(folder),
         contextlib.closing(Monitor(folder, options, header, Machine(pid=pid))) as monitor,
@@ -123,20 +120,6 @@ def watch_process(
                 reason = "duration" if is_over else "interrupt"
                 return monitor.write(Stop(now, reason))
             observer(monitor)
-
-
-def _header(mode: str, command: Sequence[str], environment: dict[str, Any]) -> dict[str, Any]:
-    words = mask_arguments(command)
-    return {
-        "mode": mode,
-        "target": shlex.join(words),
-        "framework": None,
-        "uses_launcher": True,
-        "nproc": None,
-        "may_resize": True,
-        "variables": {},
-        "launch": {"command": words, **environment},
-    }
 
 
 def _stop_for_memory(monitor: Monitor, root: int) -> Stop | None:

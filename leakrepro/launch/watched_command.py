@@ -19,7 +19,7 @@ from leakrepro.probe.counters import procfs
 
 _ENDING = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 _PASSED_ON = {*_ENDING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU}
-# A terminal sends these to the whole group, which is known even where there is no witness.
+# A terminal sends these to the whole group, which is known even without `GroupSignals`.
 _TYPED = {signal.SIGINT, signal.SIGQUIT}
 _SENT_BY_KERNEL = 0x80
 
@@ -90,7 +90,7 @@ class WatchedCommand:
             setsigdef=ignored_by_python,
         )
 
-    def _pass_on(self, witness: GroupSignals, before_start: set[signal.Signals]) -> None:
+    def _pass_on(self, group: GroupSignals, before_start: set[signal.Signals]) -> None:
         """Forwards each signal that the job did not get too: many jobs give up at a second one."""
         while True:
             sent = signal.sigwaitinfo(self._signals)
@@ -99,7 +99,7 @@ class WatchedCommand:
                 self.interrupted_at = monotonic()
             was_typed = sent.si_code == _SENT_BY_KERNEL and number in _TYPED - before_start
             before_start.discard(number)
-            went_to_group = witness.also_got(number) or was_typed
+            went_to_group = group.also_got(number) or was_typed
             with self._reaping, contextlib.suppress(OSError):
                 if self._code is None:
                     self._send(number, went_to_group)

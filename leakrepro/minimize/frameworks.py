@@ -15,6 +15,13 @@ STARTS_COLD = ("oneflow",)
 # Where DDP, FSDP and torch.compile keep the model that they were given.
 WRAPPED_FIELDS = ("module", "_orig_mod")
 
+# A data loader's keywords.
+WORKER_COUNT = "num_workers"
+ONLY_WITH_WORKERS = ("persistent_workers", "prefetch_factor", "multiprocessing_context", "timeout")
+# The name of the device, of the method that moves to it and of the module that manages it.
+GPU = "cuda"
+ONLY_WITH_A_GPU = ("device_ids", "output_device", "device_id", "pin_memory")
+
 _LAUNCHERS = {
     "torch": "torchrun --nproc-per-node {}",
     "oneflow": "python -m oneflow.distributed.launch --nproc_per_node {}",
@@ -32,6 +39,11 @@ _FEATURES = {
 
 def launch_command(framework: str, uses_launcher: bool, nproc: int) -> str:
     return _LAUNCHERS[framework].format(nproc) if uses_launcher else "python"
+
+
+def cpu_counterpart(text: str) -> str | None:
+    """What takes the place of a GPU's or a backend's name on a CPU. None for any other text."""
+    return "cpu" if text.partition(":")[0] == GPU else {"nccl": "gloo"}.get(text)
 
 
 def features_of(program: Program) -> list[str]:

@@ -13,6 +13,7 @@ from leakrepro.experiment.rates import BETWEEN_EDITS
 from leakrepro.experiment.signature import Signature
 from leakrepro.minimize.oracle.acceptance import Oracle, Sighting
 from leakrepro.minimize.oracle.snapshot_growth import growth_between
+from leakrepro.minimize.oracle.trial_events import CountersRead, Decided
 from leakrepro.minimize.oracle.trial_runner import Placement, Trial, TrialRunner
 from leakrepro.minimize.original.first_leak import Original
 from leakrepro.minimize.syntax import marks
@@ -81,7 +82,7 @@ class TrialOracle(Oracle):
         return self.span > _SPANS[0]
 
     def learn(self, program: Program) -> bool:
-        """Find the original's leak in this program. False if a trial does not show it."""
+        """Finds the original's leak in this program. False if a trial does not show it."""
         readings, seconds = self._read(program, self._watch(True, self._original.has_objects), True)
         if not readings:
             return False
@@ -109,7 +110,7 @@ class TrialOracle(Oracle):
         return True
 
     def shorten(self, program: Program) -> None:
-        """Find the fewest turns that give the rate of the whole loop."""
+        """Finds the fewest turns that give the rate of the whole loop."""
         whole, longest = self.sighting(program, thoroughly=True), self.span
         period = self._period
         for span in sorted({*_SPANS, *([period] if period else [])}) if whole else ():
@@ -184,19 +185,19 @@ class TrialOracle(Oracle):
 
     def _readings(self, trial: Trial, watch: Watch) -> Iterator[_Reading]:
         levels: dict[int, list[tuple[int, int]]] = defaultdict(list)
-        for event in trial.of_kind("counters"):
-            level = sum(event["values"].get(name, 0) for name in self._counters)
-            self.uses_gpu |= "reserved" in event["values"]
-            levels[event["pid"]].append((event["turn"], level))
-        for event in trial.of_kind("decided"):
-            pid, seen = event["pid"], levels[event["pid"]]
+        for read in trial.of_kind(CountersRead):
+            level = sum(read.values.get(name, 0) for name in self._counters)
+            self.uses_gpu |= "reserved" in read.values
+            levels[read.pid].append((read.turn, level))
+        for event in trial.of_kind(Decided):
+            pid, seen = event.pid, levels[event.pid]
             paths = [
                 Path(trial.notes, f"{pid}-{n}.snapshot") for n in (watch.first_at, watch.last_at)
             ]
             snapshots = [SnapshotJournal(path) for path in paths if path.exists()]
             if len(snapshots) == 2 and all(one.last(SnapshotSummary) for one in snapshots):
                 rates = [(b - a) / (end - start) for (start, a), (end, b) in zip(seen, seen[1:])]
-                yield _Reading(event["rank"], growth_between(*snapshots), min(rates))
+                yield _Reading(event.rank, growth_between(*snapshots), min(rates))
 
     def _sighting(
         self, readings: list[_Reading], seconds: float, origin: set[int]

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import libcst as cst
 
+from leakrepro.minimize.oracle.trial_events import ScriptFailed, StatementRan, ValueSeen
 from leakrepro.minimize.oracle.trial_runner import Placement, Trial, TrialRunner
 from leakrepro.minimize.passes.values import Value
 from leakrepro.minimize.syntax import marks
@@ -103,11 +104,11 @@ def measure_coverage(
         by_line = probes.statement_by_line()
         first_turn: dict[Statement, int] = {}
         callers: dict[Statement, set[Statement]] = defaultdict(set)
-        for event in trial.of_kind("ran"):
-            statement = probes.statements[event["statement"]]
-            first_turn[statement] = min(event["turn"], first_turn.get(statement, event["turn"]))
-            callers[statement].update(by_line[number] for number in event["lines"])
-        error = next(iter(trial.of_kind("error")), None)
+        for event in trial.of_kind(StatementRan):
+            statement = probes.statements[event.statement]
+            first_turn[statement] = min(event.turn, first_turn.get(statement, event.turn))
+            callers[statement].update(by_line[number] for number in event.lines)
+        error = next(iter(trial.of_kind(ScriptFailed)), None)
         return Coverage(
             program=program,
             ending=trial.ending,
@@ -116,8 +117,8 @@ def measure_coverage(
             first_turn=first_turn,
             callers=dict(callers),
             values=_values(trial, probes, runner.scratch),
-            error=error["message"] if error else None,
-            failed_at=[by_line[number] for number in error["lines"]] if error else [],
+            error=error.message if error else None,
+            failed_at=[by_line[number] for number in error.lines] if error else [],
         )
 
 
@@ -135,9 +136,9 @@ def _counts(path: Path, probes: Probed) -> dict[Statement, int]:
 
 
 def _values(trial: Trial, probes: Probed, scratch: Path) -> dict[Node, Value]:
-    seen: dict[int, list[list[str] | None]] = defaultdict(list)
-    for event in trial.of_kind("value"):
-        seen[event["expression"]].append(event["value"])
+    seen: dict[int, list[tuple[str, str] | None]] = defaultdict(list)
+    for event in trial.of_kind(ValueSeen):
+        seen[event.expression].append(event.value)
     private = [str(scratch), os.path.expanduser("~") + os.sep]
     private += [text for text in os.environ.values() if len(text) > _LONGEST_SETTING]
     values = {}

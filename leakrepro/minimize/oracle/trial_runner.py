@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from time import monotonic, sleep
-from typing import Any
+from typing import Any, TypeVar
 
 from leakrepro.analysis.results import Report
 from leakrepro.errors import UsageError
@@ -26,16 +26,17 @@ from leakrepro.launch.frameworks import free_port
 from leakrepro.launch.keeper_link import KeeperLink
 from leakrepro.launch.plan import Plan
 from leakrepro.minimize.frameworks import LAZY_IMPORTS, STARTS_COLD
+from leakrepro.minimize.oracle.trial_events import TrialEvent, read_events
 from leakrepro.probe.settings import SETTINGS_VARIABLE, Settings
 from leakrepro.probe.trial.orders import (
-    EVENTS_FILE,
     SOCKET_FILE,
     CoverageOrder,
     Launch,
     Watch,
-    read_lines,
 )
 from leakrepro.record.minimization import REPRO_FILE
+
+E = TypeVar("E", bound=TrialEvent)
 
 _SERVE = "from _leakrepro_probe.trial.server import serve; serve()"
 _INHERITED_RANK = ("RANK", "LOCAL_RANK", "WORLD_SIZE")
@@ -58,15 +59,15 @@ class Trial:
     ending: str
     seconds: float
     notes: Path
-    events: list[dict[str, Any]]
+    events: list[TrialEvent]
 
     @property
     def has_failed(self) -> bool:
         """Whether it crashed or passed a limit, as against ending or being stopped on purpose."""
         return self.ending not in ("finished", "decided", "enough")
 
-    def of_kind(self, kind: str) -> list[dict[str, Any]]:
-        return [event for event in self.events if event["kind"] == kind]
+    def of_kind(self, kind: type[E]) -> list[E]:
+        return [event for event in self.events if isinstance(event, kind)]
 
 
 class TrialRunner:
@@ -153,8 +154,7 @@ class TrialRunner:
             self.trials += 1
             started = monotonic()
             ending = self._ask(launch)
-            events = read_lines(str(folder / EVENTS_FILE))
-            yield Trial(ending, monotonic() - started, folder, events)
+            yield Trial(ending, monotonic() - started, folder, read_events(folder))
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
