@@ -66,11 +66,11 @@ def round_figure(value: float, digits: int = 3) -> int:
     return int(float(f"{value:.{digits}g}"))
 
 
-def name_ranks(ranks: Iterable[int]) -> str:
+def name_ranks(ranks: Iterable[int], noun: str = "rank") -> str:
     """Such as "rank 3" or "ranks 0-5, 7"."""
     numbers = sorted(set(ranks))
     parts: list[str] = []
     for _, group in itertools.groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
         run = [number for _, number in group]
         parts += [f"{run[0]}-{run[-1]}"] if len(run) > 2 else map(str, run)
-    return ("rank " if len(numbers) == 1 else "ranks ") + ", ".join(parts)
+    return (f"{noun} " if len(numbers) == 1 else f"{noun}s ") + ", ".join(parts)

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from leakrepro.analysis.analyse import analyse
 from leakrepro.probe.recording.journal import TIMER, Journal, new_path
 from leakrepro.record.folder import claim
 from leakrepro.record.run import read_run
+from leakrepro.report.build import build_report
 
 KIB, MIB, GIB = 1024, 1024**2, 1024**3
 STEP_SECONDS = 0.1
@@ -101,7 +101,7 @@ class Folder:
     def report(self):
         for journal in self._journals:
             journal.close()
-        return analyse(read_run(self.path))
+        return build_report(read_run(self.path))
 
     def _journal(self, subfolder, **header):
         path = new_path(str(self.path / subfolder), "journal")

@@ -6,10 +6,13 @@ import hashlib
 
 import numpy as np
 
+from leakrepro.analysis import frameworks
 from leakrepro.analysis.readings.reading import Reading
 from leakrepro.analysis.results import Exhaustion, Finding, Stair
 from leakrepro.analysis.suspects.explain import Explanation
 from leakrepro.analysis.trends.trend import Shape
+from leakrepro.probe.resources import RESOURCES
+from leakrepro.record.events import DeviceUsed
 from leakrepro.record.journal_reader import JournalReader
 
 
@@ -71,18 +74,19 @@ def _exhaustion(
 
 
 def _draws_on_same(reading: Reading, other: Reading) -> bool:
-    if reading.resource == "fds":  # each process has its own limit
+    row = RESOURCES[reading.resource]
+    if row.process_limit:
         return other is reading
-    if reading.resource == "host":
-        return other.resource in ("host", "shm")
+    if other.resource in row.limit_shared_with:
+        return True
     return (other.resource, other.device) == (reading.resource, reading.device)
 
 
 def room_left(machine: JournalReader | None, reading: Reading) -> tuple[float, float] | None:
     """The limit, and what was left of it at the last step."""
-    tracks = [process.inside for process in reading.source.processes if process.inside]
-    if reading.resource == "fds":
-        limit = sum(track.latest("fd_limit") or 0 for track in tracks)
+    journals = [process.inside for process in reading.source.processes if process.inside]
+    if counter := RESOURCES[reading.resource].process_limit:
+        limit = sum(journal.latest(counter) or 0 for journal in journals)
         return (limit, limit - float(reading.series.y[-1])) if limit > 0 else None
 
     pool = reading.device if reading.resource == "gpu" else reading.resource
@@ -93,20 +97,20 @@ def room_left(machine: JournalReader | None, reading: Reading) -> tuple[float, f
         before = known & (machine.column("time") <= reading.source.timeline.times[-1])
         left = float(free[before if before.any() else known][-1])
         return machine.latest(f"{pool}.total") or 0.0, left + _cached(reading)
-    for device in (event for track in tracks for event in track.events("device")):
-        if reading.device in (device["uuid"], f"cuda:{device['index']}"):
-            return device["total"], device["total"] - float(reading.series.y[-1])
+    for device in (event for journal in journals for event in journal.events(DeviceUsed)):
+        if reading.device in (device.uuid, frameworks.device_name(frameworks.allocator_of(device))):
+            return device.total, device.total - float(reading.series.y[-1])
     return None
 
 
 def _cached(reading: Reading) -> float:
-    """What torch has reserved on the device and not handed out is still there to be had."""
-    track = reading.source.processes[0].inside
-    if track is None or reading.resource != "gpu" or reading.cause:
+    """What the GPU's allocator has reserved and not handed out, which the job can still use."""
+    journal = reading.source.processes[0].inside
+    if journal is None or reading.resource != "gpu" or reading.cause:
         return 0.0
     return sum(
-        (track.latest(f"cuda{device['index']}.reserved") or 0.0)
-        - (track.latest(f"cuda{device['index']}.allocated") or 0.0)
-        for device in track.events("device")
-        if device["uuid"] == reading.device
+        (journal.latest(f"{frameworks.allocator_of(device)}.reserved") or 0.0)
+        - (journal.latest(f"{frameworks.allocator_of(device)}.allocated") or 0.0)
+        for device in journal.events(DeviceUsed)
+        if device.uuid == reading.device
     )

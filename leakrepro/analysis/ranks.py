@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from leakrepro.analysis.caveats import advice, notes
+from leakrepro.analysis.caveats.limitations import inspection_notes
 from leakrepro.analysis.caveats.slowdown import slowdown_notes
 from leakrepro.analysis.findings import room_left
-from leakrepro.analysis.readings.flight_recorder import allow_for_fill
+from leakrepro.analysis.readings.flight_recorder import as_recorder_fill
 from leakrepro.analysis.readings.gpu import read_gpu
-from leakrepro.analysis.readings.gpu_host_overhead import allow_for_bookkeeping
+from leakrepro.analysis.readings.gpu_host_overhead import as_gpu_bookkeeping
 from leakrepro.analysis.readings.host import may_be_young_garbage, read_host
 from leakrepro.analysis.readings.process_series import Source
 from leakrepro.analysis.readings.reading import MIB, Reading
@@ -20,11 +21,13 @@ from leakrepro.analysis.readings.workers import (
     read_replaced_workers,
     standing_workers,
 )
+from leakrepro.analysis.remark import Remark
 from leakrepro.analysis.results import Note
 from leakrepro.analysis.suspects.explain import Explanation, explain
 from leakrepro.analysis.trends.timeline import Timeline, rank_timeline
 from leakrepro.analysis.trends.trend import Bar, Shape
 from leakrepro.analysis.usage import peaks
+from leakrepro.record.events import Stop
 from leakrepro.record.roles import is_trainer
 from leakrepro.record.run import Rank, Run
 
@@ -37,13 +40,13 @@ class RankResult:
     gpu_levels: peaks.Levels
     readings: list[Reading] = field(default_factory=list)
     leaks: list[Explanation] = field(default_factory=list)
-    notes: list[Note] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    notes: list[Remark | Note] = field(default_factory=list)
+    doubts: list[Remark] = field(default_factory=list)
 
     @property
     def bar(self) -> Bar:
         # Samples taken by time catch a step's passing allocations, so they must show more.
-        threshold = self.rank.node.journal.header["threshold"]
+        threshold = self.rank.node.journal.header.threshold
         return Bar(threshold, 0 if self.timeline.has_steps else MIB)
 
 
@@ -62,7 +65,7 @@ def _most_telling(lives: list[Rank]) -> RankResult:
 
 
 def _read_rank(rank: Rank) -> RankResult:
-    step_at = rank.node.journal.header["step_at"]
+    step_at = rank.node.journal.header.step_at
     timeline = rank_timeline(rank)
     levels = peaks.host_levels(rank, timeline), peaks.gpu_levels(rank, timeline)
     result = RankResult(rank, timeline, *levels)
@@ -74,22 +77,23 @@ def _read_rank(rank: Rank) -> RankResult:
         for reading in sorted(readings, key=lambda one: one.resource != "gpu"):
             _weigh(reading, result)
         result.readings.sort(key=lambda one: (one.source.kind != "main", one.resource == "gpu"))
-        result.notes += [one for one in seen if isinstance(one, Note)]
+        result.notes += [one for one in seen if isinstance(one, Remark)]
     result.notes += peaks.peak_notes(rank, timeline, result.host_levels)
     result.notes += slowdown_notes(rank, timeline)
     if not any((r.source.kind, r.resource) == ("main", "host") for r in result.readings):
-        result.doubts.append(advice.for_short_run(timeline, step_at))
+        result.doubts.append(advice.for_short_run(rank.number, timeline, step_at))
     elif not result.leaks and _was_stopped_without_steps(rank, timeline):
-        result.doubts.append(advice.BEFORE_ANY_STEP)
+        result.doubts.append(Remark("before-any-step", rank.number))
     if timeline.misses_turns:
-        result.notes.append(Note("not-measured", advice.LOOPS_UNWATCHED, rank.number, "main"))
-        result.doubts += [] if result.leaks or result.doubts else [advice.LOOPS_UNWATCHED]
+        unwatched = Remark("not-measured/loops", rank.number, "main")
+        result.notes.append(unwatched)
+        result.doubts += [] if result.leaks or result.doubts else [unwatched]
     return result
 
 
 def _was_stopped_without_steps(rank: Rank, timeline: Timeline) -> bool:
     """It may have been loading, or stuck, all along."""
-    return bool(rank.main.inside and rank.node.last("stop") and not timeline.has_steps)
+    return bool(rank.main.inside and rank.node.last(Stop) and not timeline.has_steps)
 
 
 def _weigh(reading: Reading, result: RankResult) -> None:
@@ -97,10 +101,14 @@ def _weigh(reading: Reading, result: RankResult) -> None:
     was_rising = reading.trend.may_leak
     if was_rising:
         _, free = room_left(node.machine, reading) or (None, math.inf)
-        explanation = explain(reading, result.rank.main, free, node.journal.header["cwd"])
-        explanation = allow_for_bookkeeping(allow_for_fill(explanation), result.leaks)
+        explanation = explain(reading, result.rank.main, free, node.journal.header.cwd)
         reading = explanation.reading
         result.notes += explanation.notes
+        if excused := as_recorder_fill(explanation) or as_gpu_bookkeeping(
+            explanation, result.leaks
+        ):
+            reading, why = excused
+            result.notes.append(why)
         if reading.trend.leaks and (doubt := _doubt(explanation, result)):
             unsettled = replace(reading.trend, shape=Shape.UNSETTLED)
             result.readings.append(replace(reading, trend=unsettled))
@@ -108,8 +116,8 @@ def _weigh(reading: Reading, result: RankResult) -> None:
             return
         if reading.trend.leaks:
             result.leaks.append(explanation)
-            if node.journal.header["inspect"]:
-                result.notes += notes.inspection_notes(explanation)
+            if node.journal.header.inspect:
+                result.notes += inspection_notes(explanation)
     result.readings.append(reading)
     if reading.trend.is_open:
         result.doubts.append(advice.for_open_reading(reading))
@@ -117,18 +125,18 @@ def _weigh(reading: Reading, result: RankResult) -> None:
         result.notes.append(note)
 
 
-def _doubt(explanation: Explanation, result: RankResult) -> str | None:
+def _doubt(explanation: Explanation, result: RankResult) -> Remark | None:
     """Why a rise that has the shape of a leak may yet be none."""
     reading = explanation.reading
     if where := result.timeline.unproven_loop:
-        return advice.for_unproven_loop(reading, where)
-    lacks_a_holder = result.rank.node.journal.header["inspect"] and not explanation.suspects
+        return reading.remark("unproven-loop", signal=reading.signal, where=where)
+    lacks_a_holder = result.rank.node.journal.header.inspect and not explanation.suspects
     if lacks_a_holder and may_be_young_garbage(reading):
         return advice.for_young_garbage(reading)
     return None
 
 
-def _observations(rank: Rank, timeline: Timeline, bar: Bar) -> Iterator[Reading | Note]:
+def _observations(rank: Rank, timeline: Timeline, bar: Bar) -> Iterator[Reading | Remark]:
     standing = standing_workers(rank.workers, timeline)
     piled_up = list(read_pile_up(rank.workers, timeline, bar))
     sources = [Source("main", [rank.main], timeline)]

@@ -6,11 +6,12 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
+from leakrepro.probe.resources import Resource as Resource
+
 SCHEMA = 1
 
 Verdict = Literal["leak", "clean", "inconclusive"]
 ProcessKind = Literal["main", "worker"]
-Resource = Literal["host", "gpu", "shm", "fds", "threads"]
 
 
 @dataclass(frozen=True)

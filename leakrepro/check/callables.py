@@ -12,7 +12,6 @@ from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
 
-from leakrepro.analysis.analyse import analyse
 from leakrepro.analysis.caveats.advice import ADVISED_STEPS
 from leakrepro.analysis.results import Report
 from leakrepro.analysis.trends.timeline import MIN_STEPS
@@ -29,6 +28,7 @@ from leakrepro.record.folder import NODE_FOLDER, claim
 from leakrepro.record.journal_reader import JournalReader
 from leakrepro.record.run import read_run
 from leakrepro.report import wording
+from leakrepro.report.build import build_report
 from leakrepro.report.plain import one_line
 
 _NODE = "here"
@@ -91,7 +91,7 @@ def _measure(step_fn: Callable[[], object], steps: int, threshold: float) -> Rep
             probe.leave()
             snapshots = JournalReader(Path(probe.recorder.journal.path)).events(SnapshotStarted)
             end_copies([event.pid for event in snapshots], wait=finished)
-        return analyse(read_run(folder))
+        return build_report(read_run(folder))
 
 
 def _describe(folder: Path, steps: int, threshold: float) -> None:

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 
-from leakrepro.analysis.analyse import analyse
 from leakrepro.analysis.results import Report
 from leakrepro.analysis.trends.series import Series
 from leakrepro.analysis.trends.timeline import rank_timeline
@@ -18,6 +17,7 @@ from leakrepro.analysis.usage.peaks import resident
 from leakrepro.compare.jobs import find_jobs
 from leakrepro.launch.description import TUNING_VARIABLES
 from leakrepro.record.run import Run, read_run
+from leakrepro.report.build import build_report
 from leakrepro.report.saved import refusing_damage
 from leakrepro.report.wording import failure_line
 
@@ -68,7 +68,7 @@ def read_groups(folders: Sequence[Path]) -> dict[tuple[Path, RunVariant, int], l
 
 
 def _measure(run: Run) -> Measured:
-    report = analyse(run)
+    report = build_report(run)
     ending = "interrupted" if report.stopped_by == "interrupt" else report.verdict
     return Measured(
         folder=run.folder,

@@ -11,12 +11,12 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from leakrepro.analysis.analyse import analyse
 from leakrepro.analysis.results import Report
 from leakrepro.doctor.results import Check, exit_code
 from leakrepro.experiment.job import Job
 from leakrepro.launch.options import Options, Target
 from leakrepro.record.run import Run, read_run
+from leakrepro.report.build import build_report
 
 STEPS = 120
 # Long enough for a first import of a framework from a shared disk.
@@ -94,4 +94,4 @@ class PlantedRuns:
             raise KeyboardInterrupt
         run = read_run(folder)
         learned = json.loads(facts.read_text() or "{}") if facts.exists() else {}
-        return PlantedRun(plant, source, run, analyse(run), learned)
+        return PlantedRun(plant, source, run, build_report(run), learned)

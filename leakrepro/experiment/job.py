@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from leakrepro.analysis.analyse import analyse
 from leakrepro.analysis.ranks import read_ranks
 from leakrepro.analysis.results import Report
 from leakrepro.launch.interrupts import catching_interrupts
@@ -19,6 +18,7 @@ from leakrepro.launch.plan import Plan, make_plan
 from leakrepro.launch.supervisor import Observer, supervise
 from leakrepro.record.folder import claim
 from leakrepro.record.run import read_run
+from leakrepro.report.build import build_report
 from leakrepro.report.files import write_reports
 
 
@@ -71,6 +71,6 @@ def report_on(folder: Path) -> Report:
     """Writes a node's own report, which does not wait for the other nodes' folders."""
     recorded = read_run(folder)
     results = read_ranks(recorded)
-    report = analyse(recorded, results, whole_job=False)
+    report = build_report(recorded, results, whole_job=False)
     write_reports(recorded, report, results)
     return report

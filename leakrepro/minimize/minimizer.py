@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
 
-from leakrepro.analysis.analyse import analyse
 from leakrepro.analysis.results import Report
 from leakrepro.errors import UsageError
 from leakrepro.experiment.job import Job
@@ -31,6 +30,7 @@ from leakrepro.minimize.syntax.program import Program
 from leakrepro.probe.write_guard import landlock
 from leakrepro.record.minimization import REPRO_FILE, Minimization, read_minimization
 from leakrepro.record.run import read_run
+from leakrepro.report.build import build_report
 
 DEFAULT_BUDGET_SECONDS = 600.0
 # An endless job's first run may take this share of the budget, or this long if that is more.
@@ -102,7 +102,7 @@ def minimize(job: Job, out: Path | None, limits: Limits) -> MinimizeResult:
 def resume(out: Path, limits: Limits) -> MinimizeResult:
     deadline, out = monotonic() + limits.budget, out.resolve()
     summary, progress = read_minimization(out), folder.read_progress(out)
-    original = Original(analyse(read_run(out / folder.ORIGINAL_RUN)), progress.seconds)
+    original = Original(build_report(read_run(out / folder.ORIGINAL_RUN)), progress.seconds)
     options = Options(
         summary.nproc, summary.python, summary.framework, uses_launcher=summary.uses_launcher
     )

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from time import monotonic, thread_time
 
-from leakrepro.analysis.analyse import analyse
 from leakrepro.analysis.results import Finding, Report
 from leakrepro.launch.hangs import is_under_way
 from leakrepro.launch.monitor import Monitor
 from leakrepro.record.roles import is_trainer, world_size
 from leakrepro.record.run import Rank, Run, is_training, read_run
 from leakrepro.report import wording
+from leakrepro.report.build import build_report
 
 _LONGEST_GAP_SECONDS = 600.0
 # Warm-up can pass for a leak at first, so one must be found at every look while the run grows so.
@@ -52,10 +52,10 @@ def _cannot_wait(finding: Finding, age: float) -> bool:
 
 def _may_be_setting_up(rank: Rank, command: int) -> bool:
     """Loading data grows just as a leak does, and a shell script may have a program for it."""
-    if is_training(rank.stepping_track):
+    if is_training(rank.stepping_journal):
         return False
     is_the_job = rank.main.pid == command or is_trainer(rank.main) or world_size(rank.main)
-    return not (is_the_job and is_under_way(rank.track))
+    return not (is_the_job and is_under_way(rank.journal))
 
 
 class News:
@@ -67,7 +67,7 @@ class News:
         self._certainty = Certainty()
 
     def lines(self, run: Run, age: float, command: int | None) -> list[str]:
-        report = analyse(run, whole_job=False)
+        report = build_report(run, whole_job=False)
         growing = self._certainty.certain_leaks(report, age)
         early = {rank.number for rank in run.ranks if command and _may_be_setting_up(rank, command)}
         if leaks := [one for one in growing if one.rank not in early]:
@@ -121,5 +121,5 @@ class Alerts:
 
 
 def _hang_lines(run: Run) -> list[str]:
-    failure = analyse(run, whole_job=False).failure
+    failure = build_report(run, whole_job=False).failure
     return [wording.hang_alert(failure)] if failure else []

@@ -187,8 +187,8 @@ def _victim(results: list[RankResult], failure: Failure) -> Plot | None:
     process = next((one for one in team if one.pid == failure.pid), None)
     if process is None:
         return None
-    times = np.concatenate([track.column("time") for track in process.tracks]) - process.born
-    rss = np.concatenate([sum(map(t.column, _RSS), np.zeros(1)) for t in process.tracks])
+    times = np.concatenate([journal.column("time") for journal in process.journals]) - process.born
+    rss = np.concatenate([sum(map(t.column, _RSS), np.zeros(1)) for t in process.journals])
     order = np.argsort(times)
     series = Series.of(times[order], rss[order])
     who = f"{'A worker of rank' if failure.process == 'worker' else 'Rank'} {failure.rank}"
@@ -197,12 +197,12 @@ def _victim(results: list[RankResult], failure: Failure) -> Plot | None:
 
 
 def _machine(result: RankResult) -> Plot | None:
-    track, timeline = result.rank.node.machine, result.timeline
-    limit = track.latest("host.total") if track else None
-    if not track or not limit:
+    journal, timeline = result.rank.node.machine, result.timeline
+    limit = journal.latest("host.total") if journal else None
+    if not journal or not limit:
         return None
-    used = timeline.series(track, track.column("host.total") - track.column("host.free"))
-    cache = timeline.series(track, track.column("page_cache"))
+    used = timeline.series(journal, journal.column("host.total") - journal.column("host.free"))
+    cache = timeline.series(journal, journal.column("page_cache"))
     if len(used) < 2:
         return None
     return Plot(

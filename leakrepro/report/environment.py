@@ -22,7 +22,7 @@ def environment_facts(run: Run, *packages: str) -> dict[str, str]:
     launch = run.node.header.get("launch") or {}
     installed, system = recorded_versions(run), launch.get("system") or {}
     builds = launch.get("cuda") or {}
-    python = next((rank.track.header.get("python") for rank in run.ranks), None)
+    python = next((rank.journal.header.get("python") for rank in run.ranks), None)
     machines = [node.machine.header for node in run.nodes if node.machine]
     gpus = [name for machine in machines for name in (machine.get("gpus") or {}).values()]
     cuda = cuda_libraries(installed)
@@ -36,7 +36,7 @@ def environment_facts(run: Run, *packages: str) -> dict[str, str]:
     if system:  # the reader of a bug report asks for these, so their absence is said too
         facts["NVIDIA driver"] = facts["NVIDIA driver"] or "none found"
         facts["CUDA"] = facts["CUDA"] or ("none found" if "cuda" in launch else "not recorded")
-    for header in (rank.track.header for rank in run.ranks[:1]):
+    for header in (rank.journal.header for rank in run.ranks[:1]):
         if "heap_gap" in header:
             facts["Allocator"] = header["heap_gap"] or "glibc's malloc"
     known = {label: value for label, value in facts.items() if value}
@@ -45,7 +45,7 @@ def environment_facts(run: Run, *packages: str) -> dict[str, str]:
 
 def recorded_versions(run: Run) -> dict[str, str]:
     """Of a watched job, only the framework's is known."""
-    seen = (event for rank in run.ranks for event in rank.track.events("framework"))
+    seen = (event for rank in run.ranks for event in rank.journal.events("framework"))
     installed = (run.node.header.get("launch") or {}).get("packages") or {}
     return {**{event["name"]: event["version"] for event in seen}, **installed}
 

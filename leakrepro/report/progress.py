@@ -39,7 +39,7 @@ class Progress:
         if now < self._due:
             return
         elapsed = now - self._started
-        rows = [(str(rank), *_state(ranks, rank)) for rank in list(ranks.tracks)[:MAX_RANKS]]
+        rows = [(str(rank), *_state(ranks, rank)) for rank in list(ranks.journals)[:MAX_RANKS]]
         if self._console.is_interactive:
             self._due = now + _LIVE_SECONDS
             self._live.start()
@@ -69,21 +69,21 @@ def _table(rows: list[tuple[str, str, str, str]], elapsed: float) -> Table:
 
 
 def _state(ranks: LiveRanks, rank: int) -> tuple[str, str, str]:
-    track = ranks.tracks[rank]
-    host = track.latest("anon")
+    journal = ranks.journals[rank]
+    host = journal.latest("anon")
     memory = f"host {units.size(host)}" if host else "host -"
-    slope = _slope(track, ["heap", "python"] if "heap" in track.columns else ["anon"])
-    on_gpu = [name for name in track.columns if name.endswith(".allocated")]
+    slope = _slope(journal, ["heap", "python"] if "heap" in journal.columns else ["anon"])
+    on_gpu = [name for name in journal.columns if name.endswith(".allocated")]
     if on_gpu:
-        memory += f", GPU {units.size(sum(track.latest(name) or 0 for name in on_gpu))}"
-        slope += f", GPU {_slope(track, on_gpu)}"
+        memory += f", GPU {units.size(sum(journal.latest(name) or 0 for name in on_gpu))}"
+        slope += f", GPU {_slope(journal, on_gpu)}"
     return f"{ranks.steps(rank):,}", memory, slope
 
 
-def _slope(track: JournalReader, names: list[str]) -> str:
-    timeline = make_timeline(track, None, None)
+def _slope(journal: JournalReader, names: list[str]) -> str:
+    timeline = make_timeline(journal, None, None)
     if not timeline.is_long_enough:
         return "-"
-    series = timeline.series(track, np.sum([track.column(name) for name in names], axis=0))
+    series = timeline.series(journal, np.sum([journal.column(name) for name in names], axis=0))
     line = fit_line(series.since(series.at_share(0.5))) if len(series) else None
     return f"{units.size(line.slope)}/{'step' if timeline.has_steps else 's'}" if line else "-"

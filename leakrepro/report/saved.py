@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from leakrepro.analysis.analyse import analyse
 from leakrepro.analysis.ranks import RankResult, read_ranks
 from leakrepro.analysis.results import Report
 from leakrepro.errors import UsageError
 from leakrepro.record.minimization import is_minimization, read_minimization
 from leakrepro.record.run import Run, read_run
+from leakrepro.report.build import build_report
 
 
 def reopen(*folders: Path) -> tuple[Run, Report]:
@@ -25,7 +25,7 @@ def reopen_with_ranks(*folders: Path) -> tuple[Run, list[RankResult], Report]:
     with refusing_damage(*folders):
         run = read_run(*map(_run_folder, folders))
         results = read_ranks(run)
-        return run, results, analyse(run, results)
+        return run, results, build_report(run, results)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from leakrepro import units
 from leakrepro.analysis.results import Failure, Finding, Note, RankSummary, Report
-from leakrepro.analysis.usage.peaks import at_step
+from leakrepro.report.words.sentences import at_step
 
 _POOLS = {
     "host": "host memory",

@@ -10,9 +10,9 @@ import pytest
 from folders import found
 from jobs import COMMAND, PATIENCE_SECONDS, command, run, script
 
-from leakrepro.analysis.analyse import analyse
 from leakrepro.launch.frameworks import free_port
 from leakrepro.record.run import read_run
+from leakrepro.report.build import build_report
 
 KEPT = 100_000
 TRAINER = """
@@ -131,10 +131,10 @@ def test_two_nodes_with_their_own_folders_merge_and_blame_rank_3_alone():
     finally:
         for node in nodes:
             node.kill()
-    report = analyse(read_run(Path("1"), Path("0")))
+    report = build_report(read_run(Path("1"), Path("0")))
     assert found(report) == [(3, "main", "host", "steady")]
     assert ([rank.rank for rank in report.ranks], report.advice) == ([0, 1, 2, 3], [])
-    alone = analyse(read_run(Path("0")))
+    alone = build_report(read_run(Path("0")))
     assert (alone.verdict, alone.missing_nodes) == ("inconclusive", [1])
 
 

@@ -16,10 +16,10 @@ import pytest
 from folders import found, note_kinds
 from jobs import COMMAND, PATIENCE_SECONDS, command, script, wait_until
 
-from leakrepro.analysis.analyse import analyse
 from leakrepro.probe.counters.procfs import is_running
 from leakrepro.record.folder import ENDED_WORKERS_KEPT
 from leakrepro.record.run import read_run
+from leakrepro.report.build import build_report
 
 PYTHON = shlex.quote(sys.executable)
 # It goes on until the file "enough" appears, or for as many steps as it is told.
@@ -68,7 +68,7 @@ def watch(*words, **options):
 
 
 def report():
-    return analyse(read_run(Path("run")))
+    return build_report(read_run(Path("run")))
 
 
 def output():

@@ -7,10 +7,10 @@ import pytest
 from jobs import ROOT
 
 from leakrepro import UsageError
-from leakrepro.analysis.analyse import analyse
 from leakrepro.bundle.archive import read_zip, unpack
 from leakrepro.record.minimization import read_minimization
 from leakrepro.record.run import read_run
+from leakrepro.report.build import build_report
 
 
 def fields_of(value, path=""):
@@ -26,7 +26,7 @@ def fields_of(value, path=""):
 )
 def test_a_released_run_folder_opens_whole(folder):
     then = json.loads((folder / "report.json").read_text())
-    now = json.loads(analyse(read_run(folder)).to_json())
+    now = json.loads(build_report(read_run(folder)).to_json())
     assert fields_of(now) >= fields_of(then)
     for name in ("kind", "rank", "process"):
         assert (now["failure"] or {}).get(name) == (then["failure"] or {}).get(name)
@@ -43,7 +43,7 @@ def test_a_released_run_folder_opens_whole(folder):
 def test_the_samples_of_a_released_bundle_give_the_leak_that_it_tells_of(bundle, tmp_path):
     (told,) = read_zip(bundle)[0].leaks
     unpack(bundle, tmp_path)
-    (found,) = analyse(read_run(tmp_path / "samples")).findings
+    (found,) = build_report(read_run(tmp_path / "samples")).findings
     assert (found.rank, found.suspects[0].type) == (told.rank, told.retained)
     assert found.per_step == pytest.approx(told.rate, rel=0.01)
 

@@ -7,11 +7,11 @@ import pytest
 from folders import GIB, MIB, Folder, found, note_kinds, really_leaking
 
 from leakrepro import UsageError
-from leakrepro.analysis.analyse import analyse
 from leakrepro.launch.frameworks import FRAMEWORKS
 from leakrepro.launch.nodes import Nodes
 from leakrepro.record.folder import Presence, claim
 from leakrepro.record.run import read_run
+from leakrepro.report.build import build_report
 
 LOST = "torch.distributed.DistBackendError: NCCL error: remote process exited"
 
@@ -33,7 +33,7 @@ def node(number, clock=0.0, leaking=None):
 
 
 def merged(*folders, **options):
-    return analyse(read_run(*(folder.path for folder in folders)), **options)
+    return build_report(read_run(*(folder.path for folder in folders)), **options)
 
 
 @pytest.mark.parametrize("leaking", [3, None])

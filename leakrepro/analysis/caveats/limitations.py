@@ -1,65 +1,97 @@
-"""Notes on how a node's recording was cut short, or what it could not see."""
+"""Notes on how a recording was cut short, and on what it could not see."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from leakrepro import units
-from leakrepro.analysis.postmortem.memory import describe_memory, last_memory
-from leakrepro.analysis.results import Note
-from leakrepro.record.run import Node, Rank
-
-_FROM_OUTSIDE = (
-    "Rates are per second and by resident memory, which hides small leaks; steps, retained "
-    "objects, lines and exceptions are unknown, and a cache that is still filling reads as a leak"
+from leakrepro.analysis import frameworks
+from leakrepro.analysis.postmortem.memory import last_memory
+from leakrepro.analysis.remark import Remark
+from leakrepro.analysis.suspects.explain import Explanation
+from leakrepro.probe.inspection.heap_survey import LIBRARIES, SAMPLE
+from leakrepro.record.events import (
+    Exit,
+    NoMemray,
+    ProbeFault,
+    SnapshotSkipped,
+    SnapshotSummary,
+    Stop,
 )
-_WHY_NO_PROBE = (
-    "the command replaced PYTHONPATH (write PYTHONPATH=yours:$PYTHONPATH), ran Python with -I, -E "
-    "or -S, or ran it in a container"
-)
+from leakrepro.record.run import Node, Rank, Run
+
+# How the stored reasons begin for which installing memray helps. Journals keep no kind for them.
+_MEMRAY_MISSING = ("memray is not installed", "the job's memray is older")
 
 
-def recording_notes(node: Node, ranks: list[Rank]) -> Iterator[Note]:
-    header = node.journal.header
-    if header.get("mode") == "attach":
-        yield Note(
-            "from-outside",
-            f"sampled from outside. {_FROM_OUTSIDE}. Ranks that no launcher's variables name show "
-            "as workers. Start the job under `leakrepro watch --` to learn all that",
-        )
+def recording_notes(node: Node, ranks: list[Rank]) -> Iterator[Remark]:
+    """Of one node: whether the probe was absent, and whether the job's end was recorded."""
+    mode, stop = node.journal.header.mode, node.last(Stop)
+    if mode == "attach":
+        yield Remark("from-outside/attached")
     elif any(rank.main.inside is None for rank in ranks):
-        reason = f"the probe did not load: {_WHY_NO_PROBE}. {_FROM_OUTSIDE}"
-        yield Note("from-outside", reason)
-    if header.get("mode") and node.is_supervised and not (node.last("exit") or node.last("stop")):
-        yield Note(
-            "unfinished",
-            "the record has no end: the job is still running, or leakrepro was killed before it",
-        )
-    if memory_stop := _memory_stop(node, ranks):
-        yield memory_stop
+        yield Remark("from-outside/no-probe")
+    if mode and node.is_supervised and not (node.last(Exit) or stop):
+        yield Remark("unfinished")
+    if stop and stop.limit:
+        yield _memory_stop(stop, ranks)
 
 
-def _memory_stop(node: Node, ranks: list[Rank]) -> Note | None:
-    stop = node.last("stop")
-    if not stop or "limit" not in stop:
-        return None
-    used, limit = units.size(stop["used"]), units.size(stop["limit"])
-    if stop["reason"] == "memory-limit":
-        reason = f"the job was stopped when it held {used}, above --memory-limit {limit}"
-    else:
-        reason = (
-            f"the job was stopped when it held {used}, because the machine's memory ({limit}) was "
-            "about to run out; --memory-limit off lets it go on"
-        )
+def _memory_stop(stop: Stop, ranks: list[Rank]) -> Remark:
+    key = "memory-limit/option" if stop.reason == "memory-limit" else "memory-limit/machine"
+    remark = Remark(key, resource="host", used=stop.used, limit=stop.limit)
     for rank in ranks:
         for process in (rank.main, *rank.workers):
-            if process.pid == stop["largest"] and (memory := last_memory(rank, process)):
-                who = f"{'' if process is rank.main else 'a worker of '}rank {rank.number}"
-                reason += f". The largest process was {who}, {describe_memory(memory)}"
-    return Note("memory-limit", reason, resource="host")
+            if process.pid == stop.largest and (memory := last_memory(rank, process)):
+                remark = Remark(
+                    "memory-limit/largest",
+                    resource="host",
+                    stop=remark,
+                    owner=rank.number,
+                    is_worker=process is not rank.main,
+                    memory=memory,
+                )
+    return remark
 
 
-def why_no_samples(node: Node) -> str:
-    if node.journal.header.get("mode", "run") == "run":
-        return "no samples; the launcher's log in logs/ may say why it did not start"
-    return "no samples; the command ran no Python process here for long enough to be seen"
+def inspection_notes(explanation: Explanation) -> Iterator[Remark]:
+    """Why a finding has fewer suspects, or fewer lines, than it might."""
+    reading = explanation.reading
+    processes = reading.source.processes
+    journals = [process.inside for process in processes if process.inside]
+    snapshots = (snapshot for process in processes for snapshot in process.snapshots)
+    summaries = [one for snapshot in snapshots for one in snapshot.events(SnapshotSummary)]
+    if any(summary.partial for summary in summaries):
+        yield reading.remark("partial/budget")
+    if any(summary.depth in (SAMPLE, LIBRARIES) for summary in summaries):
+        yield reading.remark("sampled")
+    latest = sorted(summaries, key=lambda summary: summary.time)[-3:]
+    if any(summary.left_out_libraries for summary in latest):
+        yield reading.remark("partial/libraries")
+    skipped = [event for journal in journals for event in journal.events(SnapshotSkipped)]
+    if explanation.explained is None and skipped:
+        yield reading.remark("not-inspected/skipped", reason=skipped[-1].reason)
+    elif explanation.explained is None:
+        yield reading.remark("not-inspected/too-few")
+    gaps = [event.reason for journal in journals for event in journal.events(NoMemray)]
+    lacks_lines = not all(suspect.sites for suspect in explanation.suspects)
+    if gaps and reading.resource == "host" and (lacks_lines or (explanation.explained or 0) < 0.75):
+        key = "no-memray/missing" if gaps[0].startswith(_MEMRAY_MISSING) else "no-memray/busy"
+        yield reading.remark(key, reason=gaps[0])
+
+
+def measurement_notes(run: Run) -> Iterator[Remark]:
+    """Of the whole run: the settings that leakrepro chose, and faults in its own recording."""
+    if run.node.header.second_start:
+        yield Remark("setting/second-start")
+    if frameworks.turned_flight_recorder_off(run):
+        yield Remark("setting/flight-recorder")
+    for rank in run.ranks:
+        if gap := rank.journal.header.heap_gap:
+            yield Remark("not-measured/heap", rank.number, "main", "host", reason=gap)
+        processes = (rank.main, *rank.workers)
+        journals = [journal for one in processes for journal in (*one.journals, *one.snapshots)]
+        faults = {event.message for journal in journals for event in journal.events(ProbeFault)}
+        for message in sorted(faults):
+            yield Remark("probe-fault", rank.number, message=message)
+    if damaged := sum(journal.damaged_lines + journal.is_torn for journal in run.journals):
+        yield Remark("damaged-record", count=damaged)

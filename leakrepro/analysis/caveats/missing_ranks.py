@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from leakrepro.record.roles import world_size
 from leakrepro.record.run import Run
-from leakrepro.units import name_ranks
 
 
 @dataclass(frozen=True)
@@ -17,33 +16,23 @@ class Gaps:
     remote_ranks: list[int]
     nodes: list[int]
 
-    @property
-    def sentence(self) -> str:
-        who = name_ranks(self.remote_ranks)
-        if self.nodes:
-            nodes = name_ranks(self.nodes).replace("rank", "node")
-            who = f"{nodes} ({who}) {'is' if len(self.nodes) == 1 else 'are'} missing"
-        else:
-            who = f"nothing was recorded of {who}"
-        return f"{who}; give every node's folder to `leakrepro report`"
-
 
 def find_gaps(run: Run) -> Gaps:
     header = run.node.header
     seen = {rank.number for rank in run.ranks}
     # An elastic job may have changed its size, and what counts is its last one.
-    restart = max((rank.place.get("restart") or 0 for rank in run.ranks), default=0)
-    latest = [rank for rank in run.ranks if (rank.place.get("restart") or 0) == restart]
-    each = next(filter(None, (r.place.get("local_world") for r in latest)), header["nproc"])
+    restart = max((rank.place.restart for rank in run.ranks), default=0)
+    latest = [rank for rank in run.ranks if rank.place.restart == restart]
+    each = next(filter(None, (r.place.local_world for r in latest)), header.nproc)
     world = max(filter(None, (world_size(rank.main) for rank in latest)), default=None)
-    world = world or max((each or 1) * header.get("nnodes", 1), max(seen, default=0))
+    world = world or max((each or 1) * header.nnodes, max(seen, default=0))
     unseen = sorted(set(range(world)) - seen)
     if not seen and not each:
         return Gaps(unseen, [], [])
     if not each:
         return Gaps([], unseen, [])
-    present = {number // each for number in seen} or {header.get("node_rank") or 0}
+    present = {number // each for number in seen} or {header.node_rank or 0}
     # Only `run` knows that it started every rank of its node.
-    silent = [n for n in unseen if n // each in present and header.get("mode", "run") == "run"]
+    silent = [n for n in unseen if n // each in present and not header.is_watched]
     absent = sorted({number // each for number in unseen} - present)
     return Gaps(silent, sorted({*unseen} - {*silent}), absent)

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from leakrepro import units
 from leakrepro.analysis.readings.reading import MIB
-from leakrepro.analysis.results import Note
+from leakrepro.analysis.remark import Remark
 from leakrepro.analysis.trends.order_statistics import median
 from leakrepro.analysis.trends.timeline import Timeline
 from leakrepro.analysis.usage.peaks import resident
@@ -25,7 +24,7 @@ _LEAST_RISE = 16 * MIB
 _LEAST_FAULTS = 100
 
 
-def slowdown_notes(rank: Rank, timeline: Timeline) -> Iterator[Note]:
+def slowdown_notes(rank: Rank, timeline: Timeline) -> Iterator[Remark]:
     if not timeline.has_steps or len(timeline.times) < 2:
         return
     seconds = np.diff(timeline.times) / np.maximum(np.diff(timeline.positions), 1)
@@ -38,39 +37,36 @@ def slowdown_notes(rank: Rank, timeline: Timeline) -> Iterator[Note]:
     if not has_slowed or not all(0.8 * first <= one <= 1.2 * last for one in middle):
         return
 
-    tracks = [process.tracks[0] for process in (rank.main, *rank.workers)]
+    journals = [process.journals[0] for process in (rank.main, *rank.workers)]
 
     def rise(values: list[Array], since: float = 1 / _PARTS, until: float = 1) -> float:
-        return sum(_rise(timeline, *pair, since, until) for pair in zip(tracks, values))
+        return sum(_rise(timeline, *pair, since, until) for pair in zip(journals, values))
 
-    memory = rise([resident(track) for track in tracks[:1]] + _if_standing(timeline, tracks[1:]))
-    swap = rise([track.column("swap") for track in tracks])
-    faults = [track.column("major_faults") for track in tracks]
+    memory = rise(
+        [resident(journal) for journal in journals[:1]] + _if_standing(timeline, journals[1:])
+    )
+    swap = rise([journal.column("swap") for journal in journals])
+    faults = [journal.column("major_faults") for journal in journals]
     early_faults, late_faults = rise(faults, until=2 / _PARTS), rise(faults, 1 - 1 / _PARTS)
-    causes = [
-        f"its memory rose {units.size(memory)}" * (memory >= _LEAST_RISE),
-        f"{units.size(swap)} went to swap" * (swap >= _LEAST_RISE),
-        f"major page faults went from {early_faults:,.0f} to {late_faults:,.0f} in as many steps"
-        * (late_faults >= 2 * early_faults + _LEAST_FAULTS),
-    ]
-    if any(causes):
-        reason = (
-            f"a step slowed from {units.duration(first)} to {units.duration(last)} while "
-            + " and ".join(filter(None, causes))
-        )
-        yield Note("slowdown", reason, rank.number, "main")
+    causes = [Remark("slowed-by/memory", rise=memory)] if memory >= _LEAST_RISE else []
+    if swap >= _LEAST_RISE:
+        causes.append(Remark("slowed-by/swap", rise=swap))
+    if late_faults >= 2 * early_faults + _LEAST_FAULTS:
+        causes.append(Remark("slowed-by/faults", early=early_faults, late=late_faults))
+    if causes:
+        yield Remark("slowdown", rank.number, "main", first=first, last=last, causes=causes)
 
 
 def _if_standing(timeline: Timeline, workers: list[JournalReader]) -> list[Array]:
     """A worker that is replaced gives back what it took."""
-    lasted = [timeline.share_at(track.latest("time") or 0) >= 0.8 for track in workers]
-    return [resident(track) * has_lasted for track, has_lasted in zip(workers, lasted)]
+    lasted = [timeline.share_at(journal.latest("time") or 0) >= 0.8 for journal in workers]
+    return [resident(journal) * has_lasted for journal, has_lasted in zip(workers, lasted)]
 
 
 def _rise(
-    timeline: Timeline, track: JournalReader, values: Array, since: float, until: float
+    timeline: Timeline, journal: JournalReader, values: Array, since: float, until: float
 ) -> float:
-    series = timeline.series(track, values)
+    series = timeline.series(journal, values)
     if not len(series):
         return 0.0
     before, after = np.interp(np.array([since, until]) * timeline.positions[-1], series.x, series.y)

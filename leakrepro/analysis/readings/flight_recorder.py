@@ -1,4 +1,4 @@
-"""torch's flight recorder grows for its first 2,000 collectives. That is warm-up, and no leak."""
+"""Tells the filling of the flight recorder, a bounded log of collectives, from a leak."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from leakrepro import units
+from leakrepro.analysis.frameworks import FLIGHT_RECORD_BYTES, FLIGHT_RECORDS
 from leakrepro.analysis.readings.reading import Reading, read
+from leakrepro.analysis.remark import Remark
 from leakrepro.analysis.suspects.explain import Explanation
 from leakrepro.analysis.trends.timeline import MIN_STEPS
 from leakrepro.analysis.trends.trend import Bar, Shape
+from leakrepro.probe.resources import HEAP, PYTHON_HEAP
 
-# One entry, with a Python stack of 150 frames.
-RECORD_BYTES = 4096
 # The recorder keeps no Python objects, so growth of which they explain this share is not its own.
 _TELLING_SHARE = 0.25
 _LEAST_SHARE_AFTER_FILL = 0.25
@@ -21,7 +21,7 @@ _LEAST_SHARE_AFTER_FILL = 0.25
 
 def after_the_fill(heap: Reading) -> Reading:
     """If enough of the run is left once the recorder is full, growth is judged on that alone."""
-    records = heap.source.series("flight_records")
+    records = heap.source.series(FLIGHT_RECORDS)
     if not heap.trend.may_leak or not _fits_in_recorder(heap):
         return heap
     rest = heap.series.since(float(records.x[np.argmax(records.y)]))
@@ -36,29 +36,24 @@ def after_the_fill(heap: Reading) -> Reading:
     return replace(heap, trend=later.trend)
 
 
-def allow_for_fill(explanation: Explanation) -> Explanation:
+def as_recorder_fill(explanation: Explanation) -> tuple[Reading, Remark] | None:
+    """If the recorder explains the growth: the reading, now flat, and a note that says why."""
     heap = explanation.reading
     trend = heap.trend
-    is_heap = heap.resource == "host" and "heap" in heap.signal
+    is_heap = heap.signal in (HEAP.name, PYTHON_HEAP.name)
     if not (is_heap and trend.may_leak and _fits_in_recorder(heap)):
-        return explanation
+        return None
     objects = sum(one.per_step or 0 for one in explanation.suspects if one.mechanism != "native")
     if objects and objects >= max(heap.bar.slope, _TELLING_SHARE * trend.line.slope):
-        return explanation
-    note = heap.note(
-        "flight-recorder",
-        f"rose {units.size(trend.line.growth)} while torch's flight recorder took in "
-        f"{_records(heap):,.0f} collectives, and its buffer is bounded; "
-        "set TORCH_FR_BUFFER_SIZE=0 to see smaller leaks",
-    )
-    bar = Bar(heap.bar.slope, _records(heap) * RECORD_BYTES)
+        return None
+    bar = Bar(heap.bar.slope, _records(heap) * FLIGHT_RECORD_BYTES)
     flat = replace(heap, bar=bar, trend=replace(trend, shape=Shape.FLAT, size=None))
-    return Explanation(flat, notes=[*explanation.notes, note])
+    return flat, heap.remark("flight-recorder", rise=trend.line.growth, records=_records(heap))
 
 
 def _records(heap: Reading) -> float:
-    return heap.rise_of(heap.source.series("flight_records"))
+    return heap.rise_of(heap.source.series(FLIGHT_RECORDS))
 
 
 def _fits_in_recorder(heap: Reading) -> bool:
-    return 0 < heap.trend.line.growth <= _records(heap) * RECORD_BYTES
+    return 0 < heap.trend.line.growth <= _records(heap) * FLIGHT_RECORD_BYTES

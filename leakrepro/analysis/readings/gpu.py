@@ -3,34 +3,50 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from leakrepro import units
+from leakrepro.analysis import frameworks
 from leakrepro.analysis.readings.process_series import Source
 from leakrepro.analysis.readings.reading import MIB, Reading, read, read_growth
-from leakrepro.analysis.results import GpuCoverage, Note
+from leakrepro.analysis.remark import Remark
 from leakrepro.analysis.trends.timeline import Timeline
 from leakrepro.analysis.trends.trend import Bar, find_growth
+from leakrepro.record.events import DeviceUsed
 from leakrepro.record.journal_reader import JournalReader
 from leakrepro.record.run import Run
 
-# The allocator reserves 2 or 20 MiB at a time, and the driver counts in pages of 2 MiB.
-LEAST_RESERVED_GROWTH = 64 * MIB
+# The driver counts in pages of 2 MiB.
 LEAST_DRIVER_GROWTH = 6 * MIB
+
+
+@dataclass(frozen=True)
+class GpuSources:
+    """Which GPU figures a run has."""
+
+    has_allocator: bool
+    # The devices on which the driver names one of the job's processes.
+    attributed: list[str]
+    # Whether the machine was sampled, and if so why NVML gave nothing.
+    was_sampled: bool
+    nvml_gap: str | None
+
+    @property
+    def measured(self) -> bool:
+        return self.has_allocator or bool(self.attributed)
 
 
 def read_gpu(source: Source, bar: Bar) -> Iterator[Reading]:
     uuids = {
-        f"cuda{device['index']}": device["uuid"]
+        frameworks.allocator_of(device): device.uuid
         for process in source.processes
-        for track in process.tracks
-        for device in track.events("device")
+        for journal in process.journals
+        for device in journal.events(DeviceUsed)
     }
     allocators = _prefixes(source.columns, ".allocated")
     for name in allocators:
         reading = _read_allocator(source, name, bar)
         if reading:
-            yield replace(reading, device=uuids.get(name) or name.replace("cuda", "cuda:"))
+            yield replace(reading, device=uuids.get(name) or frameworks.device_name(name))
 
     reserved = source.series(*(f"{name}.reserved" for name in allocators)) if allocators else None
     for uuid in _prefixes(source.columns, ".driver"):
@@ -50,7 +66,7 @@ def _read_allocator(source: Source, name: str, bar: Bar) -> Reading | None:
     allocated = read(source, "gpu", "GPU allocated", source.series(f"{name}.allocated"), bar)
     if allocated is None or allocated.trend.leaks:
         return allocated
-    reserved_bar = Bar(bar.slope, LEAST_RESERVED_GROWTH)
+    reserved_bar = Bar(bar.slope, frameworks.LEAST_RESERVED_GROWTH)
     series = source.series(f"{name}.reserved")
     reserved = read_growth(source, "gpu", "GPU reserved", series, reserved_bar)
     if reserved and reserved.trend.leaks and reserved.rise > 3 * reserved.rise_of(allocated.series):
@@ -62,37 +78,24 @@ def _prefixes(columns: set[str], suffix: str) -> list[str]:
     return sorted(name.removesuffix(suffix) for name in columns if name.endswith(suffix))
 
 
-def gpu_coverage(run: Run) -> GpuCoverage:
-    columns = {name for track in run.tracks for name in track.columns}
-    gap = run.machine.header["gpu_gap"] if run.machine else "the sampler did not run"
-    unmatched = "NVML lists none of this job's processes, as happens in a container"
-    has_driver = bool(_prefixes(columns, ".driver"))
-    if _prefixes(columns, ".allocated"):
-        driver = "NVML" if has_driver else f"no driver figure ({gap or unmatched})"
-        return GpuCoverage(True, f"torch's allocator and {driver}")
-    if has_driver:
-        return GpuCoverage(True, "NVML")
-    return GpuCoverage(False, gap or f"{unmatched} or when no GPU is used")
-
-
-def attributed_devices(run: Run) -> set[str]:
-    """Those on which the driver names one of our processes."""
-    return set(_prefixes({name for track in run.tracks for name in track.columns}, ".driver"))
+def gpu_sources(run: Run) -> GpuSources:
+    columns = {name for journal in run.journals for name in journal.columns}
+    return GpuSources(
+        has_allocator=bool(_prefixes(columns, ".allocated")),
+        attributed=_prefixes(columns, ".driver"),
+        was_sampled=run.machine is not None,
+        nvml_gap=run.machine.header.gpu_gap if run.machine else None,
+    )
 
 
 def read_whole_devices(
-    machine: JournalReader, attributed: set[str], timeline: Timeline, bar: Bar
-) -> Iterator[Note]:
+    machine: JournalReader, sources: GpuSources, timeline: Timeline, bar: Bar
+) -> Iterator[Remark]:
     """Growth on a device where the driver names none of our processes. It blames no rank."""
     for uuid in _prefixes(set(machine.columns), ".used"):
-        if uuid in attributed:
+        if uuid in sources.attributed:
             continue
         series = timeline.series(machine, machine.column(f"{uuid}.used"))
         trend = find_growth(series, Bar(bar.slope, LEAST_DRIVER_GROWTH))
         if trend and trend.leaks:
-            yield Note(
-                "gpu-unattributed",
-                f"{uuid} as a whole rose {units.size(trend.line.growth)}; NVML does not say in "
-                "which process, and it may be another job's",
-                resource="gpu",
-            )
+            yield Remark("gpu-unattributed", resource="gpu", device=uuid, rise=trend.line.growth)

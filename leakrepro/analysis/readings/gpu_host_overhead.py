@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from leakrepro import units
+from leakrepro.analysis.readings.reading import Reading
+from leakrepro.analysis.remark import Remark
 from leakrepro.analysis.suspects.explain import Explanation
 from leakrepro.analysis.trends.trend import Bar, Shape
 from leakrepro.probe.adapters.torch_overhead import gpu_bookkeeping
 
 
-def allow_for_bookkeeping(explanation: Explanation, leaks: list[Explanation]) -> Explanation:
+def as_gpu_bookkeeping(
+    explanation: Explanation, leaks: list[Explanation]
+) -> tuple[Reading, Remark] | None:
+    """If one of `leaks` explains the growth: the reading, now small, and a note that says why."""
     reading, trend = explanation.reading, explanation.reading.trend
     on_gpus = [
         leak
@@ -19,17 +23,13 @@ def allow_for_bookkeeping(explanation: Explanation, leaks: list[Explanation]) ->
     ]
     rises_on_the_host = trend.may_leak and reading.resource == "host"
     if not (on_gpus and rises_on_the_host and reading.source.timeline.has_steps):
-        return explanation
+        return None
     most = sum(gpu_bookkeeping(leak.reading.trend.line.slope, _tensors(leak)) for leak in on_gpus)
     if trend.line.slope > most or _has_a_holder_of_its_own(explanation, on_gpus):
-        return explanation
-    note = reading.note(
-        "gpu-bookkeeping",
-        f"rises {units.size(trend.line.slope)} a step, no more than torch and the driver "
-        "spend on what leaks on the GPU; look again once that is mended",
-    )
+        return None
+    note = reading.remark("gpu-bookkeeping", slope=trend.line.slope)
     bar, quiet = Bar(most, reading.bar.growth), replace(trend, shape=Shape.SMALL, size=None)
-    return Explanation(replace(reading, bar=bar, trend=quiet), notes=[*explanation.notes, note])
+    return replace(reading, bar=bar, trend=quiet), note
 
 
 def _tensors(leak: Explanation) -> float:

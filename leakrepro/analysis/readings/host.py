@@ -7,61 +7,77 @@ from dataclasses import replace
 
 import numpy as np
 
-from leakrepro import units
 from leakrepro.analysis.readings.flight_recorder import after_the_fill
 from leakrepro.analysis.readings.process_series import Source
 from leakrepro.analysis.readings.reading import MIB, Reading, read, read_growth
-from leakrepro.analysis.results import Note
-from leakrepro.analysis.trends.inspection_overhead import without_inspection_residue
+from leakrepro.analysis.remark import Remark
+from leakrepro.analysis.trends.inspection_overhead import without_inspection_overhead
 from leakrepro.analysis.trends.series import Series
 from leakrepro.analysis.trends.trend import Bar, Shape, find_growth
+from leakrepro.probe import resources
+from leakrepro.probe.resources import (
+    ANONYMOUS_RSS,
+    LEAST_PAGE_GROWTH,
+    PINNED_MEMORY,
+    RESOURCES,
+    SHARED_MEMORY,
+    UNSHARED_PAGES,
+)
 
-# Page counts move in large, uneven strides in a healthy process, so they must rise this far.
-LEAST_PAGE_GROWTH = 4 * MIB
 # Free space grows without end only between blocks that are kept. With none, malloc may still take
 # some 100 MiB before it settles.
 LEAST_FRAGMENTATION = 128 * MIB
 LEAST_PINNED_FRAGMENTATION = 32 * MIB
 # malloc's smallest block, at every second step.
 _PINNING_BYTES = 16
-LEAST_COUNT_GROWTH = 2.5
 # Python collects its younger generations after some 8,000 new containers.
 _MOST_YOUNG_GARBAGE = MIB
+# Any other resource in the table is read from the sum of its counters.
+_WITH_OWN_READER = ("host", "gpu", "shm")
 
 
-def read_host(source: Source, bar: Bar) -> Iterator[Reading | Note]:
+def read_host(source: Source, bar: Bar) -> Iterator[Reading | Remark]:
     page_bar = Bar(bar.slope, max(bar.growth, LEAST_PAGE_GROWTH))
     yield from _private_memory(source, bar, page_bar)
-    yield from _shared_memory(source, page_bar)
+    yield from _shared_memory(source, _bar_of("shm", bar))
     yield from _mapped_files(source, page_bar)
-    for resource in ("fds", "threads"):
-        counts = source.series(resource)
-        reading = read(source, resource, resource, counts, Bar(0, LEAST_COUNT_GROWTH))
-        if reading:
-            yield reading
+    for name, row in RESOURCES.items():
+        if name not in _WITH_OWN_READER:
+            series = source.series(*row.counters)
+            if reading := read(source, row.name, name, series, _bar_of(name, bar)):
+                yield reading
 
 
-def _private_memory(source: Source, bar: Bar, page_bar: Bar) -> Iterator[Reading | Note]:
-    sees_malloc = "heap" in source.columns
-    in_use = source.series("heap", "python") if sees_malloc else source.series("python")
-    in_use = without_inspection_residue(in_use, source)
-    heap = read(source, "host", "heap in use" if sees_malloc else "Python's heap", in_use, bar)
+def _bar_of(resource: str, bar: Bar) -> Bar:
+    row = RESOURCES[resource]
+    if row.is_count:  # --threshold is in bytes
+        return Bar(0, row.least_growth)
+    return Bar(bar.slope, max(bar.growth, row.least_growth))
+
+
+def _private_memory(source: Source, bar: Bar, page_bar: Bar) -> Iterator[Reading | Remark]:
+    """The one reading that stands for the process's host memory: the gravest of its signals."""
+    columns = source.columns
+    sees_malloc, signal = resources.sees_malloc(columns), resources.heap_signal(columns)
+    in_use = without_inspection_overhead(source.series(*signal.counters), source)
+    heap = read(source, "host", signal.name, in_use, bar)
     heap = heap and after_the_fill(heap)
     read_pages = read_growth if sees_malloc else read
-    resident = read_pages(source, "host", "anonymous RSS", source.series("anon", "swap"), page_bar)
+    pages = source.series(*ANONYMOUS_RSS.counters, "swap")
+    resident = read_pages(source, "host", ANONYMOUS_RSS.name, pages, page_bar)
 
     candidates = [heap]
     if resident and resident.rise > 3 * resident.rise_of(in_use):
         explained = _beyond_the_heap(resident, sees_malloc)
-        if isinstance(explained, Note):
+        if isinstance(explained, Remark):
             yield explained
         else:
             candidates.append(explained)
     elif not sees_malloc and resident and not resident.trend.may_leak:
         candidates.append(resident)  # its coarser bar is then what "clean" is worth
     candidates.append(_copy_on_access(source, page_bar))
-    pinned = source.series("pinned")
-    candidates.append(read_growth(source, "host", "pinned memory", pinned, page_bar))
+    pinned = source.series(*PINNED_MEMORY.counters)
+    candidates.append(read_growth(source, "host", PINNED_MEMORY.name, pinned, page_bar))
 
     readings = [reading for reading in candidates if reading]
     if readings:
@@ -78,20 +94,15 @@ def _gravity(reading: Reading) -> tuple[bool, bool, float, float]:
     return trend.leaks, trend.is_open, trend.line.slope * trend.may_leak, reading.bar.growth
 
 
-def _beyond_the_heap(resident: Reading, sees_malloc: bool) -> Reading | Note | None:
+def _beyond_the_heap(resident: Reading, sees_malloc: bool) -> Reading | Remark | None:
     """Resident memory rises, and the heap in use does not account for it."""
     if not resident.trend.leaks:
         return None if sees_malloc else resident
-    growth = units.size(resident.rise)
     if not _rises_with(resident, resident.source.series("data")):
         if not sees_malloc:
             # Other allocators take address space far ahead, and then fill it as a buffer would be.
             return replace(resident, trend=replace(resident.trend, shape=Shape.UNSETTLED))
-        return resident.note(
-            "preallocated",
-            f"resident memory rose {growth} while nothing new was allocated: "
-            "space set aside earlier is being touched, and that ends when it is full",
-        )
+        return resident.remark("preallocated/private", rise=resident.rise)
     if not sees_malloc:
         return resident
     if resident.rise_of(resident.source.series("arena")) < resident.rise / 2:
@@ -99,14 +110,11 @@ def _beyond_the_heap(resident: Reading, sees_malloc: bool) -> Reading | Note | N
     least = LEAST_PINNED_FRAGMENTATION if _keeps_blocks(resident.source) else LEAST_FRAGMENTATION
     if resident.trend.line.growth >= least:
         return replace(resident, cause="fragmentation")
-    return resident.note(
-        "small",
-        f"malloc's free space rose {growth}, too little to tell fragmentation from settling",
-    )
+    return resident.remark("small/free-space", rise=resident.rise)
 
 
 def _keeps_blocks(source: Source) -> bool:
-    in_use = without_inspection_residue(source.series("heap"), source)
+    in_use = without_inspection_overhead(source.series("heap"), source)
     trend = find_growth(in_use, Bar(_PINNING_BYTES))
     return trend is not None and trend.leaks
 
@@ -122,7 +130,9 @@ def _copy_on_access(source: Source, bar: Bar) -> Reading | None:
     shared = source.series("shared_dirty")
     if not len(shared):
         return None
-    reading = read(source, "host", "unshared pages", Series(shared.x, shared.y[0] - shared.y), bar)
+    reading = read(
+        source, "host", UNSHARED_PAGES.name, Series(shared.x, shared.y[0] - shared.y), bar
+    )
     if reading is None or reading.rise_of(source.series("private_dirty")) < reading.rise / 2:
         return None
     # It always slows, as fewer untouched pages are left.
@@ -131,28 +141,20 @@ def _copy_on_access(source: Source, bar: Bar) -> Reading | None:
     return replace(reading, cause="copy-on-access") if reading.trend.leaks else None
 
 
-def _shared_memory(source: Source, bar: Bar) -> Iterator[Reading | Note]:
-    shared, pinned = source.series("shm"), source.series("pinned")
+def _shared_memory(source: Source, bar: Bar) -> Iterator[Reading | Remark]:
+    shared, pinned = source.series(*SHARED_MEMORY.counters), source.series(*PINNED_MEMORY.counters)
     if len(pinned):  # the kernel counts it as shared, though it is in no /dev/shm
         shared = Series(shared.x, shared.y - np.interp(shared.x, pinned.x, pinned.y))
-    reading = read_growth(source, "shm", "shared memory", shared, bar)
+    reading = read_growth(source, "shm", SHARED_MEMORY.name, shared, bar)
     if reading is None:
         return
     if not _rises_with(reading, source.series("mapped")):
-        yield reading.note(
-            "preallocated",
-            f"shared memory rose {units.size(reading.rise)} while nothing new was mapped: "
-            "an existing segment is being touched",
-        )
+        yield reading.remark("preallocated/shared", rise=reading.rise)
     elif reading.trend.leaks:
         yield reading
 
 
-def _mapped_files(source: Source, bar: Bar) -> Iterator[Note]:
+def _mapped_files(source: Source, bar: Bar) -> Iterator[Remark]:
     reading = read_growth(source, "host", "mapped files", source.series("file"), bar)
     if reading:
-        yield reading.note(
-            "mapped-files",
-            f"pages of mapped files rose {units.size(reading.rise)}: "
-            "they count in RSS, but the kernel drops them when memory is short",
-        )
+        yield reading.remark("mapped-files", rise=reading.rise)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,8 @@ from numpy.typing import NDArray
 from leakrepro.analysis.results import ProcessKind
 from leakrepro.analysis.trends.series import Series
 from leakrepro.analysis.trends.timeline import Timeline
-from leakrepro.record.journal_reader import Array
+from leakrepro.record.events import SnapshotSummary
+from leakrepro.record.journal_reader import Array, JournalReader
 from leakrepro.record.run import Process, counted_clock
 
 _SHARING_COUNTERS = {"pss", "uss", "private_dirty", "shared_dirty"}
@@ -25,7 +27,9 @@ class Source:
 
     @property
     def columns(self) -> set[str]:
-        return {name for one in self.processes for track in one.tracks for name in track.columns}
+        return {
+            name for one in self.processes for journal in one.journals for name in journal.columns
+        }
 
     def series(self, *names: str) -> Series:
         """The sum of these columns, over the processes that have them all."""
@@ -37,20 +41,25 @@ class Source:
         return Series(x, np.sum([np.interp(x, part.x, part.y) for part in parts], axis=0))
 
     def _series_of(self, process: Process, names: tuple[str, ...]) -> Series:
-        for track in process.tracks:
-            if all(name in track.columns for name in names):
-                values = np.sum([track.column(name) for name in names], axis=0)
+        for journal in process.journals:
+            if all(name in journal.columns for name in names):
+                values = total(journal, names)
                 if _SHARING_COUNTERS.intersection(names):
-                    values[_while_copied(process, track.column("time"))] = np.nan
-                clock = counted_clock(track)
-                return self.timeline.series(track, values, clock["id"] if clock else None)
+                    values[_while_copied(process, journal.column("time"))] = np.nan
+                clock = counted_clock(journal)
+                return self.timeline.series(journal, values, clock.id if clock else None)
         return Series(np.empty(0), np.empty(0))
+
+
+def total(journal: JournalReader, counters: Iterable[str]) -> Array:
+    """The sum of these counters in each sample; NaN where one of them was not measured."""
+    return np.asarray(np.sum([journal.column(name) for name in counters], axis=0))
 
 
 def _while_copied(process: Process, times: Array) -> NDArray[np.bool_]:
     """A snapshot's copy shares the process's pages for as long as it lives."""
     disturbed = np.zeros(len(times), dtype=bool)
     for snapshot in process.snapshots:
-        end = (snapshot.last("summary") or snapshot.header)["time"]
-        disturbed |= (times >= snapshot.header["time"]) & (times <= end + _TEARDOWN_SECONDS)
+        end = (snapshot.last(SnapshotSummary) or snapshot.header).time
+        disturbed |= (times >= snapshot.header.time) & (times <= end + _TEARDOWN_SECONDS)
     return disturbed

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from leakrepro.analysis.readings.process_series import Source
+from leakrepro.analysis.remark import Remark
 from leakrepro.analysis.results import Note, Resource
 from leakrepro.analysis.trends.series import Series
 from leakrepro.analysis.trends.trend import Bar, Trend, find_growth, find_trend
-
-MIB = 1024**2
+from leakrepro.probe.resources import MIB as MIB
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,10 @@ class Reading:
     def rise_of(self, other: Series) -> float:
         """How far another series rose while this one did."""
         return other.rise_since(self.trend.line.start) if len(other) > 3 else 0.0
+
+    def remark(self, key: str, **facts: object) -> Remark:
+        """A remark about this reading's rank, process and resource."""
+        return Remark(key, self.source.processes[0].rank, self.source.kind, self.resource, **facts)
 
     def note(self, kind: str, reason: str) -> Note:
         rank = self.source.processes[0].rank

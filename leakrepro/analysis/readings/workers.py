@@ -7,16 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from leakrepro import units
-from leakrepro.analysis.readings.host import LEAST_COUNT_GROWTH, LEAST_PAGE_GROWTH
-from leakrepro.analysis.readings.process_series import Source
+from leakrepro.analysis.readings.process_series import Source, total
 from leakrepro.analysis.readings.reading import MIB, Reading, read
-from leakrepro.analysis.results import Note
+from leakrepro.analysis.remark import Remark
 from leakrepro.analysis.trends.order_statistics import median
 from leakrepro.analysis.trends.series import Series
 from leakrepro.analysis.trends.timeline import Timeline
 from leakrepro.analysis.trends.trend import Bar, find_trend
+from leakrepro.probe.resources import LEAST_PAGE_GROWTH, in_use_estimate
+from leakrepro.record.events import ClockDefined
 from leakrepro.record.run import Process
+
+# Fewer added workers than this are no pile-up.
+_LEAST_PILE_UP = 2.5
 
 
 def standing_workers(workers: list[Process], timeline: Timeline) -> list[Process]:
@@ -37,26 +40,18 @@ def _lived_to_the_end(worker: Process, timeline: Timeline) -> bool:
     return timeline.share_at(worker.last_seen) >= 0.8
 
 
-def read_replaced_workers(workers: list[Process], timeline: Timeline) -> Iterator[Note]:
+def read_replaced_workers(workers: list[Process], timeline: Timeline) -> Iterator[Remark]:
     rises = [rise for one in workers if (rise := _rise_while_fetching(one)) is not None]
     if rises and median(rises) >= MIB:
-        yield Note(
-            "sawtooth",
-            f"{len(rises)} short-lived workers each rose about "
-            f"{units.size(median(rises))}, and gave it back when they were replaced; "
-            "with longer epochs or persistent workers it would go on rising",
-            workers[0].rank,
-            "worker",
-            "host",
-        )
+        rank, count = workers[0].rank, len(rises)
+        yield Remark("sawtooth/workers", rank, "worker", "host", workers=count, rise=median(rises))
 
 
 def _rise_while_fetching(worker: Process) -> float | None:
-    track = worker.inside
-    if track is None or not track.events("clock"):
+    journal = worker.inside
+    if journal is None or not journal.events(ClockDefined):
         return None
-    name = "heap" if "heap" in track.columns else "anon"
-    values = (track.column(name) + track.column("python"))[track.column("clock") > 0]
+    values = total(journal, in_use_estimate(journal.columns))[journal.column("clock") > 0]
     # The first batch pays for lazy set-up.
     rise = values[-1] - values[2] if len(values) > 3 else np.nan
     return None if np.isnan(rise) else float(rise)
@@ -64,7 +59,7 @@ def _rise_while_fetching(worker: Process) -> float | None:
 
 def read_pile_up(workers: list[Process], timeline: Timeline, bar: Bar) -> Iterator[Reading]:
     """Workers that are started again and again, and never leave."""
-    if len(workers) < LEAST_COUNT_GROWTH:
+    if len(workers) < _LEAST_PILE_UP:
         return
     times = timeline.times
     count, memory = np.zeros(len(times)), np.zeros(len(times))
@@ -74,7 +69,7 @@ def read_pile_up(workers: list[Process], timeline: Timeline, bar: Bar) -> Iterat
         if worker.outside and "uss" in worker.outside.columns:
             uss = worker.outside.column("uss")
             memory += alive * np.nanmedian(uss)
-    crowd = find_trend(Series(timeline.positions, count), Bar(0, LEAST_COUNT_GROWTH))
+    crowd = find_trend(Series(timeline.positions, count), Bar(0, _LEAST_PILE_UP))
     if crowd and crowd.leaks:
         source = Source("worker", workers, timeline)
         page_bar = Bar(bar.slope, LEAST_PAGE_GROWTH)

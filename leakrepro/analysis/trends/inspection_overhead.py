@@ -9,6 +9,7 @@ import numpy as np
 from leakrepro.analysis.readings.process_series import Source
 from leakrepro.analysis.readings.reading import MIB
 from leakrepro.analysis.trends.series import Series
+from leakrepro.record.events import Pause, SnapshotStarted
 
 _MOST_OF_A_WINDOW = 2 * MIB
 # Mostly freed blocks in malloc's per-thread cache, which count as in use.
@@ -17,7 +18,7 @@ _MOST_OF_A_SNAPSHOT = MIB // 16
 _SAMPLES_AFTER = 2
 
 
-def without_inspection_residue(series: Series, source: Source) -> Series:
+def without_inspection_overhead(series: Series, source: Source) -> Series:
     """Bridges each inspection, unless it holds a stair like those seen outside them."""
     if len(series) < 2 + _SAMPLES_AFTER:
         return series
@@ -46,11 +47,11 @@ def _inspections(series: Series, source: Source) -> Iterator[tuple[slice, int]]:
         first = int(np.searchsorted(series.x, start, side="right")) - 1
         return slice(max(first, 0), int(np.searchsorted(series.x, end)) + later)
 
-    for track in (process.inside for process in source.processes if process.inside):
-        pauses = [(pause["start"], pause["end"]) for pause in track.events("pause")]
+    for journal in (process.inside for process in source.processes if process.inside):
+        pauses = [(pause.start, pause.end) for pause in journal.events(Pause)]
         for start, end in pauses:
             yield gaps(start, end, _SAMPLES_AFTER), _MOST_OF_A_WINDOW
-        for snapshot in track.events("snapshot"):
-            time = snapshot["time"]
+        for snapshot in journal.events(SnapshotStarted):
+            time = snapshot.time
             if not any(start <= time <= end for start, end in pauses):
-                yield gaps(time, time + snapshot["seconds"], 0), _MOST_OF_A_SNAPSHOT
+                yield gaps(time, time + snapshot.seconds, 0), _MOST_OF_A_SNAPSHOT

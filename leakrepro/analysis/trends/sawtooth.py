@@ -23,7 +23,7 @@ class Sawtooth:
         return self.peak - self.trough
 
 
-def find_teeth(series: Series, tolerance: float) -> list[Sawtooth]:
+def find_sawtooths(series: Series, tolerance: float) -> list[Sawtooth]:
     """Each fall that is at least half as deep as the deepest, with the rise before it."""
     x, y = series.x, series.y
     levels = series.without_spikes
@@ -51,7 +51,7 @@ def find_teeth(series: Series, tolerance: float) -> list[Sawtooth]:
     return teeth
 
 
-def is_another_tooth(series: Series, line: Line, teeth: list[Sawtooth]) -> bool:
+def repeats_earlier_cycle(series: Series, line: Line, teeth: list[Sawtooth]) -> bool:
     """Memory has risen this high and this slowly before, and was then given back."""
     if not teeth or sum(tooth.trough_at > line.start for tooth in teeth) >= 3:
         return False  # a line through several falls has taken them into account

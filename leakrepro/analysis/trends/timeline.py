@@ -7,33 +7,34 @@ from functools import cached_property
 
 import numpy as np
 
+from leakrepro.analysis.remark import Remark
 from leakrepro.analysis.trends.series import Series
 from leakrepro.probe.recording.journal import TIMER
-from leakrepro.record.journal_reader import Array, Event, JournalReader
+from leakrepro.record.events import End, Gone, LoopsUnwatched, Pause, Raised, SnapshotStarted, Stop
+from leakrepro.record.journal_reader import Array, JournalReader
+from leakrepro.record.process import CountedClock
 from leakrepro.record.run import Rank, counted_clock
 
 MIN_STEPS = 30
 MIN_SECONDS = 3.0
 _IMPORT_BURST = 10
-_COUNTED = {
-    "optimizer": "optimizer steps",
-    "loop": "turns of the loop at {where}",
-    "loader": "loader batches",
-    "line": "passes of {where}",
-    "call": "calls of leakrepro.step()",
-}
 
 
 @dataclass(frozen=True)
 class Timeline:
-    track: JournalReader
+    journal: JournalReader
     clock: int
-    counted: str | None
+    # What the steps are, such as an optimizer's.
+    counted: Remark | None
     steps: int | None
     times: Array
     positions: Array
     # Where the loop is, if the run was stopped in one that may be set-up.
     unproven_loop: str | None = None
+
+    @property
+    def track(self) -> JournalReader:
+        return self.journal
 
     @property
     def has_steps(self) -> bool:
@@ -46,9 +47,9 @@ class Timeline:
     @property
     def misses_turns(self) -> bool:
         """Loops stopped being watched, and nothing else counts the steps."""
-        clock = counted_clock(self.track)
-        by_loops = clock is None or clock["source"] in ("loop", "line")
-        return by_loops and bool(self.track.events("loops-unwatched"))
+        clock = counted_clock(self.journal)
+        by_loops = clock is None or clock.source in ("loop", "line")
+        return by_loops and bool(self.journal.events(LoopsUnwatched))
 
     @property
     def is_long_enough(self) -> bool:
@@ -73,21 +74,21 @@ class Timeline:
         """The mean length of a step from this position on."""
         wanted = self.positions[1:] > min(since, self.positions[-2])
         undisturbed = wanted.copy()
-        inspections = [event["start"] for event in self.track.events("pause")]
-        inspections += [event["time"] for event in self.track.events("snapshot")]
+        inspections = [event.start for event in self.journal.events(Pause)]
+        inspections += [event.time for event in self.journal.events(SnapshotStarted)]
         gaps = np.searchsorted(self.times, inspections) - 1
         undisturbed[gaps[(gaps >= 0) & (gaps < len(wanted))]] = False
         used = undisturbed if undisturbed.any() else wanted
         seconds = np.diff(self.times)[used].sum() / np.diff(self.positions)[used].sum()
         return max(float(seconds), 1e-9)
 
-    def series(self, track: JournalReader, values: Array, clock: int | None = None) -> Series:
-        """A column of any track. The rank's own is read at its steps, others by their time."""
-        times = track.column("time")
+    def series(self, journal: JournalReader, values: Array, clock: int | None = None) -> Series:
+        """A column of any journal. The rank's own is read at its steps, others by their time."""
+        times = journal.column("time")
         keep = (times >= self.times[0]) & (times <= self.times[-1])
-        clock = self.clock if track is self.track else clock
+        clock = self.clock if journal is self.journal else clock
         if clock is not None:
-            keep &= track.column("clock") == clock
+            keep &= journal.column("clock") == clock
         times = times[keep]
         is_own = np.array_equal(times, self.times)
         x = self._own_axis if is_own else np.interp(times, self.times, self.positions)
@@ -100,37 +101,37 @@ class Timeline:
 
 
 def rank_timeline(rank: Rank) -> Timeline:
-    stop, last_step = rank.node.last("stop"), rank.node.journal.header["steps"]
-    timeline = make_timeline(rank.stepping_track, last_step, stop["time"] if stop else None)
-    if timeline.counted and timeline.track is not rank.track:
-        return replace(timeline, counted=f"{timeline.counted} in a worker")
+    stop, last_step = rank.node.last(Stop), rank.node.journal.header.steps
+    timeline = make_timeline(rank.stepping_journal, last_step, stop.time if stop else None)
+    if timeline.counted and timeline.journal is not rank.journal:
+        return replace(timeline, counted=Remark("counted/in-worker", counted=timeline.counted))
     return timeline
 
 
 def make_timeline(
-    track: JournalReader, last_step: int | None, stopped_at: float | None
+    journal: JournalReader, last_step: int | None, stopped_at: float | None
 ) -> Timeline:
-    ending = track.last("end")
-    until = min(stopped_at or np.inf, ending["time"] if ending else np.inf)
-    clocks, steps, times = (track.column(name) for name in ("clock", "step", "time"))
-    clock = counted_clock(track)
+    ending = journal.last(End)
+    until = min(stopped_at or np.inf, ending.time if ending else np.inf)
+    clocks, steps, times = (journal.column(name) for name in ("clock", "step", "time"))
+    clock = counted_clock(journal)
     if clock:
-        keep = (clocks == clock["id"]) & (times <= until) & (steps <= (last_step or np.inf))
-        end = until if np.isfinite(until) else track.latest("time") or 0.0
+        keep = (clocks == clock.id) & (times <= until) & (steps <= (last_step or np.inf))
+        end = until if np.isfinite(until) else journal.latest("time") or 0.0
         if keep.any() and not _was_only_set_up(clock, times[keep], end):
             # Not every step is sampled, but the last words of a process carry its count.
-            final = track.last("exception") or ending or {}
-            total = min(max(steps[keep][-1], final.get("step", 0)), last_step or np.inf)
-            counted = _COUNTED[clock["source"]].format(where=clock["where"])
-            unproven = clock["where"] if clock["provisional"] and stopped_at else None
+            final = journal.last(Raised) or ending
+            total = min(max(steps[keep][-1], final.step if final else 0), last_step or np.inf)
+            counted = Remark(f"counted/{clock.source}", where=clock.where)
+            unproven = clock.where if clock.provisional and stopped_at else None
             axis = (times[keep], steps[keep])
-            return Timeline(track, clock["id"], counted, int(total), *axis, unproven)
+            return Timeline(journal, clock.id, counted, int(total), *axis, unproven)
 
     keep = (clocks == TIMER) & (times <= until)
-    if track.last("gone"):
-        keep &= times <= _before_teardown(times, track.column("anon"))
-    times = _between_imports(times[keep], track.column("modules")[keep])
-    return Timeline(track, TIMER, None, None, times, times - times[:1])
+    if journal.last(Gone):
+        keep &= times <= _before_teardown(times, journal.column("anon"))
+    times = _between_imports(times[keep], journal.column("modules")[keep])
+    return Timeline(journal, TIMER, None, None, times, times - times[:1])
 
 
 def _before_teardown(times: Array, anon: Array) -> float:
@@ -146,7 +147,7 @@ def _between_imports(times: Array, modules: Array) -> Array:
     return max(stretches, key=lambda stretch: stretch[-1] - stretch[0] if len(stretch) else 0)
 
 
-def _was_only_set_up(clock: Event, times: Array, end: float) -> bool:
+def _was_only_set_up(clock: CountedClock, times: Array, end: float) -> bool:
     """A loop that was over early, after which the program worked long without one."""
     afterwards = end - times[-1]
-    return bool(clock["provisional"] and afterwards > max(2.0, 2 * (times[-1] - times[0])))
+    return bool(clock.provisional and afterwards > max(2.0, 2 * (times[-1] - times[0])))

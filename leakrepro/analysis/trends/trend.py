@@ -10,8 +10,8 @@ import numpy as np
 from leakrepro.analysis.trends.order_statistics import median
 from leakrepro.analysis.trends.sawtooth import (
     Sawtooth,
-    find_teeth,
-    is_another_tooth,
+    find_sawtooths,
+    repeats_earlier_cycle,
     rising_peaks,
     trough_line,
 )
@@ -99,7 +99,7 @@ def _find_trend(series: Series, bar: Bar, wants_quiet: bool) -> Trend | None:
     tolerance = max(6 * series.noise, bar.slope * series.span / 20, bar.growth / 8, 0.5)
     jumps = find_jumps(series, tolerance)
     staircase = find_staircase(series, jumps)
-    teeth = find_teeth(series, tolerance)
+    teeth = find_sawtooths(series, tolerance)
     by_stairs = _staircase_trend(staircase, teeth, bar) if staircase else None
     if by_stairs and by_stairs.shape is Shape.PERIODIC:
         return by_stairs
@@ -138,7 +138,7 @@ def _staircase_trend(staircase: Staircase, teeth: list[Sawtooth], bar: Bar) -> T
     line, count = staircase.line(), len(staircase.stairs)
     if not (staircase.goes_on and bar.is_cleared_by(line)):
         return None
-    if is_another_tooth(staircase.series, line, teeth):
+    if repeats_earlier_cycle(staircase.series, line, teeth):
         return None
     if staircase.is_regular:
         size, period = staircase.size, staircase.period
@@ -191,7 +191,7 @@ def _growth_trend(
             candidate.certainly_rises
             and bar.is_cleared_by(candidate)
             and candidate.slope - candidate.margin >= bar.slope
-            and not is_another_tooth(series, candidate, teeth)
+            and not repeats_earlier_cycle(series, candidate, teeth)
         )
 
     troughs = trough_line(series, teeth)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from leakrepro.analysis.results import OwnPeak
+from leakrepro.record.events import SnapshotLost, SnapshotStarted, SnapshotSummary, SupervisorMemory
 from leakrepro.record.run import Node, Process, Run
 
 # A start, an end, and the most that all the copies of one process cost between them.
-_Spell = tuple[float, float, float]
+_CopyLife = tuple[float, float, float]
 
 
 def own_peak(run: Run) -> OwnPeak | None:
@@ -18,29 +19,28 @@ def own_peak(run: Run) -> OwnPeak | None:
         processes.setdefault(life.node, []).extend([life.main, *life.workers])
     peaks = []
     for node in run.nodes:
-        if supervisor := node.last("own-memory"):
-            inspection = _highest_sum([list(_spells(one)) for one in processes.get(node, [])])
-            peaks.append(OwnPeak(supervisor["rss"] + inspection, supervisor["rss"], inspection))
+        if supervisor := node.last(SupervisorMemory):
+            inspection = _highest_sum([list(_copies(one)) for one in processes.get(node, [])])
+            peaks.append(OwnPeak(supervisor.rss + inspection, supervisor.rss, inspection))
     return max(peaks, key=lambda peak: peak.bytes, default=None)
 
 
-def _spells(process: Process) -> Iterator[_Spell]:
+def _copies(process: Process) -> Iterator[_CopyLife]:
     for snapshot in process.snapshots:
-        if summary := snapshot.last("summary"):
-            yield snapshot.header["time"], summary["time"], summary.get("cost") or 0
-    if track := process.inside:
-        started: dict[int, float] = {one["pid"]: one["time"] for one in track.events("snapshot")}
-        for lost in track.events("snapshot-lost"):
-            ended: float = lost["time"]
-            yield started.get(lost["pid"], ended), ended, lost["cost"]
+        if summary := snapshot.last(SnapshotSummary):
+            yield snapshot.header.time, summary.time, summary.cost or 0
+    if journal := process.inside:
+        started = {one.pid: one.time for one in journal.events(SnapshotStarted)}
+        for lost in journal.events(SnapshotLost):
+            yield started.get(lost.pid, lost.time), lost.time, lost.cost
 
 
-def _highest_sum(processes: list[list[_Spell]]) -> float:
+def _highest_sum(processes: list[list[_CopyLife]]) -> float:
     """An upper bound: copies that lived at the same time are taken to have peaked together."""
 
-    def at(time: float, spells: list[_Spell]) -> float:
-        return max((cost for start, end, cost in spells if start <= time <= end), default=0)
+    def at(time: float, copies: list[_CopyLife]) -> float:
+        return max((cost for start, end, cost in copies if start <= time <= end), default=0)
 
     inspected = list(filter(None, processes))
-    starts = (start for spells in inspected for start, _, _ in spells)
-    return max((sum(at(start, spells) for spells in inspected) for start in starts), default=0)
+    starts = (start for copies in inspected for start, _, _ in copies)
+    return max((sum(at(start, copies) for copies in inspected) for start in starts), default=0)

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leakrepro import units
+from leakrepro.analysis.readings.process_series import total
 from leakrepro.analysis.readings.reading import MIB
-from leakrepro.analysis.results import Note
+from leakrepro.analysis.remark import Remark
 from leakrepro.analysis.trends.order_statistics import median
 from leakrepro.analysis.trends.timeline import Timeline
+from leakrepro.probe.resources import RSS
+from leakrepro.record.events import End, Gone, HighWaterMark
 from leakrepro.record.journal_reader import Array, JournalReader
 from leakrepro.record.run import Process, Rank
 
@@ -29,29 +31,30 @@ class Levels:
     steady: float | None = None
 
 
-def resident(track: JournalReader) -> Array:
-    return track.column("anon") + track.column("file") + track.column("shm")
+def resident(journal: JournalReader) -> Array:
+    return total(journal, RSS)
 
 
 def highest_rss(process: Process) -> float | None:
     """The kernel keeps this mark, so a peak between two samples is not lost."""
     # On the way out, CUDA's libraries read 120 MiB of their own files.
-    if at_the_end := (process.last("end") or {}).get("peak"):
-        return float(at_the_end)
-    marks = [track.highest("peak_rss") for track in process.tracks]
-    marks += [event["rss"] for track in process.tracks for event in track.events("peak")]
-    marks.append((process.last("gone") or {}).get("peak"))
+    if (end := process.last(End)) and end.peak:
+        return float(end.peak)
+    marks = [journal.highest("peak_rss") for journal in process.journals]
+    marks += [event.rss for journal in process.journals for event in journal.events(HighWaterMark)]
+    if gone := process.last(Gone):
+        marks.append(gone.peak)
     return max(filter(None, marks), default=None)
 
 
 def host_levels(rank: Rank, timeline: Timeline) -> Levels:
-    peak, tracks = highest_rss(rank.main), rank.main.tracks
-    marks = [(track, "peak_rss") for track in tracks]
-    steady = _steady(timeline, rank.track, resident(rank.track))
+    peak, journals = highest_rss(rank.main), rank.main.journals
+    marks = [(journal, "peak_rss") for journal in journals]
+    steady = _steady(timeline, rank.journal, resident(rank.journal))
     # Where steps are sampled sparsely, the probe also notes each new mark at its very step.
     began = timeline.times.min() if len(timeline.times) else 0
-    noted = [event for event in rank.track.events("peak") if event["time"] > began]
-    steps = [event["step"] for event in noted if peak and event["rss"] >= _SAME_PEAK * peak]
+    noted = [event for event in rank.journal.events(HighWaterMark) if event.time > began]
+    steps = [event.step for event in noted if peak and event.rss >= _SAME_PEAK * peak]
     step = _step_of(peak, marks, timeline)
     return Levels(peak, None if step is None else min([step, *steps]), steady)
 
@@ -59,33 +62,26 @@ def host_levels(rank: Rank, timeline: Timeline) -> Levels:
 def gpu_levels(rank: Rank, timeline: Timeline) -> Levels:
     """Of the fullest device: by torch's allocator, or else by the driver's samples."""
     for mark, level in ((".peak", ".allocated"), (".driver", ".driver")):
-        columns = [(t, name) for t in rank.main.tracks for name in t.columns if name.endswith(mark)]
+        columns = [
+            (t, name) for t in rank.main.journals for name in t.columns if name.endswith(mark)
+        ]
         if columns:
-            track, name = max(columns, key=lambda column: column[0].highest(column[1]) or 0)
-            peak = track.highest(name)
-            steady = _steady(timeline, track, track.column(name.replace(mark, level)))
-            return Levels(peak, _step_of(peak, [(track, name)], timeline), steady)
+            journal, name = max(columns, key=lambda column: column[0].highest(column[1]) or 0)
+            peak = journal.highest(name)
+            steady = _steady(timeline, journal, journal.column(name.replace(mark, level)))
+            return Levels(peak, _step_of(peak, [(journal, name)], timeline), steady)
     return Levels()
 
 
-def peak_notes(rank: Rank, timeline: Timeline, levels: Levels) -> Iterator[Note]:
+def peak_notes(rank: Rank, timeline: Timeline, levels: Levels) -> Iterator[Remark]:
     """A peak far above the usual level decides whether the job fits, though it is no leak."""
     if levels.peak is None or levels.steady is None:
         return
     # A rank that grows ends at its peak.
-    level = max(levels.steady, *timeline.series(rank.track, resident(rank.track)).y[-1:])
+    level = max(levels.steady, *timeline.series(rank.journal, resident(rank.journal)).y[-1:])
     if levels.peak >= max(level * _NOTEWORTHY_RATIO, level + _NOTEWORTHY_EXCESS):
-        reason = (
-            f"peaked at {units.size(levels.peak)}{at_step(levels.peak_step)}, "
-            f"against a usual {units.size(levels.steady)}"
-        )
-        yield Note("peak", reason, rank.number, "main", "host")
-
-
-def at_step(step: int | None) -> str:
-    if step is None:
-        return ""
-    return f" at step {step:,}" if step else " before the first step"
+        peak, step, usual = levels.peak, levels.peak_step, levels.steady
+        yield Remark("peak", rank.number, "main", "host", peak=peak, step=step, usual=usual)
 
 
 def _step_of(
@@ -94,19 +90,21 @@ def _step_of(
     if not peak:
         return None
     # Steps are uneven, so a moment between two samples is laid to a step only if none shows it.
-    for track, name in marks:
-        if track is timeline.track and timeline.has_steps:
-            own = timeline.series(track, track.column(name))
+    for journal, name in marks:
+        if journal is timeline.journal and timeline.has_steps:
+            own = timeline.series(journal, journal.column(name))
             if len(steps := own.x[own.y >= _SAME_PEAK * peak]):
                 return 0 if steps[0] == own.start else round(steps[0])
-    near = [track.column("time")[track.column(name) >= _SAME_PEAK * peak] for track, name in marks]
+    near = [
+        journal.column("time")[journal.column(name) >= _SAME_PEAK * peak] for journal, name in marks
+    ]
     times = np.concatenate(near)
     return timeline.step_at(times.min()) if len(times) else None
 
 
-def _steady(timeline: Timeline, track: JournalReader, values: Array) -> float | None:
+def _steady(timeline: Timeline, journal: JournalReader, values: Array) -> float | None:
     """The median of the run's second half."""
     if not len(timeline.times):
         return None
-    series = timeline.series(track, values)
+    series = timeline.series(journal, values)
     return median(series.since(series.at_share(0.5)).y) if len(series) else None

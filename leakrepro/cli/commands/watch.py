@@ -140,16 +140,16 @@ def _name(command: Sequence[str]) -> str:
 
 def _report(folder: Path, say: Callable[[str], None]) -> Report | None:
     """Makes the report, and never raises: the job's exit code must still be passed on."""
-    from leakrepro.analysis.analyse import analyse
     from leakrepro.experiment.job import report_on
     from leakrepro.record.run import read_run
+    from leakrepro.report.build import build_report
 
     try:
         try:
             return report_on(folder)
         except OSError as error:
             say(f"the report could not be saved ({error.strerror})")
-            return analyse(read_run(folder), whole_job=False)
+            return build_report(read_run(folder), whole_job=False)
     except Exception as error:
         say(f"no report could be made ({type(error).__name__}: {error})")
         return None

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from leakrepro.analysis.analyse import analyse
 from leakrepro.errors import UsageError
 from leakrepro.experiment.job import Job
 from leakrepro.launch.options import Options, Surroundings, Target
 from leakrepro.record.run import read_run
+from leakrepro.report.build import build_report
 
 
 def recorded_job(folder: Path, args: Sequence[str] = ()) -> Job:
     """Reads the job from a run folder. `args`, if there are any, replace the recorded ones."""
     run = read_run(folder)
-    header, report = run.node.header, analyse(run)
+    header, report = run.node.header, build_report(run)
     launch = header.launch
     if not report.findings:
         raise UsageError(f"the run in {folder} found no leak, so there is nothing to minimize")

@@ -1,0 +1,60 @@
+"""The words for why a run is inconclusive and what would settle it, and for what it counted."""
+
+from __future__ import annotations
+
+from leakrepro.report.words.sentences import Sentences
+
+_RUN_LONGER = "run at least {length:,} {unit}s"
+
+SENTENCES: Sentences = {
+    "counted/optimizer": "optimizer steps",
+    "counted/loop": "turns of the loop at {where}",
+    "counted/loader": "loader batches",
+    "counted/line": "passes of {where}",
+    "counted/call": "calls of leakrepro.step()",
+    "counted/in-worker": "{counted} in a worker",
+    "signal/main": "{name}",
+    "signal/worker": "its workers' {name}",
+    "short/samples": "{steps} {counted} gave too few samples; run at least {length:,} steps",
+    "short/steps": "only {steps} {counted} were seen; run at least {length} steps",
+    "short/line": "{where} never ran in the main thread; give --step-at a line that runs each step",
+    "short/time": (
+        "no steps were seen, and too little time; run for at least {seconds:.0f} s, "
+        "or mark a step with --step-at FILE:LINE"
+    ),
+    "before-any-step": (
+        "it was stopped before any step was seen, and may not have reached its loop; "
+        "run for longer, or mark a step with --step-at FILE:LINE"
+    ),
+    "unsettled/slowing": (
+        "{signal} rises {slope:amount} a {unit}, but ever more slowly; " + _RUN_LONGER
+    ),
+    "unsettled/few-stairs": (
+        "{signal} rose by {size:amount} at a time, too few times to call it periodic; "
+        + _RUN_LONGER
+    ),
+    "unsettled/uneven": (
+        "{signal} rises about {slope:amount} a {unit}, too briefly or unevenly to be sure; "
+        + _RUN_LONGER
+    ),
+    "unproven-loop": (
+        "{signal} rises, but the job was stopped in the loop at {where}, which may only be loading "
+        "data; run for longer, or give --step-at {where} if that is the main loop"
+    ),
+    "young-garbage": (
+        "{signal} rose {rise:size} and no holder was found, so it may be garbage that Python has "
+        "yet to collect; " + _RUN_LONGER
+    ),
+    "out-of-room": "the job ran out of room, and no leak was seen by then; give it more memory",
+    "no-samples/launched": (
+        "{ranks:ranks}: no samples; the launcher's log in logs/ may say why it did not start"
+    ),
+    "no-samples/watched": (
+        "{ranks:ranks}: no samples; the command ran no Python process here for long enough to be "
+        "seen"
+    ),
+    "gpu-owner-unknown": (
+        "a GPU's memory rises, and NVML does not say in which process; "
+        "run outside the container, or start it with --pid=host"
+    ),
+}
