@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 
 from leakrepro.errors import UsageError
+from leakrepro.probe.resources import RESOURCES
 
 _PREFIXES = "kmgt"
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
@@ -39,20 +40,26 @@ def number(value: float) -> str:
     return f"{value:.3g}"
 
 
+def size_unit(value: float) -> tuple[str, int]:
+    """The unit in which `size` writes this many bytes, and the bytes in one of that unit."""
+    for power, unit in enumerate(("B", "KiB", "MiB", "GiB")):
+        if abs(value) < 999.5 * 1024**power:
+            return unit, 1024**power
+    return "TiB", 1024**4
+
+
 def size(value: float) -> str:
-    for unit in ("B", "KiB", "MiB", "GiB"):
-        if abs(value) < 999.5:
-            return f"{round(value) if unit == 'B' else number(value)} {unit}"
-        value /= 1024
-    return f"{number(value)} TiB"
+    unit, scale = size_unit(value)
+    return f"{round(value) if scale == 1 else number(value / scale)} {unit}"
 
 
 def amount(value: float, resource: str) -> str:
     """A quantity of a resource, with its unit."""
-    noun = {"fds": "descriptor", "threads": "thread"}.get(resource)
-    if noun is None:
+    row = RESOURCES[resource]
+    if not row.is_count:
         return size(value)
-    return f"{number(value)} {noun}{'' if number(value) == '1' else 's'}"
+    figure = number(value)
+    return f"{figure} {row.unit}{'' if figure == '1' else 's'}"
 
 
 def duration(seconds: float) -> str:

@@ -1,1 +1,1 @@
-"""From a run folder to a verdict. Nothing here runs or changes anything."""
+"""Judges a recorded run. It only reads, and leaves the choice of words to `report`."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from leakrepro.analysis.caveats import limitations, notes
+from leakrepro.analysis.caveats import harmless_growth, limitations
 from leakrepro.analysis.caveats.missing_ranks import find_gaps
 from leakrepro.analysis.findings import make_findings
 from leakrepro.analysis.ranks import RankResult, read_ranks
@@ -37,7 +37,10 @@ class Analysis:
 def analyse(
     run: Run, results: list[RankResult] | None = None, *, whole_job: bool = True
 ) -> Analysis:
-    """With `whole_job` off, ranks on nodes that were not recorded leave no doubt."""
+    """Judges a run. A caller that has read the ranks passes `results`, to save time.
+
+    With `whole_job` off, ranks on nodes that were not recorded leave no doubt.
+    """
     results = read_ranks(run) if results is None else results
     gaps, gpu = find_gaps(run), gpu_sources(run)
     all_notes = [note for one in results for note in one.notes]
@@ -73,6 +76,6 @@ def _machine_notes(node: Node, results: list[RankResult], gpu: GpuSources) -> It
     first = next((one for one in results if one.readings), None)
     if first is None or node.machine is None:
         return
-    yield from notes.page_cache_note(node.machine, first.timeline)
+    yield from harmless_growth.page_cache_note(node.machine, first.timeline)
     if not any(leak.reading.resource == "gpu" for one in results for leak in one.leaks):
         yield from read_whole_devices(node.machine, gpu, first.timeline, first.bar)

@@ -1,4 +1,4 @@
-"""Turns the readings that leak into findings, each with the time at which it ends the job."""
+"""Turns the readings that leak into findings, each with a forecast of when it runs out."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from leakrepro.record.journal_reader import JournalReader
 
 
 def make_findings(machine: JournalReader | None, explanations: list[Explanation]) -> list[Finding]:
-    """Of one node, whose leaks draw on the same memory."""
+    """The findings of one node. They are made together, since they use up the same memory."""
     leaks = [explanation.reading for explanation in explanations]
     return [_finding(machine, explanation, leaks) for explanation in explanations]
 
@@ -83,7 +83,7 @@ def _draws_on_same(reading: Reading, other: Reading) -> bool:
 
 
 def room_left(machine: JournalReader | None, reading: Reading) -> tuple[float, float] | None:
-    """The limit, and what was left of it at the last step."""
+    """The limit of the reading's resource, and what was left of it at the last step."""
     journals = [process.inside for process in reading.source.processes if process.inside]
     if counter := RESOURCES[reading.resource].process_limit:
         limit = sum(journal.latest(counter) or 0 for journal in journals)

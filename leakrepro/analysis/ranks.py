@@ -1,4 +1,4 @@
-"""Reads each rank: its series, their trends, and what explains them."""
+"""Analyses each rank on its own: its series, their trends, and what explains them."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from leakrepro.analysis.caveats import advice, notes
+from leakrepro.analysis.caveats import advice, harmless_growth
 from leakrepro.analysis.caveats.limitations import inspection_notes
 from leakrepro.analysis.caveats.slowdown import slowdown_notes
 from leakrepro.analysis.findings import room_left
@@ -34,6 +34,8 @@ from leakrepro.record.run import Rank, Run
 
 @dataclass
 class RankResult:
+    """What the analysis found in one rank and its workers."""
+
     rank: Rank
     timeline: Timeline
     host_levels: peaks.Levels
@@ -51,11 +53,11 @@ class RankResult:
 
 
 def read_ranks(run: Run) -> list[RankResult]:
-    """One for each rank's number. A process that replaced another has a series of its own."""
-    return [_most_telling([*rank.earlier, rank]) for rank in run.ranks]
+    """One result for each rank. Of a rank that was restarted, the life that shows the most."""
+    return [_most_informative([*rank.earlier, rank]) for rank in run.ranks]
 
 
-def _most_telling(lives: list[Rank]) -> RankResult:
+def _most_informative(lives: list[Rank]) -> RankResult:
     if not any(is_trainer(life.main) for life in lives):
         # Of a shell script's programs, none of which is known to train.
         return _read_rank(max(lives, key=lambda life: life.main.last_seen - life.main.born))
@@ -75,7 +77,7 @@ def _read_rank(rank: Rank) -> RankResult:
         readings = [one for one in seen if isinstance(one, Reading)]
         # A leak on the GPU may explain some of the host's growth.
         for reading in sorted(readings, key=lambda one: one.resource != "gpu"):
-            _weigh(reading, result)
+            _add_reading(reading, result)
         result.readings.sort(key=lambda one: (one.source.kind != "main", one.resource == "gpu"))
         result.notes += [one for one in seen if isinstance(one, Remark)]
     result.notes += peaks.peak_notes(rank, timeline, result.host_levels)
@@ -92,11 +94,12 @@ def _read_rank(rank: Rank) -> RankResult:
 
 
 def _was_stopped_without_steps(rank: Rank, timeline: Timeline) -> bool:
-    """It may have been loading, or stuck, all along."""
+    """Whether it was stopped before any step, and so may have been loading or stuck all along."""
     return bool(rank.main.inside and rank.node.last(Stop) and not timeline.has_steps)
 
 
-def _weigh(reading: Reading, result: RankResult) -> None:
+def _add_reading(reading: Reading, result: RankResult) -> None:
+    """Adds a reading to the result: as a leak, a doubt, a note, or just a series."""
     node = result.rank.node
     was_rising = reading.trend.may_leak
     if was_rising:
@@ -121,7 +124,7 @@ def _weigh(reading: Reading, result: RankResult) -> None:
     result.readings.append(reading)
     if reading.trend.is_open:
         result.doubts.append(advice.for_open_reading(reading))
-    elif not was_rising and (note := notes.shape_note(reading)):
+    elif not was_rising and (note := harmless_growth.shape_note(reading)):
         result.notes.append(note)
 
 
@@ -148,5 +151,5 @@ def _observations(rank: Rank, timeline: Timeline, bar: Bar) -> Iterator[Reading 
     yield from piled_up
     staying = set(map(id, standing))
     yield from read_replaced_workers([w for w in rank.workers if id(w) not in staying], timeline)
-    yield from notes.other_loop_notes(rank, timeline, bar)
-    yield from notes.after_last_step_note(rank, timeline)
+    yield from harmless_growth.other_loop_notes(rank, timeline, bar)
+    yield from harmless_growth.after_last_step_note(rank, timeline)

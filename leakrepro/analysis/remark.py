@@ -12,6 +12,9 @@ class Remark:
 
     `key` selects the sentence. It is a kind, such as "bounded", or a kind and one of its variants,
     such as "small/slope". `facts` fill the sentence in, and may be remarks themselves.
+
+    Write the key as a literal and the facts as keywords: tests/unit/test_sentences.py reads every
+    such call, and checks it against its sentence.
     """
 
     def __init__(

@@ -13,9 +13,10 @@ from leakrepro.bundle.sources import is_binary
 from leakrepro.minimize.output.header import needs_lines
 from leakrepro.probe.secrets.text import MASK
 from leakrepro.record.minimization import REPRO_FILE, Minimization
-from leakrepro.report import markdown, wording
-from leakrepro.report.markdown import bullets, escaped, fenced
-from leakrepro.report.plain import one_line
+from leakrepro.report.control_characters import one_line
+from leakrepro.report.render import markdown
+from leakrepro.report.render.markdown import bullets, escaped, fenced
+from leakrepro.report.sections import headlines
 
 # GitHub refuses a longer one.
 MAX_LENGTH = 65_536
@@ -49,7 +50,7 @@ class Issue:
     def text(self) -> str:
         report = self.report
         word = f"{'until it failed, ' if report.failure else ''}{report.verdict}".capitalize()
-        verdict = f"**{word}:** {escaped(wording.headline(report))}."
+        verdict = f"**{word}:** {escaped(headlines.headline(report))}."
         before = [
             [f"# {escaped(self._title()[:_TITLE_LENGTH])}"],
             ["## To reproduce", *self._steps()],
@@ -67,13 +68,13 @@ class Issue:
     def _title(self) -> str:
         report = self.report
         if report.findings:
-            title = f"Memory leak: {wording.headline(report).partition(';')[0]}"
+            title = f"Memory leak: {headlines.leak_statement(report)}"
             return title + "".join(f", keeping {s.type}" for s in report.findings[0].suspects[:1])
         if report.failure:
-            return f"{report.failure.kind.capitalize()}: {wording.failure_line(report.failure)}"
+            return f"{report.failure.kind.capitalize()}: {headlines.failure_line(report.failure)}"
         if self.complaints:
             return self.complaints[0][:1].upper() + self.complaints[0][1:]
-        return f"{report.verdict.capitalize()}: {wording.headline(report)}"
+        return f"{report.verdict.capitalize()}: {headlines.headline(report)}"
 
     def _expected(self) -> list[str]:
         ends = " The job runs to its end." if self.report.failure else ""

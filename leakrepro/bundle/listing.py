@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from leakrepro import units
 from leakrepro.bundle.reproducer import Reproducer
 from leakrepro.bundle.sources import is_binary
-from leakrepro.report.text import shortest
+from leakrepro.report.render.text import shortest
 
 _MAX_LEFT_OUT = 10
 

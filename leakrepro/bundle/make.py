@@ -32,12 +32,16 @@ from leakrepro.record.minimization import REPRO_FILE, is_minimization, read_mini
 from leakrepro.record.reads import files_read
 from leakrepro.record.run import Run
 from leakrepro.redaction.known import redactor_for
-from leakrepro.report import wording
-from leakrepro.report.charts import plot_ranks
-from leakrepro.report.drawing import DrawingError, chart_png
-from leakrepro.report.environment import cuda_libraries, environment_facts, recorded_versions
-from leakrepro.report.page import html_report
+from leakrepro.report.charts.export import DrawingError, chart_png
+from leakrepro.report.charts.run_plots import plot_ranks
+from leakrepro.report.render.html_page import html_report
 from leakrepro.report.saved import check_output, refusing_damage, reopen
+from leakrepro.report.sections import headlines
+from leakrepro.report.sections.environment import (
+    cuda_libraries,
+    environment_facts,
+    recorded_versions,
+)
 
 SAMPLE_FOLDER = "samples"
 LONGEST_CHECK_SECONDS = 600.0
@@ -107,7 +111,7 @@ def make_bundle(
         shown = replace(reproducer.relocated(shown) if reproducer else shown, folder=SAMPLE_FOLDER)
         manifest = Manifest(
             recipe=reproducer.recipe if reproducer else None,
-            headline=wording.headline(shown),
+            headline=headlines.headline(shown),
             leaks=list(map(RecordedLeak.of, shown.findings)),
             failure=shown.failure.kind if shown.failure else None,
             packages=list(versions),

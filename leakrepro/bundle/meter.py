@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterable
 
 from leakrepro.analysis.results import Finding
+from leakrepro.probe.resources import GPU_DRIVER, RESOURCES
 
 _IMPORTS = ("atexit", "os", "pathlib", "sys", "threading", "time")
 _FRAME = """\
@@ -74,7 +75,6 @@ for child in me.parent.glob("[0-9]*"):
             now["{name}"] = now.get("{name}", 0) + {amount}
 """
 _PSS = 'int((child / "smaps_rollup").read_text().split("Pss:")[1].split()[0]) / 1024'
-_COUNTED = {"fds": ("descriptors %d", "fd"), "threads": ("threads %d", "task")}
 _STAND_IN = """\
 try:
     import leakrepro
@@ -102,10 +102,11 @@ def _gauge(finding: Finding) -> tuple[str, str]:
     """The lines that measure a finding's resource, and the module that they import."""
     in_workers = finding.process == "worker"
     if finding.resource == "gpu":
-        by_driver = in_workers or finding.signal == "GPU driver"
+        by_driver = in_workers or finding.signal == GPU_DRIVER.name
         return (_DRIVER, "subprocess") if by_driver else (_ALLOCATOR, "")
-    if finding.resource in _COUNTED:
-        name, folder = _COUNTED[finding.resource]
+    row = RESOURCES[finding.resource]
+    if folder := row.proc_folder:
+        name = f"{row.label} %d"
         if not in_workers:
             return f'now["{name}"] = len(os.listdir(me / "{folder}"))\n', ""
         amount = f'len(os.listdir(child / "{folder}"))'

@@ -16,7 +16,7 @@ from leakrepro.errors import UsageError
 from leakrepro.launch.supervisor import Observer
 from leakrepro.record.folder import claim_empty
 from leakrepro.record.run import read_run
-from leakrepro.report.environment import environment_facts
+from leakrepro.report.sections.environment import environment_facts
 
 # In the run's folder, so that the program is still there for `minimize`.
 UNPACKED_FOLDER = "bundle"

@@ -17,7 +17,7 @@ from leakrepro.experiment.workspace import Workspace
 from leakrepro.launch.options import Options, Target
 from leakrepro.launch.supervisor import Observer
 from leakrepro.record.minimization import REPRO_FILE
-from leakrepro.report import wording
+from leakrepro.report.sections import headlines
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def rerun(
 
 
 def compare_with_bundle(manifest: Manifest, report: Report) -> Rerun:
-    headline, failure = wording.headline(report), report.failure
+    headline, failure = headlines.headline(report), report.failure
     largest = [
         Signature(one.resource, one.process, None, one.fingerprint, one.retained, one.rate)
         for one in manifest.leaks[:1]
@@ -72,7 +72,7 @@ def compare_with_bundle(manifest: Manifest, report: Report) -> Rerun:
         return Rerun(True, f"leaked again, in the same way: {headline}")
     if failure:
         is_same = failure.kind == manifest.failure and not manifest.leaks
-        ending = f"({failure.kind}): {wording.failure_line(failure)}"
+        ending = f"({failure.kind}): {headlines.failure_line(failure)}"
         return Rerun(is_same, f"failed {'again ' if is_same else ''}{ending}")
     if outcome is Outcome.ANOTHER_LEAK:
         return Rerun(False, f"leaked, but not as the original did: {headline}")

@@ -12,7 +12,7 @@ from leakrepro.bundle.project import ChosenFiles
 from leakrepro.errors import UsageError
 from leakrepro.redaction import settings
 from leakrepro.redaction.redactor import Redactor
-from leakrepro.report.text import shortest
+from leakrepro.report.render.text import shortest
 
 
 @dataclass

@@ -27,9 +27,9 @@ from leakrepro.record.events import SnapshotStarted
 from leakrepro.record.folder import NODE_FOLDER, claim
 from leakrepro.record.journal_reader import JournalReader
 from leakrepro.record.run import read_run
-from leakrepro.report import wording
 from leakrepro.report.build import build_report
-from leakrepro.report.plain import one_line
+from leakrepro.report.control_characters import one_line
+from leakrepro.report.sections import headlines
 
 _NODE = "here"
 
@@ -50,7 +50,7 @@ def assert_no_leak(
     if report.verdict == "inconclusive":
         raise AssertionError(f"inconclusive: {_unranked(report.advice[0])}")
     if report.findings:
-        rates = dict.fromkeys(f"{wording.rate(f)} ({f.resource})" for f in report.findings)
+        rates = dict.fromkeys(f"{headlines.rate(f)} ({f.resource})" for f in report.findings)
         lines = [f"it leaks {' and '.join(rates)}", *map(_unranked, evidence_lines(report))]
         lines += [note.reason for note in report.notes if note.kind == "not-inspected"]
         raise AssertionError("\n".join(map(one_line, lines)))

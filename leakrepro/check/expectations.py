@@ -9,7 +9,7 @@ from leakrepro import units
 from leakrepro.analysis.results import Finding, Report
 from leakrepro.check.entries import Expectation
 from leakrepro.check.figures import Figures
-from leakrepro.report import wording
+from leakrepro.report.sections import headlines
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def describe_leaks(report: Report, findings: Sequence[Finding]) -> Iterator[str]
     for finding in findings:
         alike.setdefault(finding.fingerprint, []).append(finding)
     for fingerprint, group in alike.items():
-        text = wording.headline(replace(report, verdict="leak", findings=group, ranks=[]))
+        text = headlines.headline(replace(report, verdict="leak", findings=group, ranks=[]))
         for suspect in group[0].suspects[:1]:
             text += f"; {suspect.type}" + (f" held by {suspect.path}" if suspect.path else "")
             text += f", made at {suspect.sites[0]}" if suspect.sites else ""
@@ -58,9 +58,9 @@ def _ending(expected: Expectation, report: Report) -> Iterator[Problem]:
         if wanted:
             yield Problem("missing failure", f"it ran to its end; expected {words}")
     elif not wanted:
-        yield Problem(failure.kind, wording.failure_line(failure))
+        yield Problem(failure.kind, headlines.failure_line(failure))
     elif any(getattr(failure, key) != value for key, value in wanted.items()):
-        seen = f"{failure.kind}, {failure.process}, {wording.failure_line(failure)}"
+        seen = f"{failure.kind}, {failure.process}, {headlines.failure_line(failure)}"
         yield Problem("wrong failure", f"{seen}; expected {words}")
 
 

@@ -13,8 +13,8 @@ from leakrepro.check.figures import Figure, Figures, figures_from, load, save
 from leakrepro.check.runner import EntryOutcome
 from leakrepro.errors import UsageError
 from leakrepro.record.folder import write_atomically
-from leakrepro.report.drawing import COLOURS, RED, Chart, DrawingError, chart_page
-from leakrepro.report.plain import one_line
+from leakrepro.report.charts.export import COLOURS, RED, Chart, DrawingError, chart_page
+from leakrepro.report.control_characters import one_line
 
 KIND = "history"
 PAGE_FILE = "history.html"

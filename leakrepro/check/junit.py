@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from leakrepro.check.runner import EntryOutcome
 from leakrepro.check.wording import detail_lines, figures_line
-from leakrepro.report.plain import one_line
+from leakrepro.report.control_characters import one_line
 
 
 def junit_xml(outcomes: Sequence[EntryOutcome]) -> str:

@@ -23,7 +23,7 @@ from leakrepro.check.summary import step_summary
 from leakrepro.errors import UsageError
 from leakrepro.launch.interrupts import catching_interrupts
 from leakrepro.record.folder import DEFAULT_PARENT, write_atomically
-from leakrepro.report.text import shortest
+from leakrepro.report.render.text import shortest
 
 
 @dataclass(frozen=True)

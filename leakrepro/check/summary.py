@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from leakrepro.check.runner import EntryOutcome
 from leakrepro.check.wording import detail_lines, figures_line, tally
-from leakrepro.report.markdown import escaped, fenced, grid
+from leakrepro.report.render.markdown import escaped, fenced, grid
 
 _MARKS = {"passed": "passed", "failed": "FAILED", "skipped": "skipped"}
 # GitHub drops a summary of more than 1 MiB whole.

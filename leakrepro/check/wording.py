@@ -13,9 +13,9 @@ from leakrepro.check.entries import Entry
 from leakrepro.check.expectations import TIMEOUT
 from leakrepro.check.runner import EntryOutcome
 from leakrepro.probe.secrets.values import mask_arguments
-from leakrepro.report.plain import inert, one_line
-from leakrepro.report.suspects import suspect_blocks
-from leakrepro.report.text import TRACEBACK_LINES, shortest
+from leakrepro.report.control_characters import inert, one_line
+from leakrepro.report.render.text import TRACEBACK_LINES, shortest
+from leakrepro.report.sections.suspects import suspect_blocks
 
 
 def plan_line(entry: Entry) -> str:

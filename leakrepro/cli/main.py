@@ -9,7 +9,7 @@ import click
 
 from leakrepro.cli.commands import all_commands
 from leakrepro.errors import UsageError
-from leakrepro.report.plain import one_line
+from leakrepro.report.control_characters import one_line
 
 BAD_USAGE = 2
 INTERRUPTED = 130

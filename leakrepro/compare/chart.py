@@ -8,8 +8,8 @@ from pathlib import Path
 from leakrepro.analysis.readings.reading import MIB
 from leakrepro.compare.rows import ComparisonRow
 from leakrepro.errors import UsageError
-from leakrepro.report.drawing import COLOURS, Chart, chart_page, chart_png
-from leakrepro.report.plain import one_line
+from leakrepro.report.charts.export import COLOURS, Chart, chart_page, chart_png
+from leakrepro.report.control_characters import one_line
 
 _TITLES = {
     "host": "Resident memory of a rank",

@@ -9,7 +9,7 @@ from leakrepro.compare.chart import draw
 from leakrepro.compare.rows import ComparisonRow, to_json
 from leakrepro.compare.tables import to_markdown
 from leakrepro.record.folder import write_atomically
-from leakrepro.report.drawing import DrawingError
+from leakrepro.report.charts.export import DrawingError
 
 
 def write_files(

@@ -19,7 +19,7 @@ from leakrepro.launch.description import TUNING_VARIABLES
 from leakrepro.record.run import Run, read_run
 from leakrepro.report.build import build_report
 from leakrepro.report.saved import refusing_damage
-from leakrepro.report.wording import failure_line
+from leakrepro.report.sections.headlines import failure_line
 
 _CURVE_POINTS = 200
 _TUNING = (*TUNING_VARIABLES, "LD_PRELOAD")

@@ -12,8 +12,8 @@ from rich.text import Text
 
 from leakrepro import units
 from leakrepro.compare.rows import ComparisonRow, RowFigure
-from leakrepro.report.markdown import bullets, escaped
-from leakrepro.report.plain import one_line
+from leakrepro.report.control_characters import one_line
+from leakrepro.report.render.markdown import bullets, escaped
 
 # The lines of one cell.
 _Cell = list[str]

@@ -9,7 +9,7 @@ from dataclasses import asdict
 
 from leakrepro.doctor.results import SCHEMA, Check
 from leakrepro.launch.interpreter import Interpreter
-from leakrepro.report.plain import one_line
+from leakrepro.report.control_characters import one_line
 
 _NAME_WIDTH, _STATUS_WIDTH = 17, 14
 

@@ -19,7 +19,7 @@ from leakrepro.launch.supervisor import Observer, supervise
 from leakrepro.record.folder import claim
 from leakrepro.record.run import read_run
 from leakrepro.report.build import build_report
-from leakrepro.report.files import write_reports
+from leakrepro.report.write import write_reports
 
 
 @dataclass(frozen=True)

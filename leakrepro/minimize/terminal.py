@@ -19,9 +19,9 @@ from leakrepro.minimize.output.folder import ORIGINAL_RUN
 from leakrepro.minimize.output.header import command_of, needs_lines
 from leakrepro.minimize.session import Status
 from leakrepro.record.minimization import REPRO_FILE, Minimization
-from leakrepro.report import wording
-from leakrepro.report.plain import inert, one_line
-from leakrepro.report.suspects import suspect_blocks
+from leakrepro.report.control_characters import inert, one_line
+from leakrepro.report.sections import headlines
+from leakrepro.report.sections.suspects import suspect_blocks
 
 CRASHED, NO_LEAK, INTERRUPTED = 3, 4, 130
 _LONGEST_SHOWN = 60
@@ -87,7 +87,7 @@ def _why_not(outcome: MinimizeResult) -> tuple[int, str]:
     if report.findings:
         return NO_LEAK, f"{report.target} leaks, but no steps were seen; name one with --step-at"
     if report.failure:
-        failure = wording.failure_line(report.failure)
+        failure = headlines.failure_line(report.failure)
         return (
             CRASHED,
             f"{report.target} failed before it showed a leak ({failure}); {_AFTER_CRASH}",
@@ -116,7 +116,7 @@ def _print_reproducer(
             say(text)
     say()
     if outcome.verified:
-        say(f"Verified in fresh processes: {wording.headline(outcome.verified)}")
+        say(f"Verified in fresh processes: {headlines.headline(outcome.verified)}")
         for _, lines in list(suspect_blocks(outcome.verified))[:1]:
             for text in lines:
                 say(text, indent=4)

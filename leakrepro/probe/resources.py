@@ -6,7 +6,7 @@ nothing else of leakrepro. A counter is a column of a journal's samples.
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Literal, NamedTuple
 
 MIB = 1024**2
@@ -43,6 +43,10 @@ class ResourceSpec(NamedTuple):
     limit_shared_with: tuple[Resource, ...] = ()
     # Whether a report shows it even when it does not leak.
     always_shown: bool = False
+    # The heading over a finding's suspects.
+    suspects_heading: str = "Retained"
+    # The folder in /proc/PID that has an entry for each one, which a reproducer can count.
+    proc_folder: str | None = None
 
     @property
     def is_count(self) -> bool:
@@ -69,7 +73,14 @@ _TABLE = (
         limit_shared_with=("shm",),
         always_shown=True,
     ),
-    ResourceSpec("gpu", "GPU memory", "byte", (".allocated",), always_shown=True),
+    ResourceSpec(
+        "gpu",
+        "GPU memory",
+        "byte",
+        (".allocated",),
+        always_shown=True,
+        suspects_heading="Retained on the GPU",
+    ),
     ResourceSpec(
         "shm",
         "shared memory",
@@ -87,8 +98,19 @@ _TABLE = (
         least_growth=2.5,
         snapshot_growth=1,
         process_limit="fd_limit",
+        suspects_heading="Left open",
+        proc_folder="fd",
     ),
-    ResourceSpec("threads", "threads", "thread", ("threads",), least_growth=2.5, snapshot_growth=1),
+    ResourceSpec(
+        "threads",
+        "threads",
+        "thread",
+        ("threads",),
+        least_growth=2.5,
+        snapshot_growth=1,
+        suspects_heading="Left running",
+        proc_folder="task",
+    ),
 )
 RESOURCES: Mapping[str, ResourceSpec] = {row.name: row for row in _TABLE}
 
@@ -98,6 +120,10 @@ class MemorySignal(NamedTuple):
 
     name: str
     counters: tuple[str, ...]
+
+    def columns_in(self, recorded: Iterable[str]) -> list[str]:
+        """For a signal of the GPU: its recorded counters, one for each device."""
+        return sorted(name for name in recorded if name.endswith(self.counters))
 
 
 HEAP = MemorySignal("heap in use", HEAP_IN_USE)
@@ -110,6 +136,10 @@ SIGNALS = {
     signal.name: signal
     for signal in (HEAP, PYTHON_HEAP, ANONYMOUS_RSS, UNSHARED_PAGES, SHARED_MEMORY, PINNED_MEMORY)
 }
+# Each of these has a counter for each device.
+GPU_ALLOCATED = MemorySignal("GPU allocated", (".allocated",))
+GPU_RESERVED = MemorySignal("GPU reserved", (".reserved",))
+GPU_DRIVER = MemorySignal("GPU driver", (".driver",))
 
 
 def sees_malloc(recorded: Container[str]) -> bool:

@@ -47,7 +47,7 @@ class RecordedLaunch(Struct, frozen=True):
     python_version: str | None = None
     search_path: list[str] = []
     packages: dict[str, str] = {}
-    cuda: dict[str, str] = {}
+    cuda: dict[str, str] | None = None
     # The machine. `identity` has the names of the home folder, the host and the user.
     environment: dict[str, str] = {}
     system: SystemFacts = SystemFacts()

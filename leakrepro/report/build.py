@@ -20,17 +20,22 @@ from leakrepro.record.events import FrameworkImported, Stop
 from leakrepro.record.run import Run
 from leakrepro.redaction.known import redactor_for
 from leakrepro.report.redacted import redacted
-from leakrepro.report.words import advice, causes, limitations, notes
+from leakrepro.report.words import advice, causes, harmless_growth, limitations
 from leakrepro.report.words.sentences import say
 
 CURVE_POINTS = 16
-SENTENCES = {**notes.SENTENCES, **limitations.SENTENCES, **advice.SENTENCES, **causes.SENTENCES}
+SENTENCES = {
+    **harmless_growth.SENTENCES,
+    **limitations.SENTENCES,
+    **advice.SENTENCES,
+    **causes.SENTENCES,
+}
 
 
 def build_report(
     run: Run, results: list[RankResult] | None = None, *, whole_job: bool = True
 ) -> Report:
-    """`results` saves reading the ranks again. A node that reports alone has no `whole_job`."""
+    """The run's report. `results` and `whole_job` are passed on to `analyse`."""
     analysis = analyse(run, results, whole_job=whole_job)
     failure, failure_notes = find_failure(run)
     header = run.node.header

@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from reports import HOSTILE, leaking_folder
 
 from leakrepro.record.run import read_run
-from leakrepro.report.files import write_reports
+from leakrepro.report.write import write_reports
 
 QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
 QUIET += "--disable-component-update --disable-sync"

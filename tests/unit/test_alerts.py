@@ -2,13 +2,13 @@ import pytest
 from folders import KIB, MIB, Folder, really_leaking
 
 from leakrepro.record.run import read_run
-from leakrepro.report.alerts import Certainty, News
+from leakrepro.report.live.alerts import GrowthAlerts, LeakConfirmer
 
 RANKS_PID, SHELLS_PID = 100, 99
 
 
 def announced_at(growth, looks):
-    certainty = Certainty()
+    certainty = LeakConfirmer()
     for steps in looks:
         folder = Folder(steps=steps, name=f"at{steps}")
         folder.rank(0, **growth)
@@ -61,10 +61,10 @@ def said(news, clock, command=RANKS_PID, provisional=False, rate=100 * KIB, seco
     ],
 )
 def test_what_may_only_be_loading_data_is_not_called_a_leak(clock, how, expected):
-    assert said(News(), clock, **how) == expected
+    assert said(GrowthAlerts(), clock, **how) == expected
 
 
 def test_a_leak_is_still_announced_after_a_long_load():
-    news = News()
+    news = GrowthAlerts()
     assert said(news, "loop", provisional=True, seconds_each=2) == ["GROWTH"]
     assert said(news, "optimizer", seconds_each=4) == ["LEAK"]

@@ -10,8 +10,8 @@ from leakrepro.analysis.ranks import read_ranks
 from leakrepro.analysis.results import Failure, LastMemory
 from leakrepro.analysis.trends.series import Series
 from leakrepro.record.run import read_run
-from leakrepro.report.charts import plot_ranks
-from leakrepro.report.plot import CELLS, thinned
+from leakrepro.report.charts.plot import CELLS, thinned
+from leakrepro.report.charts.run_plots import plot_ranks
 
 
 def plots_of(folder):

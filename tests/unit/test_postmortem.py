@@ -3,7 +3,7 @@ import signal
 import pytest
 from folders import GIB, MIB, Folder, note_kinds, per_step
 
-from leakrepro.report.wording import forecasts
+from leakrepro.report.sections.summary import forecasts
 
 END = 30.0
 RESIDENT = 280 * MIB

@@ -14,10 +14,11 @@ from rich.console import Console
 
 from leakrepro.analysis.results import Failure, Stack
 from leakrepro.record.run import read_run
-from leakrepro.report import drawing, files
-from leakrepro.report.markdown import markdown_report
-from leakrepro.report.page import html_report
-from leakrepro.report.text import print_report
+from leakrepro.report.charts import export
+from leakrepro.report.render.html_page import html_report
+from leakrepro.report.render.markdown import markdown_report
+from leakrepro.report.render.text import print_report
+from leakrepro.report.write import write_reports
 
 OLD_RUN = ROOT / "tests/formats/run-1"
 OLD_BUNDLE = ROOT / "tests/formats/bundle-1.zip"
@@ -115,9 +116,9 @@ def test_an_unzipped_bundle_points_to_its_samples():
 
 
 def test_a_fault_in_drawing_costs_neither_the_verdict_nor_report_json(monkeypatch):
-    monkeypatch.setattr(drawing, "_library", lambda: drawing._convert("sys.exit(9)"))
+    monkeypatch.setattr(export, "_library", lambda: export._convert("sys.exit(9)"))
     folder = leaking_folder()
-    files.write_reports(read_run(folder.path), folder.report())
+    write_reports(read_run(folder.path), folder.report())
     assert json.loads(Path("run/report.json").read_text())["verdict"] == "leak"
     assert "could not be drawn (DrawingError" in Path("run/report.html").read_text()
 

@@ -8,9 +8,9 @@ import pytest
 from folders import GIB, KIB, MIB, Folder, found, note_kinds, really_leaking
 from rich.console import Console
 
-from leakrepro.report.graph import draw_graph
+from leakrepro.report.render.reference_graph import draw_graph
+from leakrepro.report.render.text import print_report
 from leakrepro.report.saved import reopen
-from leakrepro.report.text import print_report
 
 ROOT = (("fit() -> ", ""),)
 

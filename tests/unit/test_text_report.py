@@ -6,7 +6,7 @@ from folders import MIB, Folder
 from reports import leaking_folder
 from rich.console import Console
 
-from leakrepro.report.text import print_report
+from leakrepro.report.render.text import print_report
 
 
 def text_of(report):

@@ -14,6 +14,7 @@ ADVISED_STEPS = 200
 
 
 def for_short_run(rank: int, timeline: Timeline, step_at: str | None) -> Remark:
+    """For a rank with too few steps, samples or seconds to be judged."""
     steps, counted = timeline.steps, timeline.counted
     if steps is not None and steps >= MIN_STEPS:
         return Remark("short/samples", rank, steps=steps, counted=counted, length=_longer(steps))
@@ -25,22 +26,29 @@ def for_short_run(rank: int, timeline: Timeline, step_at: str | None) -> Remark:
 
 
 def for_open_reading(reading: Reading) -> Remark:
+    """For a series that rises, but not yet in a way that proves a leak."""
     trend, line = reading.trend, reading.trend.line
-    signal = Remark(f"signal/{reading.source.kind}", name=reading.signal)
-    facts = {"signal": signal, "unit": reading.source.timeline.unit, "length": _longer(line.end)}
+    is_main = reading.source.kind == "main"
+    signal = Remark("signal/main" if is_main else "signal/worker", name=reading.signal)
+    unit, mend = reading.source.timeline.unit, _run_longer(reading)
     if trend.shape is Shape.SLOWING:
-        return reading.remark("unsettled/slowing", slope=line.slope, **facts)
+        return reading.remark(
+            "unsettled/slowing", signal=signal, slope=line.slope, unit=unit, mend=mend
+        )
     if trend.size and trend.period:
-        return reading.remark("unsettled/few-stairs", size=trend.size, **facts)
-    return reading.remark("unsettled/uneven", slope=line.slope, **facts)
+        return reading.remark("unsettled/few-stairs", signal=signal, size=trend.size, mend=mend)
+    return reading.remark("unsettled/uneven", signal=signal, slope=line.slope, unit=unit, mend=mend)
 
 
 def for_young_garbage(reading: Reading) -> Remark:
-    line, unit = reading.trend.line, reading.source.timeline.unit
-    length = _longer(line.end)
-    return reading.remark(
-        "young-garbage", signal=reading.signal, rise=line.growth, length=length, unit=unit
-    )
+    """For a small rise without a holder, which may be garbage that is not collected yet."""
+    rise, mend = reading.trend.line.growth, _run_longer(reading)
+    return reading.remark("young-garbage", signal=reading.signal, rise=rise, mend=mend)
+
+
+def _run_longer(reading: Reading) -> Remark:
+    length, unit = _longer(reading.trend.line.end), reading.source.timeline.unit
+    return Remark("run-longer", length=length, unit=unit)
 
 
 def _longer(length: float) -> int:

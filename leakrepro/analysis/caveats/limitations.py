@@ -24,7 +24,7 @@ _MEMRAY_MISSING = ("memray is not installed", "the job's memray is older")
 
 
 def recording_notes(node: Node, ranks: list[Rank]) -> Iterator[Remark]:
-    """Of one node: whether the probe was absent, and whether the job's end was recorded."""
+    """Notes on one node: that the probe was absent, or the job was stopped or has no end."""
     mode, stop = node.journal.header.mode, node.last(Stop)
     if mode == "attach":
         yield Remark("from-outside/attached")
@@ -37,8 +37,13 @@ def recording_notes(node: Node, ranks: list[Rank]) -> Iterator[Remark]:
 
 
 def _memory_stop(stop: Stop, ranks: list[Rank]) -> Remark:
-    key = "memory-limit/option" if stop.reason == "memory-limit" else "memory-limit/machine"
-    remark = Remark(key, resource="host", used=stop.used, limit=stop.limit)
+    by_option = stop.reason == "memory-limit"
+    remark = Remark(
+        "memory-limit/option" if by_option else "memory-limit/machine",
+        resource="host",
+        used=stop.used,
+        limit=stop.limit,
+    )
     for rank in ranks:
         for process in (rank.main, *rank.workers):
             if process.pid == stop.largest and (memory := last_memory(rank, process)):
@@ -75,12 +80,14 @@ def inspection_notes(explanation: Explanation) -> Iterator[Remark]:
     gaps = [event.reason for journal in journals for event in journal.events(NoMemray)]
     lacks_lines = not all(suspect.sites for suspect in explanation.suspects)
     if gaps and reading.resource == "host" and (lacks_lines or (explanation.explained or 0) < 0.75):
-        key = "no-memray/missing" if gaps[0].startswith(_MEMRAY_MISSING) else "no-memray/busy"
-        yield reading.remark(key, reason=gaps[0])
+        is_missing = gaps[0].startswith(_MEMRAY_MISSING)
+        yield reading.remark(
+            "no-memray/missing" if is_missing else "no-memray/busy", reason=gaps[0]
+        )
 
 
 def measurement_notes(run: Run) -> Iterator[Remark]:
-    """Of the whole run: the settings that leakrepro chose, and faults in its own recording."""
+    """Notes on the whole run: the settings that leakrepro chose, and faults in its recording."""
     if run.node.header.second_start:
         yield Remark("setting/second-start")
     if frameworks.turned_flight_recorder_off(run):

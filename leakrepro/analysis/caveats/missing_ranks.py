@@ -1,4 +1,4 @@
-"""Which of the job's ranks and nodes the folders hold nothing of."""
+"""Finds the ranks and nodes of a job of which nothing was recorded."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from leakrepro.record.run import Run
 class Gaps:
     # Ranks that should have started on a node that was recorded.
     silent_ranks: list[int]
-    # Those of the nodes that were not, and these nodes' numbers where the launcher gave any.
+    # Ranks on nodes that were not recorded, and those nodes' numbers if the launcher gave any.
     remote_ranks: list[int]
     nodes: list[int]
 

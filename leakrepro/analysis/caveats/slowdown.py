@@ -1,4 +1,4 @@
-"""Steps that take ever longer while memory grows, swap fills or pages are read back from disk."""
+"""Finds steps that get slower while memory grows, swap fills or pages are read back from disk."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ def slowdown_notes(rank: Rank, timeline: Timeline) -> Iterator[Remark]:
 
 
 def _if_standing(timeline: Timeline, workers: list[JournalReader]) -> list[Array]:
-    """A worker that is replaced gives back what it took."""
+    """Each worker's RSS, or zero for one that was replaced and so gave its memory back."""
     lasted = [timeline.share_at(journal.latest("time") or 0) >= 0.8 for journal in workers]
     return [resident(journal) * has_lasted for journal, has_lasted in zip(workers, lasted)]
 

@@ -1,4 +1,4 @@
-"""Reads GPU memory: allocated is retention, reserved alone fragmentation, driver alone neither."""
+"""Reads GPU memory, and tells retention from fragmentation and from growth in the driver."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from leakrepro.analysis.readings.reading import MIB, Reading, read, read_growth
 from leakrepro.analysis.remark import Remark
 from leakrepro.analysis.trends.timeline import Timeline
 from leakrepro.analysis.trends.trend import Bar, find_growth
+from leakrepro.probe.resources import GPU_ALLOCATED, GPU_DRIVER, GPU_RESERVED
 from leakrepro.record.events import DeviceUsed
 from leakrepro.record.journal_reader import JournalReader
 from leakrepro.record.run import Run
@@ -53,7 +54,7 @@ def read_gpu(source: Source, bar: Bar) -> Iterator[Reading]:
         driver_bar = Bar(bar.slope, LEAST_DRIVER_GROWTH)
         read_driver = read if reserved is None else read_growth
         driver = source.series(f"{uuid}.driver")
-        reading = read_driver(source, "gpu", "GPU driver", driver, driver_bar)
+        reading = read_driver(source, "gpu", GPU_DRIVER.name, driver, driver_bar)
         if reading is None:
             continue
         if reserved is None:
@@ -63,12 +64,12 @@ def read_gpu(source: Source, bar: Bar) -> Iterator[Reading]:
 
 
 def _read_allocator(source: Source, name: str, bar: Bar) -> Reading | None:
-    allocated = read(source, "gpu", "GPU allocated", source.series(f"{name}.allocated"), bar)
+    allocated = read(source, "gpu", GPU_ALLOCATED.name, source.series(f"{name}.allocated"), bar)
     if allocated is None or allocated.trend.leaks:
         return allocated
     reserved_bar = Bar(bar.slope, frameworks.LEAST_RESERVED_GROWTH)
     series = source.series(f"{name}.reserved")
-    reserved = read_growth(source, "gpu", "GPU reserved", series, reserved_bar)
+    reserved = read_growth(source, "gpu", GPU_RESERVED.name, series, reserved_bar)
     if reserved and reserved.trend.leaks and reserved.rise > 3 * reserved.rise_of(allocated.series):
         return replace(reserved, cause="fragmentation")
     return allocated

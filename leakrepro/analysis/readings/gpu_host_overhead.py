@@ -1,4 +1,4 @@
-"""A leak on the GPU takes a little host memory with it, which is no second leak."""
+"""Recognises the host memory that a leak on the GPU takes with it, which is no second leak."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def _tensors(leak: Explanation) -> float:
 
 
 def _has_a_holder_of_its_own(explanation: Explanation, on_gpus: list[Explanation]) -> bool:
-    """A variable of the program's that keeps nothing on a GPU, and leaks by itself."""
+    """Whether some variable that holds nothing on a GPU leaks host memory by itself."""
     shared = {tuple(suspect.chain[:2]) for leak in on_gpus for suspect in leak.suspects}
     return any(
         suspect.mechanism in ("container", "accumulation", "cache")

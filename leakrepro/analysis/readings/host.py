@@ -1,4 +1,4 @@
-"""Reads a process's host counters against each other: no one of them tells a leak alone."""
+"""Reads every resource but the GPU. No one counter shows host memory, so it compares them."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def _bar_of(resource: str, bar: Bar) -> Bar:
 
 
 def _private_memory(source: Source, bar: Bar, page_bar: Bar) -> Iterator[Reading | Remark]:
-    """The one reading that stands for the process's host memory: the gravest of its signals."""
+    """The one reading that stands for the process's host memory: the worst of its signals."""
     columns = source.columns
     sees_malloc, signal = resources.sees_malloc(columns), resources.heap_signal(columns)
     in_use = without_inspection_overhead(source.series(*signal.counters), source)
@@ -81,21 +81,21 @@ def _private_memory(source: Source, bar: Bar, page_bar: Bar) -> Iterator[Reading
 
     readings = [reading for reading in candidates if reading]
     if readings:
-        yield max(readings, key=_gravity)
+        yield max(readings, key=_severity)
 
 
 def may_be_young_garbage(reading: Reading) -> bool:
-    """A tight loop can go hundreds of steps without a collection, while its cycles pile up."""
+    """Whether the rise is small enough to be cycles that Python has not collected yet."""
     return reading.resource == "host" and reading.trend.line.growth < _MOST_YOUNG_GARBAGE
 
 
-def _gravity(reading: Reading) -> tuple[bool, bool, float, float]:
+def _severity(reading: Reading) -> tuple[bool, bool, float, float]:
     trend = reading.trend
     return trend.leaks, trend.is_open, trend.line.slope * trend.may_leak, reading.bar.growth
 
 
 def _beyond_the_heap(resident: Reading, sees_malloc: bool) -> Reading | Remark | None:
-    """Resident memory rises, and the heap in use does not account for it."""
+    """Explains a rise of resident memory that the heap in use does not account for."""
     if not resident.trend.leaks:
         return None if sees_malloc else resident
     if not _rises_with(resident, resident.source.series("data")):
@@ -124,7 +124,7 @@ def _rises_with(reading: Reading, other: Series) -> bool:
 
 
 def _copy_on_access(source: Source, bar: Bar) -> Reading | None:
-    """A forked worker stops sharing its parent's pages, which RSS does not show."""
+    """Finds a forked worker that keeps copying its parent's pages, which RSS does not show."""
     if source.kind != "worker":
         return None
     shared = source.series("shared_dirty")

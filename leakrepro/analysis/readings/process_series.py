@@ -21,6 +21,8 @@ _TEARDOWN_SECONDS = 0.1
 
 @dataclass(frozen=True)
 class Source:
+    """The processes that a series comes from, and the timeline that it is laid on."""
+
     kind: ProcessKind
     processes: list[Process]
     timeline: Timeline
@@ -57,7 +59,7 @@ def total(journal: JournalReader, counters: Iterable[str]) -> Array:
 
 
 def _while_copied(process: Process, times: Array) -> NDArray[np.bool_]:
-    """A snapshot's copy shares the process's pages for as long as it lives."""
+    """Marks the samples taken while a snapshot's copy lived, and shared the process's pages."""
     disturbed = np.zeros(len(times), dtype=bool)
     for snapshot in process.snapshots:
         end = (snapshot.last(SnapshotSummary) or snapshot.header).time

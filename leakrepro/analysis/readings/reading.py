@@ -1,4 +1,4 @@
-"""The trend of one signal, with what it means."""
+"""A reading: one signal's series in one process, with its trend and its threshold."""
 
 from __future__ import annotations
 
@@ -44,6 +44,7 @@ class Reading:
 def read(
     source: Source, resource: Resource, signal: str, series: Series, bar: Bar
 ) -> Reading | None:
+    """Finds the series' trend. None if it is too short to have one."""
     trend = find_trend(series, bar)
     return Reading(source, resource, signal, series, bar, trend) if trend else None
 
@@ -51,6 +52,6 @@ def read(
 def read_growth(
     source: Source, resource: Resource, signal: str, series: Series, bar: Bar
 ) -> Reading | None:
-    """For a signal of which nothing is said unless it leaks or is open."""
+    """Like `read`, but quicker, and None unless the series leaks or may yet."""
     trend = find_growth(series, bar)
     return Reading(source, resource, signal, series, bar, trend) if trend else None

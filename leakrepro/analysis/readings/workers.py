@@ -1,4 +1,4 @@
-"""Tells the workers that stay from those that are replaced, and reads the latter."""
+"""Reads workers that are replaced or pile up, and tells them from those that stay."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _LEAST_PILE_UP = 2.5
 
 
 def standing_workers(workers: list[Process], timeline: Timeline) -> list[Process]:
-    """Those whose growth nothing will undo: alive at the end, and not an epoch's replacements."""
+    """The workers that stay: alive at the end, and not just the last epoch's replacements."""
     lives = [(timeline.share_at(one.born), timeline.share_at(one.last_seen)) for one in workers]
     standing = []
     for worker, (born, seen) in zip(workers, lives):
@@ -58,7 +58,7 @@ def _rise_while_fetching(worker: Process) -> float | None:
 
 
 def read_pile_up(workers: list[Process], timeline: Timeline, bar: Bar) -> Iterator[Reading]:
-    """Workers that are started again and again, and never leave."""
+    """Finds workers that are started again and again, and never end."""
     if len(workers) < _LEAST_PILE_UP:
         return
     times = timeline.times

@@ -1,4 +1,4 @@
-"""Order statistics. A large job asks for millions, and numpy's own cost far more to call."""
+"""Fast medians and minima. A large job needs millions, and numpy's cost far more to call."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ Numbers = Union[Array, Sequence[float]]
 
 
 def median(values: Numbers) -> float:
-    """Of values that hold no NaN."""
+    """The median of values that hold no NaN."""
     ordered, count = np.array(values, dtype=np.float64), len(values)
     ordered.sort()
     return (ordered.item((count - 1) // 2) + ordered.item(count // 2)) / 2 if count else math.nan

@@ -1,4 +1,4 @@
-"""Memory that rises and is given back again."""
+"""Finds rises in a series that are later freed."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from leakrepro.analysis.trends.slope import Line
 
 @dataclass(frozen=True)
 class Sawtooth:
+    """One rise, and the fall that ends it."""
+
     began: float
     peak_at: float
     peak: float
@@ -52,7 +54,7 @@ def find_sawtooths(series: Series, tolerance: float) -> list[Sawtooth]:
 
 
 def repeats_earlier_cycle(series: Series, line: Line, teeth: list[Sawtooth]) -> bool:
-    """Memory has risen this high and this slowly before, and was then given back."""
+    """Whether memory has risen this high and this slowly before, and was then freed."""
     if not teeth or sum(tooth.trough_at > line.start for tooth in teeth) >= 3:
         return False  # a line through several falls has taken them into account
     climb = series.end - teeth[-1].trough_at

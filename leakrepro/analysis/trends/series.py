@@ -64,7 +64,7 @@ class Series:
 
     @property
     def spike_width(self) -> int:
-        """In samples. Counted at the end of the run, where they are sparsest."""
+        """The most samples that a spike spans, counted at the run's end, where they are sparsest."""
         return max(3, len(self) - int(self.x.searchsorted(self.at_share(0.98), "right")))
 
     @cached_property

@@ -32,6 +32,8 @@ _HIDDEN_SCATTER = 1.4
 
 @dataclass(frozen=True)
 class Line:
+    """A fitted slope from `start` to `end`, with its margins at 95% and (strict) at 99.9%."""
+
     slope: float
     margin: float
     strict_margin: float
@@ -91,7 +93,7 @@ def calmest_line(series: Series, starts: Iterable[float]) -> Line | None:
 
 
 def fit_line(window: Series) -> Line | None:
-    """None if the window has too few samples."""
+    """The robust line through a window. None if it has too few samples."""
     if len(window) < MIN_BLOCKS:
         return None
     count = min(max(len(window) // 2, MIN_BLOCKS), MAX_BLOCKS)

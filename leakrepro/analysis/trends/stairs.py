@@ -1,4 +1,4 @@
-"""Sudden rises that are never given back: one-off steps, and the stairs of a periodic leak."""
+"""Finds sudden rises that are never freed: one-off steps, and a periodic leak's stairs."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class Staircase:
 
     @property
     def goes_on(self) -> bool:
-        """The run ended before another stair was overdue."""
+        """Whether the run ended before another stair was overdue."""
         gaps = np.diff([stair.at for stair in self.stairs])
         patience = 1.2 * median(gaps) if self.is_regular else 1.5 * gaps.max()
         return bool(self.series.end - self.stairs[-1].at <= patience + self.stairs[-1].blur)
@@ -67,7 +67,7 @@ class Staircase:
         return sum(stair.at > self.series.at_share(share) for stair in self.stairs)
 
     def line(self) -> Line:
-        """From stair to stair, so that where the run happens to end does not bend the slope."""
+        """The line from stair to stair, whose slope does not depend on where the run ends."""
         at = np.array([stair.at for stair in self.stairs])
         levels = np.array([self.series.floor[stair.last] for stair in self.stairs])
         for jump in self.larger:

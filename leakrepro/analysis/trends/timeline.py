@@ -46,7 +46,7 @@ class Timeline:
 
     @property
     def misses_turns(self) -> bool:
-        """Loops stopped being watched, and nothing else counts the steps."""
+        """Whether loops stopped being watched, and nothing else counts the steps."""
         clock = counted_clock(self.journal)
         by_loops = clock is None or clock.source in ("loop", "line")
         return by_loops and bool(self.journal.events(LoopsUnwatched))
@@ -83,7 +83,7 @@ class Timeline:
         return max(float(seconds), 1e-9)
 
     def series(self, journal: JournalReader, values: Array, clock: int | None = None) -> Series:
-        """A column of any journal. The rank's own is read at its steps, others by their time."""
+        """Lays a column on this axis: the rank's own by its steps, another journal's by time."""
         times = journal.column("time")
         keep = (times >= self.times[0]) & (times <= self.times[-1])
         clock = self.clock if journal is self.journal else clock
@@ -96,7 +96,7 @@ class Timeline:
 
     @cached_property
     def _own_axis(self) -> Array:
-        """Most of a rank's series share it."""
+        """The positions of the rank's own samples, which most of its series share."""
         return np.asarray(np.interp(self.times, self.times, self.positions))
 
 
@@ -135,7 +135,7 @@ def make_timeline(
 
 
 def _before_teardown(times: Array, anon: Array) -> float:
-    """From outside, the end of the script shows only as memory that is given back."""
+    """When the script ended, which from outside shows only as memory being freed."""
     late = times >= times.max(initial=0) - max(2.0, 0.1 * np.ptp(times) if len(times) else 0)
     late &= np.isfinite(anon)
     return float(times[late][::-1][np.argmax(anon[late][::-1])]) if late.any() else np.inf
@@ -148,6 +148,6 @@ def _between_imports(times: Array, modules: Array) -> Array:
 
 
 def _was_only_set_up(clock: CountedClock, times: Array, end: float) -> bool:
-    """A loop that was over early, after which the program worked long without one."""
+    """Whether the loop was over early, and the program then worked long without one."""
     afterwards = end - times[-1]
     return bool(clock.provisional and afterwards > max(2.0, 2 * (times[-1] - times[0])))

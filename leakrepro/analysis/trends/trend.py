@@ -49,6 +49,11 @@ class Shape(str, Enum):
     FLAT = "flat"
 
 
+LEAKING_SHAPES = (Shape.STEADY, Shape.PERIODIC)
+# Rising, but only a longer run would tell whether it is a leak.
+OPEN_SHAPES = (Shape.SLOWING, Shape.UNSETTLED)
+
+
 @dataclass(frozen=True)
 class Bar:
     """What growth must exceed to matter: a slope, and a total over the fitted window."""
@@ -71,12 +76,11 @@ class Trend:
 
     @property
     def leaks(self) -> bool:
-        return self.shape in (Shape.STEADY, Shape.PERIODIC)
+        return self.shape in LEAKING_SHAPES
 
     @property
     def is_open(self) -> bool:
-        """A longer run would tell."""
-        return self.shape in (Shape.SLOWING, Shape.UNSETTLED)
+        return self.shape in OPEN_SHAPES
 
     @property
     def may_leak(self) -> bool:
@@ -84,7 +88,7 @@ class Trend:
 
 
 def find_trend(series: Series, bar: Bar) -> Trend | None:
-    """None if the series is too short to have one."""
+    """The series' shape and slope. None if it is too short to have any."""
     return _find_trend(series, bar, wants_quiet=True)
 
 
@@ -153,7 +157,7 @@ def _staircase_trend(staircase: Staircase, teeth: list[Sawtooth], bar: Bar) -> T
 
 
 def _peak_trend(series: Series, teeth: list[Sawtooth], tolerance: float, bar: Bar) -> Trend | None:
-    """What kills a job is its peak, even if every trough is level."""
+    """The trend of a sawtooth whose peaks rise, which ends a job even if its troughs are level."""
     line = rising_peaks(series, teeth, tolerance)
     if line is None or not bar.is_cleared_by(line):
         return None

@@ -13,7 +13,7 @@ _CopyLife = tuple[float, float, float]
 
 
 def own_peak(run: Run) -> OwnPeak | None:
-    """None for a run that did not record it."""
+    """leakrepro's own peak on the node where it was highest. None if it was not recorded."""
     processes: dict[Node, list[Process]] = {}
     for life in (life for rank in run.ranks for life in (*rank.earlier, rank)):
         processes.setdefault(life.node, []).extend([life.main, *life.workers])

@@ -36,7 +36,7 @@ def resident(journal: JournalReader) -> Array:
 
 
 def highest_rss(process: Process) -> float | None:
-    """The kernel keeps this mark, so a peak between two samples is not lost."""
+    """The process's highest RSS by the kernel's own record, which misses no short peak."""
     # On the way out, CUDA's libraries read 120 MiB of their own files.
     if (end := process.last(End)) and end.peak:
         return float(end.peak)
@@ -60,7 +60,7 @@ def host_levels(rank: Rank, timeline: Timeline) -> Levels:
 
 
 def gpu_levels(rank: Rank, timeline: Timeline) -> Levels:
-    """Of the fullest device: by torch's allocator, or else by the driver's samples."""
+    """The levels of the fullest device: by the framework's allocator, or else by the driver."""
     for mark, level in ((".peak", ".allocated"), (".driver", ".driver")):
         columns = [
             (t, name) for t in rank.main.journals for name in t.columns if name.endswith(mark)
@@ -74,7 +74,7 @@ def gpu_levels(rank: Rank, timeline: Timeline) -> Levels:
 
 
 def peak_notes(rank: Rank, timeline: Timeline, levels: Levels) -> Iterator[Remark]:
-    """A peak far above the usual level decides whether the job fits, though it is no leak."""
+    """A note on a peak far above the usual level: no leak, but it decides whether the job fits."""
     if levels.peak is None or levels.steady is None:
         return
     # A rank that grows ends at its peak.

@@ -44,8 +44,8 @@ def bundle(
     from leakrepro import units
     from leakrepro.bundle.make import check_zip_path, make_bundle
     from leakrepro.record.minimization import is_minimization
-    from leakrepro.report.plain import one_line
-    from leakrepro.report.text import shortest
+    from leakrepro.report.control_characters import one_line
+    from leakrepro.report.render.text import shortest
 
     stdout = Forgiving.around(sys.stdout)
 

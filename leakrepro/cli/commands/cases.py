@@ -57,7 +57,7 @@ def _show(name: str) -> None:
 
 def _list(folder: Path, heading: str = "") -> bool:
     from leakrepro.case_library.cases import cases_in
-    from leakrepro.report.plain import one_line
+    from leakrepro.report.control_characters import one_line
 
     found = cases_in(folder).values()
     if found and heading:
@@ -74,7 +74,7 @@ def _list(folder: Path, heading: str = "") -> bool:
 def _start(name: str, minimized: str | None, folder: str | None) -> None:
     from leakrepro.case_library.cases import OWN_FOLDER
     from leakrepro.case_library.new_case import write_case
-    from leakrepro.report.plain import one_line
+    from leakrepro.report.control_characters import one_line
 
     source = None if minimized is None else Path(minimized)
     path = write_case(name, Path(folder) if folder else OWN_FOLDER, source)

@@ -99,8 +99,8 @@ def _run_aloud(session: CheckSession, entries: list[Entry]) -> None:
     from rich.text import Text
 
     from leakrepro.check.wording import detail_lines, figures_line, tally
-    from leakrepro.report.plain import one_line
-    from leakrepro.report.text import shortest
+    from leakrepro.report.control_characters import one_line
+    from leakrepro.report.render.text import shortest
 
     console = Console(file=Forgiving.around(sys.stdout), highlight=False, soft_wrap=True)
     width = max(len(entry.name) for entry in entries)

@@ -74,7 +74,7 @@ def compare(
     from leakrepro.compare.sweep import run_sweep
     from leakrepro.compare.tables import print_table, to_markdown
     from leakrepro.record.folder import claim_empty
-    from leakrepro.report.plain import one_line
+    from leakrepro.report.control_characters import one_line
 
     if as_json and markdown:
         raise UsageError("give --json or --markdown, not both; --out DIR writes each to a file")

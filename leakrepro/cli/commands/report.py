@@ -32,11 +32,11 @@ def report(folders: tuple[Path, ...], form: str | None, output: Path | None) -> 
     from rich.console import Console
 
     from leakrepro.record.folder import write_atomically
-    from leakrepro.report.drawing import DrawingError
-    from leakrepro.report.markdown import markdown_report
-    from leakrepro.report.page import html_report
+    from leakrepro.report.charts.export import DrawingError
+    from leakrepro.report.render.html_page import html_report
+    from leakrepro.report.render.markdown import markdown_report
+    from leakrepro.report.render.text import print_report
     from leakrepro.report.saved import check_output, refusing_damage, reopen_with_ranks
-    from leakrepro.report.text import print_report
 
     if output == Path("-"):
         output = None

@@ -14,7 +14,7 @@ from click.core import ParameterSource
 from leakrepro.cli.launch_flags import launch_flags, read_flags
 from leakrepro.cli.streams import Forgiving
 from leakrepro.errors import UsageError
-from leakrepro.report.plain import one_line
+from leakrepro.report.control_characters import one_line
 
 if TYPE_CHECKING:
     from leakrepro.launch.options import Options
@@ -52,9 +52,9 @@ def run(
 
     from leakrepro.case_library.targets import resolve_target
     from leakrepro.experiment.job import Job
-    from leakrepro.report.graph import check_graph_path, draw_graph
-    from leakrepro.report.progress import Progress
-    from leakrepro.report.text import print_report
+    from leakrepro.report.live.progress import Progress
+    from leakrepro.report.render.reference_graph import check_graph_path, draw_graph
+    from leakrepro.report.render.text import print_report
 
     name, args = (None, words) if module or not words else (words[0], words[1:])
     is_bundle = name is not None and name.lower().endswith(".zip")

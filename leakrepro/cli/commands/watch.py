@@ -13,7 +13,7 @@ import click
 from leakrepro.cli.launch_flags import measuring_flags, read_flags
 from leakrepro.cli.streams import Forgiving
 from leakrepro.errors import UsageError
-from leakrepro.report.plain import one_line
+from leakrepro.report.control_characters import one_line
 
 if TYPE_CHECKING:
     from leakrepro.analysis.results import Report
@@ -63,7 +63,7 @@ def watch(
     elif report:
         from rich.console import Console
 
-        from leakrepro.report.text import print_report
+        from leakrepro.report.render.text import print_report
 
         print_report(report, Console(file=stderr if command else stdout, highlight=False))
     if code:
@@ -106,7 +106,7 @@ def _wrap(
     from leakrepro.launch.watch import watch_command
     from leakrepro.launch.watched_command import check_command
     from leakrepro.record.folder import claim
-    from leakrepro.report.alerts import Alerts
+    from leakrepro.report.live.alerts import Alerts
 
     options = replace(read_flags(**flags), guards_machine=False)
     check_command(command)
@@ -123,7 +123,7 @@ def _attach(pid: int, flags: dict[str, Any], out: Path | None, say: Callable[[st
     from leakrepro.launch.interrupts import catching_interrupts
     from leakrepro.launch.watch import describe_process, watch_process
     from leakrepro.record.folder import claim
-    from leakrepro.report.alerts import Alerts
+    from leakrepro.report.live.alerts import Alerts
 
     options = replace(read_flags(**flags), guards_machine=False, inspect=False)
     folder = claim(out, _name(describe_process(pid)))

@@ -14,7 +14,7 @@ from leakrepro.probe.resources import (
     SIGNALS,
     UNSHARED_PAGES,
 )
-from leakrepro.report.wording import most_urgent_first
+from leakrepro.report.sections.headlines import most_urgent_first
 
 # For these the path, if there is one, is inferred: the counter is what shows them.
 _NOT_SEEN_AS_OBJECTS = ("fragmentation", "gpu-fragmentation", "copy-on-access", "process-group")

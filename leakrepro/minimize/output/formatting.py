@@ -13,7 +13,7 @@ from leakrepro.minimize.syntax import marks
 from leakrepro.minimize.syntax.program import Program, is_clock
 from leakrepro.minimize.syntax.scopes import bound_name
 from leakrepro.minimize.syntax.tree import Node, Replacement, body_of, code_of, rewrite, small
-from leakrepro.report.plain import one_line
+from leakrepro.report.control_characters import one_line
 
 ORIGIN_COMMENT = "# What is retained is made here."
 _SORT_IMPORTS = ("check", "--select=I", "--fix-only")

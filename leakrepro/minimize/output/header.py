@@ -10,7 +10,7 @@ from leakrepro import units
 from leakrepro.analysis.results import Report
 from leakrepro.minimize.frameworks import launch_command
 from leakrepro.record.minimization import REPRO_FILE, Minimization
-from leakrepro.report import wording
+from leakrepro.report.sections import headlines
 
 _LEAKED = {
     "host": "host memory",
@@ -29,7 +29,7 @@ def header_lines(
     """The comment's lines: equally many with or without a report, so line numbers hold."""
     if report:
         finding = next(one for one in report.findings if one.resource == resource)
-        rate = f"{wording.rate(finding)} on rank {finding.rank}"
+        rate = f"{headlines.rate(finding)} on rank {finding.rank}"
     else:
         rate = f"{units.amount(trial_rate or 0, resource)} a turn, in a trial (not verified)"
     lines = [

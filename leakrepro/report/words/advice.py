@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from leakrepro.report.words.sentences import Sentences
 
-_RUN_LONGER = "run at least {length:,} {unit}s"
-
 SENTENCES: Sentences = {
     "counted/optimizer": "optimizer steps",
     "counted/loop": "turns of the loop at {where}",
@@ -26,16 +24,13 @@ SENTENCES: Sentences = {
         "it was stopped before any step was seen, and may not have reached its loop; "
         "run for longer, or mark a step with --step-at FILE:LINE"
     ),
-    "unsettled/slowing": (
-        "{signal} rises {slope:amount} a {unit}, but ever more slowly; " + _RUN_LONGER
-    ),
+    "run-longer": "run at least {length:,} {unit}s",
+    "unsettled/slowing": ("{signal} rises {slope:amount} a {unit}, but ever more slowly; {mend}"),
     "unsettled/few-stairs": (
-        "{signal} rose by {size:amount} at a time, too few times to call it periodic; "
-        + _RUN_LONGER
+        "{signal} rose by {size:amount} at a time, too few times to call it periodic; {mend}"
     ),
     "unsettled/uneven": (
-        "{signal} rises about {slope:amount} a {unit}, too briefly or unevenly to be sure; "
-        + _RUN_LONGER
+        "{signal} rises about {slope:amount} a {unit}, too briefly or unevenly to be sure; {mend}"
     ),
     "unproven-loop": (
         "{signal} rises, but the job was stopped in the loop at {where}, which may only be loading "
@@ -43,7 +38,7 @@ SENTENCES: Sentences = {
     ),
     "young-garbage": (
         "{signal} rose {rise:size} and no holder was found, so it may be garbage that Python has "
-        "yet to collect; " + _RUN_LONGER
+        "yet to collect; {mend}"
     ),
     "out-of-room": "the job ran out of room, and no leak was seen by then; give it more memory",
     "no-samples/launched": (

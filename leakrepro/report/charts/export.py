@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from leakrepro.record.folder import write_atomically
-from leakrepro.report.plain import inert
+from leakrepro.report.control_characters import inert
 
 if TYPE_CHECKING:
     import jinja2

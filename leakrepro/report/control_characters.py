@@ -1,4 +1,4 @@
-"""Keeps text from the user's program from acting on a terminal."""
+"""Escapes control characters, so that text from the job cannot act on a terminal."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud8
 
 
 def inert(text: str) -> str:
+    """The text without colour codes, and with other control characters written as escapes."""
     return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], _COLOUR.sub("", text))
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from leakrepro import units
 from leakrepro.analysis.results import Finding, Report
 from leakrepro.errors import UsageError
-from leakrepro.report.plain import one_line
+from leakrepro.report.control_characters import one_line
 
 _DOT = (".dot", ".gv")
 _IMAGES = (".svg", ".png", ".pdf")

@@ -1,4 +1,4 @@
-"""Speaks up while a watched job runs: once for a leak that has become certain, and at a hang."""
+"""Prints alerts while a watched job runs: once for a confirmed leak, and at each hang."""
 
 from __future__ import annotations
 
@@ -12,8 +12,9 @@ from leakrepro.launch.hangs import is_under_way
 from leakrepro.launch.monitor import Monitor
 from leakrepro.record.roles import is_trainer, world_size
 from leakrepro.record.run import Rank, Run, is_training, read_run
-from leakrepro.report import wording
 from leakrepro.report.build import build_report
+from leakrepro.report.sections.headlines import failure_line, leak_statement, most_urgent_first
+from leakrepro.report.sections.summary import forecasts
 
 _LONGEST_GAP_SECONDS = 600.0
 # Warm-up can pass for a leak at first, so one must be found at every look while the run grows so.
@@ -24,8 +25,8 @@ _LEAST_SECONDS_WITHOUT_STEPS = 30.0
 _SECONDS_TO_SET_UP = 600.0
 
 
-class Certainty:
-    """Takes the reports on a growing run, one after the other."""
+class LeakConfirmer:
+    """Confirms the leaks that successive reports on a running job keep finding."""
 
     def __init__(self) -> None:
         self._first_seen: dict[tuple[int, str, str, str | None], float] = {}
@@ -51,39 +52,43 @@ def _cannot_wait(finding: Finding, age: float) -> bool:
 
 
 def _may_be_setting_up(rank: Rank, command: int) -> bool:
-    """Loading data grows just as a leak does, and a shell script may have a program for it."""
+    """Whether the rank may only be loading data, which grows just as a leak does."""
     if is_training(rank.stepping_journal):
         return False
     is_the_job = rank.main.pid == command or is_trainer(rank.main) or world_size(rank.main)
     return not (is_the_job and is_under_way(rank.journal))
 
 
-class News:
-    """What there is to say of growth, at each look. `command` is None under --pid."""
+class GrowthAlerts:
+    """Decides which alert of growth is due, if any. Each kind is given only once."""
 
     def __init__(self) -> None:
         self.has_told_of_leak = False
         self._has_told_of_growth = False
-        self._certainty = Certainty()
+        self._confirmer = LeakConfirmer()
 
     def lines(self, run: Run, age: float, command: int | None) -> list[str]:
+        """`command` is the watched command's process id, or None under --pid."""
         report = build_report(run, whole_job=False)
-        growing = self._certainty.certain_leaks(report, age)
+        growing = self._confirmer.certain_leaks(report, age)
         early = {rank.number for rank in run.ranks if command and _may_be_setting_up(rank, command)}
         if leaks := [one for one in growing if one.rank not in early]:
             self.has_told_of_leak = True
-            return [wording.leak_alert(replace(report, findings=leaks, ranks=[]))]
+            return [f"LEAK: {_growth_line(report, leaks)}"]
         worrying = [one for one in growing if age > _SECONDS_TO_SET_UP or _cannot_wait(one, age)]
         if worrying and not self._has_told_of_growth:
             self._has_told_of_growth = True
-            return [wording.growth_alert(replace(report, findings=worrying, ranks=[]))]
+            doubt = "No training was seen yet, so it may only be loading."
+            return [f"GROWTH: {_growth_line(report, worrying)} {doubt}"]
         return []
 
 
 class Alerts:
+    """Analyses the run so far in a thread, ever less often, and passes alerts to `say`."""
+
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say
-        self._news = News()
+        self._growth = GrowthAlerts()
         self._thread: threading.Thread | None = None
         self._due = 0.0
         self._has_failed = self._told_of_hang = self._is_closed = False
@@ -91,7 +96,7 @@ class Alerts:
     def __call__(self, monitor: Monitor) -> None:
         self._told_of_hang &= monitor.is_hanging
         new_hang = monitor.is_hanging and not self._told_of_hang
-        is_settled = self._has_failed or self._news.has_told_of_leak
+        is_settled = self._has_failed or self._growth.has_told_of_leak
         is_due = new_hang or (not is_settled and monotonic() >= self._due)
         if is_due and not (self._thread and self._thread.is_alive()):
             self._told_of_hang |= new_hang
@@ -109,7 +114,7 @@ class Alerts:
         try:
             # A hang's cause may lie on any node of a shared folder.
             run = read_run(monitor.folder, only_node=None if for_hang else monitor.node)
-            lines = _hang_lines(run) if for_hang else self._news.lines(run, age, monitor.command)
+            lines = _hang_lines(run) if for_hang else self._growth.lines(run, age, monitor.command)
         except Exception as error:
             self._has_failed = True
             lines = [f"a look at the run so far failed ({type(error).__name__}: {error})"]
@@ -122,4 +127,18 @@ class Alerts:
 
 def _hang_lines(run: Run) -> list[str]:
     failure = build_report(run, whole_job=False).failure
-    return [wording.hang_alert(failure)] if failure else []
+    if failure is None:
+        return []
+    headline = f"{failure.kind.upper()}: {failure_line(failure)}."
+    return [" ".join([headline, *failure.evidence, "The job is left running."])]
+
+
+def _growth_line(report: Report, findings: list[Finding]) -> str:
+    report = replace(report, findings=findings)
+    parts = [f"{leak_statement(report)}.", *forecasts(report)[:1]]
+    suspect = next((one for f in most_urgent_first(report)[:1] for one in f.suspects), None)
+    if suspect:
+        held = f", held by {suspect.path}" if suspect.path else ""
+        made = f", made at {suspect.sites[0]}" if suspect.sites else ""
+        parts.append(f"Retained: {suspect.type}{held}{made}.")
+    return " ".join(parts)

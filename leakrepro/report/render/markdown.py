@@ -1,4 +1,4 @@
-"""A report, as GitHub's Markdown."""
+"""Renders a report as GitHub's Markdown."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ from collections.abc import Iterable, Sequence
 
 from leakrepro.analysis.results import Report
 from leakrepro.record.run import Run
-from leakrepro.report import wording
-from leakrepro.report.environment import command_of, environment_facts
-from leakrepro.report.plain import inert, one_line
-from leakrepro.report.suspects import suspect_blocks
-from leakrepro.report.table import distinct_stacks, make_table, remarks
+from leakrepro.report.control_characters import inert, one_line
+from leakrepro.report.sections import headlines
+from leakrepro.report.sections.environment import command_of, environment_facts
+from leakrepro.report.sections.series_table import make_table
+from leakrepro.report.sections.summary import distinct_stacks, note_lines, summary_lines
+from leakrepro.report.sections.suspects import suspect_blocks
 
 TRACEBACK_LINES = 40
 # Inside a word an underscore does nothing.
@@ -44,7 +45,7 @@ def markdown_report(run: Run, report: Report) -> str:
     ending = f"{report.failure.kind}; until then, " if report.failure else ""
     verdict = f"{ending}{report.verdict}".capitalize()
     blocks = [
-        f"# {verdict}: {escaped(wording.headline(report))}",
+        f"# {verdict}: {escaped(headlines.headline(report))}",
         fenced(command_of(run)),
         *measured_blocks(report),
         *leak_blocks(report),
@@ -58,7 +59,9 @@ def markdown_report(run: Run, report: Report) -> str:
 def measured_blocks(report: Report) -> list[str]:
     blocks = []
     if failure := report.failure:
-        blocks.append(f"**{failure.kind.capitalize()}:** {escaped(wording.failure_line(failure))}")
+        blocks.append(
+            f"**{failure.kind.capitalize()}:** {escaped(headlines.failure_line(failure))}"
+        )
         if failure.evidence:
             blocks.append(bullets(failure.evidence))
         if failure.traceback:
@@ -66,7 +69,7 @@ def measured_blocks(report: Report) -> list[str]:
     table = make_table(report)
     if table.rows:
         blocks.append(grid(table.titles, (row.cells for row in table.rows)))
-    return [*blocks, *filter(None, [table.caption]), bullets(remarks(report))]
+    return [*blocks, *filter(None, [table.caption]), bullets(summary_lines(report))]
 
 
 def leak_blocks(report: Report) -> list[str]:
@@ -82,7 +85,7 @@ def stack_blocks(report: Report) -> list[str]:
 
 
 def note_blocks(report: Report) -> list[str]:
-    return ["## Notes", bullets(wording.note_lines(report.notes))] if report.notes else []
+    return ["## Notes", bullets(note_lines(report.notes))] if report.notes else []
 
 
 def environment_blocks(facts: dict[str, str]) -> list[str]:

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from leakrepro.probe.settings import LOG_FOLDER
-from leakrepro.report.plain import inert
+from leakrepro.report.control_characters import inert
 
 # A job that floods its log must not starve the sampler.
 _BYTES_AT_A_TIME = 64 * 1024

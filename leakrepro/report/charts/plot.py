@@ -9,8 +9,8 @@ import numpy as np
 
 from leakrepro.analysis.trends.series import Series
 from leakrepro.record.journal_reader import Array
-from leakrepro.report.drawing import GREY, RED, Chart
-from leakrepro.report.plain import one_line
+from leakrepro.report.charts.export import GREY, RED, Chart
+from leakrepro.report.control_characters import one_line
 
 # A longer series is cut into this many cells, and each keeps its lowest and highest sample.
 CELLS = 200

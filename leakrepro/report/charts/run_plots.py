@@ -1,8 +1,8 @@
-"""Chooses what is plotted of a run, from the very readings that its report judged."""
+"""Chooses a run's plots, and fills them from the same readings that the analysis judged."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,15 +14,17 @@ from leakrepro.analysis.readings.process_series import Source
 from leakrepro.analysis.readings.reading import Reading
 from leakrepro.analysis.results import Failure
 from leakrepro.analysis.trends.series import Series
+from leakrepro.analysis.usage.peaks import resident
+from leakrepro.probe import resources
+from leakrepro.probe.resources import ANONYMOUS_RSS, RESOURCES, RSS
 from leakrepro.record.journal_reader import JournalReader
-from leakrepro.report import overview
-from leakrepro.report.drawing import COLOURS, RED
-from leakrepro.report.plot import Curve, Plot
+from leakrepro.report.charts import all_ranks
+from leakrepro.report.charts.export import COLOURS, RED
+from leakrepro.report.charts.plot import Curve, Plot
 
 MAX_RANKS = 12
 # A limit further above the samples than this would flatten them, and is only named.
 _LIMIT_IN_VIEW = 4
-_RSS = ["anon", "file", "shm"]
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,13 @@ class RankPlots:
 @dataclass(frozen=True)
 class RunPlots:
     overviews: list[Plot]
-    # All ranks if they are few, else the odd ones and one of each crowd. The worst is the first.
+    # All ranks if they are few, else the outliers and one of each band. The worst is the first.
     ranks: list[RankPlots]
     machine: Plot | None
     victim: Plot | None
 
     def digest(self) -> list[Plot]:
-        """What a single picture shows: the leak, and that it is neither RSS alone nor cache."""
+        """The few plots for a single picture: the leak, and the counters that confirm it."""
         counters = [row[-1] for rank in self.ranks[:1] for row in rank.rows[:1]]
         return [*filter(None, [self.victim]), *self.overviews[:2], *counters]
 
@@ -55,13 +57,13 @@ def plot_ranks(results: list[RankResult], failure: Failure | None = None) -> Run
         (one for one in results if one.timeline.positions.size > 1),
         key=lambda one: (not one.leaks, one.rank.number != failed, one.rank.number),
     )
-    groups = overview.by_subject(reading for one in results for reading in one.readings)
+    groups = all_ranks.by_subject(reading for one in results for reading in one.readings)
     if len(results) > MAX_RANKS:
-        parts = [overview.split(group, leaks) for group in groups for leaks in (True, False)]
-        telling = {overview.rank_of(one) for odd, crowd in parts for one in odd + crowd[:1]}
+        parts = [all_ranks.split(group, leaks) for group in groups for leaks in (True, False)]
+        telling = {all_ranks.rank_of(one) for odd, crowd in parts for one in odd + crowd[:1]}
         results = [one for one in results if one.rank.number in (*telling, failed)] or results[:1]
     return RunPlots(
-        [overview.overview(group) for group in groups],
+        [all_ranks.overview(group) for group in groups],
         [_rank_plots(result) for result in results[:MAX_RANKS]],
         _machine(results[0]) if results else None,
         victim,
@@ -70,7 +72,7 @@ def plot_ranks(results: list[RankResult], failure: Failure | None = None) -> Run
 
 def _rank_plots(result: RankResult) -> RankPlots:
     rank, timeline = result.rank, result.timeline
-    readings = [one for group in overview.by_subject(result.readings) for one in group]
+    readings = [one for group in all_ranks.by_subject(result.readings) for one in group]
     rows = [[_judged(reading), *_counters(rank.node.machine, reading)] for reading in readings]
     if not readings:  # too short to be judged, as when it died in its first steps
         rows.append(list(_host(Source("main", [rank.main], timeline), None, None)))
@@ -81,32 +83,32 @@ def _rank_plots(result: RankResult) -> RankPlots:
         curve = Curve("step time", Series.of(timeline.positions[1:], seconds), COLOURS[5])
         subtitle = "pauses for inspection included" if rank.main.snapshots else ""
         rows.append([Plot("Step time", subtitle, "step", [curve], quantity="seconds", height=90)])
-    states = [f"{overview.subject(one)}: {_state(one)}" for one in readings]
+    states = [f"{all_ranks.subject(one)}: {_state(one)}" for one in readings]
     summary = "; ".join(dict.fromkeys(states)) or "too short to judge"
     return RankPlots(rank.number, summary, bool(result.leaks), [row for row in rows if row])
 
 
 def _state(reading: Reading) -> str:
     shape = reading.trend.shape.value
-    return f"{shape}, {overview.slope_of(reading)}" if reading.trend.leaks else shape
+    return f"{shape}, {all_ranks.slope_of(reading)}" if reading.trend.leaks else shape
 
 
 def _judged(reading: Reading) -> Plot:
     series, trend = reading.series, reading.trend
-    fit = overview.fit(reading)
+    fit = all_ranks.fit(reading)
     low, high = min(series.y.min(), fit.y.min()), max(series.y.max(), fit.y.max())
     curves = [
         Curve(reading.signal, series, RED if trend.leaks else COLOURS[0]),
-        Curve(f"fit: {overview.slope_of(reading)}", fit),
+        Curve(f"fit: {all_ranks.slope_of(reading)}", fit),
     ]
     return Plot(
-        overview.subject(reading),
+        all_ranks.subject(reading),
         ", ".join(filter(None, [trend.shape.value, reading.cause, reading.device])),
-        overview.x_title(reading),
+        all_ranks.x_title(reading),
         curves,
-        quantity=overview.quantity(reading),
+        quantity=all_ranks.quantity(reading),
         warm_up=trend.line.start,
-        span=(low, max(high, low + overview.least_height(reading))),
+        span=(low, max(high, low + all_ranks.least_height(reading))),
     )
 
 
@@ -116,27 +118,28 @@ def _counters(machine: JournalReader | None, reading: Reading) -> Iterator[Plot]
     if reading.resource in ("host", "shm"):
         yield from _host(source, start, limit)
     elif reading.resource == "gpu":
-        names = sorted(source.columns)
-        wanted = {
-            f"GPU {part}": [name for name in names if name.endswith(f".{part}")]
-            for part in ("allocated", "reserved", "driver")
-        }
-        yield from _beside(source, wanted, start, limit)
+        signals = (resources.GPU_ALLOCATED, resources.GPU_RESERVED, resources.GPU_DRIVER)
+        wanted = {signal.name: signal.columns_in(source.columns) for signal in signals}
+        yield from _counter_plot(source, wanted, start, limit)
     else:
-        yield from _beside(source, {reading.signal: [reading.resource]}, start, limit, "count")
+        counters = {reading.signal: RESOURCES[reading.resource].counters}
+        yield from _counter_plot(source, counters, start, limit, all_ranks.quantity(reading))
 
 
 def _host(source: Source, warm_up: float | None, limit: float | None) -> Iterator[Plot]:
-    heap = {"heap": ["heap", "python"]} if "heap" in source.columns else {"Python heap": ["python"]}
-    wanted = {**heap, "RSS": _RSS, "cache (mapped files)": ["file"]}
+    heap = "heap" if resources.sees_malloc(source.columns) else "Python heap"
+    in_use = resources.heap_signal(source.columns).counters
+    wanted: dict[str, Sequence[str]] = {heap: in_use, "RSS": RSS, "cache (mapped files)": ["file"]}
     if source.kind == "worker":
         wanted["USS"] = ["uss"]
-    yield from _beside(source, {**wanted, "shared": ["shm"], "swap": ["swap"]}, warm_up, limit)
+    yield from _counter_plot(
+        source, {**wanted, "shared": ["shm"], "swap": ["swap"]}, warm_up, limit
+    )
 
 
-def _beside(
+def _counter_plot(
     source: Source,
-    columns: dict[str, list[str]],
+    columns: Mapping[str, Sequence[str]],
     warm_up: float | None,
     limit: float | None,
     quantity: str = "bytes",
@@ -167,28 +170,28 @@ def _beside(
 
 
 def _replaced_workers(result: RankResult) -> Iterator[Plot]:
-    """Each is counted only while it lives."""
+    """The summed memory of short-lived workers, each counted only while it lives."""
     timeline = result.timeline
     total = np.zeros(len(timeline.positions))
     for worker in result.rank.workers:
-        series = Source("worker", [worker], timeline).series("anon")
+        series = Source("worker", [worker], timeline).series(*ANONYMOUS_RSS.counters)
         if len(series):
             total += np.interp(timeline.positions, series.x, series.y, left=0, right=0)
     if total.any():
-        curve = Curve("anonymous RSS", Series.of(timeline.positions, total), COLOURS[1])
+        curve = Curve(ANONYMOUS_RSS.name, Series.of(timeline.positions, total), COLOURS[1])
         subtitle = f"{len(result.rank.workers)} that came and went, summed while alive"
         yield Plot("Workers", subtitle, "step" if timeline.has_steps else "seconds", [curve])
 
 
 def _victim(results: list[RankResult], failure: Failure) -> Plot | None:
-    """By time, since what kills a process often comes between two steps."""
+    """The failed process's RSS by time, since what kills it often comes between two steps."""
     ranks = (one.rank for one in results if one.rank.number == failure.rank)
     team = (process for rank in ranks for process in (rank.main, *rank.workers))
     process = next((one for one in team if one.pid == failure.pid), None)
     if process is None:
         return None
     times = np.concatenate([journal.column("time") for journal in process.journals]) - process.born
-    rss = np.concatenate([sum(map(t.column, _RSS), np.zeros(1)) for t in process.journals])
+    rss = np.concatenate([resident(journal) for journal in process.journals])
     order = np.argsort(times)
     series = Series.of(times[order], rss[order])
     who = f"{'A worker of rank' if failure.process == 'worker' else 'Rank'} {failure.rank}"

@@ -1,4 +1,4 @@
-"""All ranks in one plot: a line each if they are few, else a band and the odd ones out."""
+"""Plots all ranks together: a line for each if they are few, else a band and the outliers."""
 
 from __future__ import annotations
 
@@ -12,19 +12,13 @@ from leakrepro.analysis.readings.reading import MIB, Reading
 from leakrepro.analysis.trends.order_statistics import median
 from leakrepro.analysis.trends.series import Series
 from leakrepro.analysis.trends.trend import Shape
-from leakrepro.report.drawing import COLOURS, GREY, RED
-from leakrepro.report.plot import CELLS, Band, Curve, Plot
+from leakrepro.probe.resources import RESOURCES
+from leakrepro.report.charts.export import COLOURS, GREY, RED
+from leakrepro.report.charts.plot import CELLS, Band, Curve, Plot
 
 MAX_LINES = 4
 _WARM = (RED, "#d9930d", "#db61a2", "#b0764a")
 _COOL = (COLOURS[0], "#1fa37a", "#a371f7", "#2aa9c4")
-_RESOURCES = {
-    "host": "Host memory",
-    "gpu": "GPU memory",
-    "shm": "Shared memory",
-    "fds": "Descriptors",
-    "threads": "Threads",
-}
 
 
 def rank_of(reading: Reading) -> int:
@@ -32,11 +26,14 @@ def rank_of(reading: Reading) -> int:
 
 
 def subject(reading: Reading) -> str:
-    return _RESOURCES[reading.resource] + (" of workers" if reading.source.kind == "worker" else "")
+    """A plot's title, such as "Host memory of workers"."""
+    label = RESOURCES[reading.resource].label
+    whose = " of workers" if reading.source.kind == "worker" else ""
+    return label[0].upper() + label[1:] + whose
 
 
 def quantity(reading: Reading) -> str:
-    return "count" if reading.resource in ("fds", "threads") else "bytes"
+    return "count" if RESOURCES[reading.resource].is_count else "bytes"
 
 
 def x_title(reading: Reading) -> str:
@@ -57,26 +54,27 @@ def fit(reading: Reading) -> Series:
 
 
 def least_height(reading: Reading) -> float:
-    """An axis spans the least that could be a leak, or jitter would look like one."""
+    """The least that the y axis must span, so that jitter does not look like a leak."""
     least = max(reading.bar.slope * reading.series.span, reading.bar.growth)
     return least if reading.trend.leaks or quantity(reading) == "count" else max(least, MIB)
 
 
 def by_subject(readings: Iterable[Reading]) -> list[list[Reading]]:
-    """Those that belong in one plot, the plots with a leak first."""
-    groups: dict[tuple[str, str], list[Reading]] = {}
+    """Groups the readings that belong in one plot. Groups with a leak come first."""
+    groups: dict[tuple[str, str, bool], list[Reading]] = {}
     for reading in readings:
-        groups.setdefault((subject(reading), x_title(reading)), []).append(reading)
+        key = reading.resource, reading.source.kind, reading.source.timeline.has_steps
+        groups.setdefault(key, []).append(reading)
     worth_a_plot = (
         group
         for group in groups.values()
-        if group[0].resource in ("host", "gpu") or any(one.trend.leaks for one in group)
+        if RESOURCES[group[0].resource].always_shown or any(one.trend.leaks for one in group)
     )
     return sorted(worth_a_plot, key=lambda group: not any(one.trend.leaks for one in group))
 
 
 def split(readings: list[Reading], leaks: bool) -> tuple[list[Reading], list[Reading]]:
-    """Of those that leak, or those that do not: the ones that get a line, and the crowd."""
+    """Splits the readings that leak, or those that do not, into outliers and the rest."""
     alike = [reading for reading in readings if reading.trend.leaks == leaks]
     if len(alike) <= MAX_LINES:
         return alike, []

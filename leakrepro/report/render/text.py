@@ -1,4 +1,4 @@
-"""A report, for the terminal."""
+"""Prints a report in the terminal."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from leakrepro.analysis.results import Report
-from leakrepro.report import wording
-from leakrepro.report.plain import inert, one_line
-from leakrepro.report.suspects import suspect_blocks
-from leakrepro.report.table import SeriesTable, make_table, remarks
+from leakrepro.report.control_characters import inert, one_line
+from leakrepro.report.sections import headlines
+from leakrepro.report.sections.series_table import SeriesTable, make_table
+from leakrepro.report.sections.summary import note_lines, summary_lines
+from leakrepro.report.sections.suspects import suspect_blocks
 
 TRACEBACK_LINES = 24
 _STYLES = {"leak": "bold red", "clean": "bold green", "inconclusive": "bold yellow"}
@@ -28,13 +29,13 @@ def print_report(report: Report, console: Console, can_minimize: bool = False) -
         console.print(Text.assemble((word.upper(), style), "  ", one_line(text)), soft_wrap=True)
 
     if report.failure:
-        banner(report.failure.kind, "bold red", wording.failure_line(report.failure))
+        banner(report.failure.kind, "bold red", headlines.failure_line(report.failure))
         for sentence in report.failure.evidence:
             say(sentence)
         for line in inert(report.failure.traceback or "").splitlines()[-TRACEBACK_LINES:]:
             say(line, indent=4, style="dim")
         console.print()
-    banner(report.verdict, _STYLES[report.verdict], wording.headline(report))
+    banner(report.verdict, _STYLES[report.verdict], headlines.headline(report))
 
     table = make_table(report, console.encoding)
     if table.rows:
@@ -46,12 +47,12 @@ def print_report(report: Report, console: Console, can_minimize: bool = False) -
         for line in lines:
             say(line, indent=4)
         console.print()
-    for line in remarks(report):
+    for line in summary_lines(report):
         say(line)
     if report.notes:
         console.print()
         say("Notes", style="bold")
-        for line in wording.note_lines(report.notes):
+        for line in note_lines(report.notes):
             say(f"- {line}")
     console.print()
     say(f"Run folder: {shortest(report.folder)}")
@@ -60,6 +61,7 @@ def print_report(report: Report, console: Console, can_minimize: bool = False) -
 
 
 def shortest(path: str) -> str:
+    """The path as it is, or relative to the working directory if that is shorter."""
     return min(path, os.path.relpath(path), key=len)
 
 

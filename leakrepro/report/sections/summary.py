@@ -1,23 +1,17 @@
-"""The sentences of a report, whatever it is shown in."""
+"""The lines below a report's table: forecasts, step counts, peaks, notes and a hang's stacks."""
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Callable
 
 from leakrepro import units
-from leakrepro.analysis.results import Failure, Finding, Note, RankSummary, Report
+from leakrepro.analysis.results import Note, RankSummary, Report
+from leakrepro.probe.resources import RESOURCES
 from leakrepro.report.words.sentences import at_step
 
-_POOLS = {
-    "host": "host memory",
-    "gpu": "GPU memory",
-    "shm": "shared memory",
-    "fds": "the limit of descriptors",
-    "threads": "the limit of threads",
-}
-CAUSES = {
+_MAX_STACKS = 24
+_CAUSES = {
     "garbage": "garbage: nothing refers to it, but no collection frees it in time",
     "fragmentation": "fragmentation: the allocator's free space grows, not what is in use",
     "outside-malloc": "memory mapped directly, outside malloc and Python's heap",
@@ -35,84 +29,21 @@ _STOPS = {
 }
 
 
-def rate(finding: Finding) -> str:
-    if finding.per_step is None:
-        return f"{units.amount(finding.per_second, finding.resource)}/s"
-    return f"{units.amount(finding.per_step, finding.resource)}/step"
-
-
-def headline(report: Report) -> str:
-    if report.verdict == "leak":
-        return _leak_headline(report)
-    if report.verdict == "inconclusive":
-        return report.advice[0]
-    rows = [(rank, row) for rank in report.ranks for row in rank.series]
-    rank, row = max(rows, key=lambda pair: pair[1].smallest_visible)
-    unit = "step" if rank.steps else "s"
-    smallest = units.size(row.smallest_visible)
-    seen = units.name_ranks(rank.rank for rank in report.ranks)
-    where = f"{seen} (the rest are on other nodes)" if report.missing_ranks else "any rank"
-    return f"no leak on {where}; this run would have shown one of {smallest}/{unit} or more"
-
-
-def most_urgent_first(report: Report) -> list[Finding]:
-    """Threads that leak take some memory with them, and it is the threads that will end the job."""
-
-    def seconds_left(finding: Finding) -> float:
-        return finding.runs_out.seconds_left if finding.runs_out else math.inf
-
-    first = min(report.findings, key=seconds_left, default=None)
-    return sorted(report.findings, key=lambda one: first is None or one.resource != first.resource)
-
-
-def _leak_headline(report: Report) -> str:
-    top = most_urgent_first(report)[0]
-    alike = [f for f in report.findings if (f.process, f.resource) == (top.process, top.resource)]
-    ranks = {finding.rank for finding in alike}
-    who = units.name_ranks(ranks)
-    if top.process == "worker":
-        text = f"the workers of {who} grow"
-    else:
-        text = f"{who} grow{'s' if len(ranks) == 1 else ''}"
-    text += f" {'up to ' if rate(alike[-1]) != rate(top) else ''}{rate(top)}"
-    if top.resource in ("gpu", "shm"):
-        text += f" of {_POOLS[top.resource]}"
-    if top.stair:
-        every = f"{units.number(top.stair.period)} {'steps' if top.per_step else 's'}"
-        text += f" ({units.amount(top.stair.size, top.resource)} every {every})"
-    leaking = {finding.rank for finding in report.findings}
-    others = [rank.rank for rank in report.ranks if rank.rank not in leaking and rank.series]
-    if others and not report.advice:
-        text += f"; {units.name_ranks(others)} {'does' if len(others) == 1 else 'do'} not leak"
-    return text
-
-
-def leak_alert(report: Report) -> str:
-    """One line, for the log of a job that is still running."""
-    return f"LEAK: {_growth_line(report)}"
-
-
-def growth_alert(report: Report) -> str:
-    return f"GROWTH: {_growth_line(report)} No training was seen yet, so it may only be loading."
-
-
-def _growth_line(report: Report) -> str:
-    parts = [f"{_leak_headline(report)}.", *forecasts(report)[:1]]
-    suspect = next((one for f in most_urgent_first(report)[:1] for one in f.suspects), None)
-    if suspect:
-        held = f", held by {suspect.path}" if suspect.path else ""
-        made = f", made at {suspect.sites[0]}" if suspect.sites else ""
-        parts.append(f"Retained: {suspect.type}{held}{made}.")
-    return " ".join(parts)
-
-
-def hang_alert(failure: Failure) -> str:
-    headline = f"{failure.kind.upper()}: {failure_line(failure)}."
-    return " ".join([headline, *failure.evidence, "The job is left running."])
-
-
-def failure_line(failure: Failure) -> str:
-    return failure.message if failure.rank is None else f"rank {failure.rank}: {failure.message}"
+def summary_lines(report: Report) -> list[str]:
+    """Causes, forecasts and doubts; then the steps, the peaks and the GPU figures' source."""
+    kinds = dict.fromkeys(finding.kind for finding in report.findings)
+    lines = [f"Cause: {_CAUSES[kind]}." for kind in kinds if kind in _CAUSES]
+    lines += forecasts(report)
+    lines += [f"Unsettled: {doubt}" for doubt in report.advice[report.verdict == "inconclusive" :]]
+    if report.ranks:
+        lines.append("Counted: " + "; ".join(_counted_lines(report)))
+    if peaks := _peak_lines(report):
+        lines.append("Peak: " + "; ".join(peaks))
+    if own := report.own_peak:
+        part = f", {units.size(own.inspection)} of it for snapshots" if own.inspection else ""
+        lines.append(f"leakrepro's own peak: {units.size(own.bytes)}{part}")
+    gpu = report.gpu
+    return [*lines, f"GPU: {gpu.detail}" if gpu.measured else f"GPU: not measured ({gpu.detail})"]
 
 
 def forecasts(report: Report) -> list[str]:
@@ -123,17 +54,19 @@ def forecasts(report: Report) -> list[str]:
         (one, one.runs_out) for one in report.findings if one.runs_out and one.resource != spent
     ]
     for finding, end in sorted(timed, key=lambda pair: pair[1].seconds_left):
-        counts = finding.resource in ("fds", "threads")
-        limit = units.number(end.limit) if counts else units.size(end.limit)
+        row = RESOURCES[finding.resource]
+        if row.is_count:
+            what = f"the limit of {row.label} ({units.number(end.limit)})"
+        else:
+            what = f"{row.label} ({units.size(end.limit)})"
         when = f"after {units.duration(end.seconds_left)} more"
         if end.step is not None:
             when = f"near step {units.round_figure(end.step):,}, {when}"
-        text = f"At this rate, {_POOLS[finding.resource]} ({limit}) runs out {when}."
-        lines.setdefault(finding.resource, text)
+        lines.setdefault(finding.resource, f"At this rate, {what} runs out {when}.")
     return list(lines.values())
 
 
-def counted_lines(report: Report) -> list[str]:
+def _counted_lines(report: Report) -> list[str]:
     groups: dict[str | None, list[int]] = {}
     for index, rank in enumerate(report.ranks):
         groups.setdefault(rank.counted, []).append(index)
@@ -153,7 +86,7 @@ def counted_lines(report: Report) -> list[str]:
     return lines
 
 
-def peak_lines(report: Report) -> list[str]:
+def _peak_lines(report: Report) -> list[str]:
     """The highest mark of any rank, of any worker and of any GPU."""
     lines = []
     if top := _highest(report, lambda rank: rank.peak_rss):
@@ -193,3 +126,16 @@ def note_lines(notes: list[Note]) -> list[str]:
         others = {note.rank for note in rest if note.rank is not None} - {first.rank}
         lines.append(f"{line} (likewise {units.name_ranks(others)})" if others else line)
     return lines
+
+
+def distinct_stacks(report: Report) -> list[tuple[str, str]]:
+    """Where the other processes of a hang stood: who, and the stack that they share."""
+    ranks: dict[tuple[str, str], list[int]] = {}
+    failure = report.failure
+    for stack in failure.stacks if failure else []:
+        if failure and (stack.rank, stack.text) != (failure.rank, failure.traceback):
+            ranks.setdefault((stack.process, stack.text), []).append(stack.rank)
+    return [
+        (("Workers of " if process == "worker" else "") + units.name_ranks(numbers), text)
+        for (process, text), numbers in list(ranks.items())[:_MAX_STACKS]
+    ]

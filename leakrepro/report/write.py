@@ -1,4 +1,4 @@
-"""The reports that every run leaves in its folder."""
+"""Writes report.json and report.html into a run's folder."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from leakrepro.analysis.ranks import RankResult
 from leakrepro.analysis.results import Report
 from leakrepro.record.folder import PAGE_FILE, REPORT_FILE, write_atomically
 from leakrepro.record.run import Run
-from leakrepro.report.page import html_report
-from leakrepro.report.plain import one_line
+from leakrepro.report.control_characters import one_line
+from leakrepro.report.render.html_page import html_report
 
 
 def write_reports(run: Run, report: Report, results: list[RankResult] | None = None) -> None:

@@ -23,18 +23,20 @@ _NOTEWORTHY_COUNT = 8.0
 _NOTEWORTHY_BYTES = MIB
 _NOTEWORTHY_SMALL_SLOPE = 8.0
 _NOTEWORTHY_MACHINE_RISE = 32 * MIB
-_NOTED_SHAPES = (Shape.WARM_UP, Shape.PLATEAU, Shape.ONE_STEP, Shape.SPIKE, Shape.SAWTOOTH)
+NOTED_SHAPES = (Shape.WARM_UP, Shape.PLATEAU, Shape.ONE_STEP, Shape.SPIKE, Shape.SAWTOOTH)
 
 
 def shape_note(reading: Reading) -> Remark | None:
-    """For a series that does not leak. The note's kind is the series' shape."""
+    """A note on a series that does not leak, if it moved enough. Its kind is the series' shape."""
     trend, line = reading.trend, reading.trend.line
     unit, is_count = reading.source.timeline.unit, RESOURCES[reading.resource].is_count
     if trend.shape is Shape.SMALL and not is_count and line.slope >= _NOTEWORTHY_SMALL_SLOPE:
-        key = "small/slope" if line.slope - line.margin < reading.bar.slope else "small/total"
-        return reading.remark(key, slope=line.slope, unit=unit)
+        is_slow = line.slope - line.margin < reading.bar.slope
+        return reading.remark(
+            "small/slope" if is_slow else "small/total", slope=line.slope, unit=unit
+        )
     least = _NOTEWORTHY_COUNT if is_count else _NOTEWORTHY_BYTES
-    if trend.shape not in _NOTED_SHAPES or (trend.size or 0) < least:
+    if trend.shape not in NOTED_SHAPES or (trend.size or 0) < least:
         return None
     at, period = trend.at or 0, trend.period or 0
     return reading.remark(trend.shape.value, size=trend.size, at=at, period=period, unit=unit)

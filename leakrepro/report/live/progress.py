@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 from time import monotonic
 
-import numpy as np
 from rich.console import Console
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
 from leakrepro import units
+from leakrepro.analysis.readings.process_series import total
 from leakrepro.analysis.trends.slope import fit_line
 from leakrepro.analysis.trends.timeline import make_timeline
+from leakrepro.probe.resources import ANONYMOUS_RSS, GPU_ALLOCATED, HEAP, sees_malloc
 from leakrepro.record.journal_reader import JournalReader
 from leakrepro.record.live import LiveRanks
-from leakrepro.report.output import OutputFollower
+from leakrepro.report.live.job_output import OutputFollower
 
 MAX_RANKS = 16
 _LIVE_SECONDS = 0.5
@@ -70,20 +72,20 @@ def _table(rows: list[tuple[str, str, str, str]], elapsed: float) -> Table:
 
 def _state(ranks: LiveRanks, rank: int) -> tuple[str, str, str]:
     journal = ranks.journals[rank]
-    host = journal.latest("anon")
+    host = sum(journal.latest(name) or 0 for name in ANONYMOUS_RSS.counters)
     memory = f"host {units.size(host)}" if host else "host -"
-    slope = _slope(journal, ["heap", "python"] if "heap" in journal.columns else ["anon"])
-    on_gpu = [name for name in journal.columns if name.endswith(".allocated")]
+    slope = _slope(journal, (HEAP if sees_malloc(journal.columns) else ANONYMOUS_RSS).counters)
+    on_gpu = GPU_ALLOCATED.columns_in(journal.columns)
     if on_gpu:
         memory += f", GPU {units.size(sum(journal.latest(name) or 0 for name in on_gpu))}"
         slope += f", GPU {_slope(journal, on_gpu)}"
     return f"{ranks.steps(rank):,}", memory, slope
 
 
-def _slope(journal: JournalReader, names: list[str]) -> str:
+def _slope(journal: JournalReader, names: Iterable[str]) -> str:
     timeline = make_timeline(journal, None, None)
     if not timeline.is_long_enough:
         return "-"
-    series = timeline.series(journal, np.sum([journal.column(name) for name in names], axis=0))
+    series = timeline.series(journal, total(journal, names))
     line = fit_line(series.since(series.at_share(0.5))) if len(series) else None
     return f"{units.size(line.slope)}/{'step' if timeline.has_steps else 's'}" if line else "-"

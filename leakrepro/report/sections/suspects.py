@@ -1,4 +1,4 @@
-"""What a finding retains, in words."""
+"""The section on each leak's suspects: what is retained, what holds it and where it was made."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from leakrepro import units
 from leakrepro.analysis.results import Finding, Report, Suspect
 from leakrepro.probe.heap.walk import GARBAGE, NATIVE
-from leakrepro.report.wording import most_urgent_first
+from leakrepro.probe.resources import RESOURCES
+from leakrepro.report.sections.headlines import most_urgent_first
 
 MAX_SHOWN = 3
 _UNREMARKABLE = ("", "dict", "list", "tuple", "set", "collections.OrderedDict")
-_WHAT = {"fds": "Left open", "threads": "Left running", "gpu": "Retained on the GPU"}
 _ROOTS = {NATIVE: "native code", GARBAGE: "unreachable cycle", "": "__main__"}
 
 
@@ -30,7 +30,7 @@ class LeakDescription:
 
 
 def leaks(report: Report) -> list[LeakDescription]:
-    """Ranks that have the same leak share one."""
+    """A description of each inspected leak. Ranks that have the same leak share one."""
     alike: dict[str, list[Finding]] = {}
     for finding in most_urgent_first(report):
         if finding.explained is not None:
@@ -44,7 +44,7 @@ def suspect_blocks(report: Report) -> list[tuple[str, list[str]]]:
 
 
 def links(suspect: Suspect) -> list[tuple[str, str]]:
-    """The chain as a picture has it: each box, after the label of the arrow that leads to it."""
+    """A suspect's chain for drawing: pairs of an arrow's label and the box that it points to."""
     (root, kind), *steps = suspect.chain
     start = [("", _ROOTS.get(root) or root.strip(" .->")), *([("", kind)] if kind else [])]
     return start + [(step.rpartition(" -> ")[2], kind) for step, kind in steps]
@@ -57,8 +57,9 @@ def _leak(findings: list[Finding]) -> LeakDescription:
     shown = first.suspects[:MAX_SHOWN]
     explained = min(sum(suspect.share for suspect in shown), 1.0)
     rest = units.amount((1 - explained) * (first.per_step or 0), first.resource)
+    heading = RESOURCES[first.resource].suspects_heading
     return LeakDescription(
-        f"{_WHAT.get(first.resource, 'Retained')} {where} ({explained:.0%} of the growth)",
+        f"{heading} {where} ({explained:.0%} of the growth)",
         [(_amount(suspect, first), suspect) for suspect in shown],
         list(dict.fromkeys(s.mend for s in shown if s.share >= shown[0].share / 3)),
         f"unexplained: {1 - explained:.0%}, {rest} a step" if explained < 0.9 else None,

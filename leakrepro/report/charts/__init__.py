@@ -1,0 +1,1 @@
+"""Chooses what to plot of a run, and draws it with Vega-Lite."""

@@ -1,0 +1,1 @@
+"""Lays a finished report out, with one module for each output format."""
