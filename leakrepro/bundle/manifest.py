@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import json
 import shlex
-from dataclasses import asdict, dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from pathlib import Path
 
 from leakrepro.analysis.results import Finding
 from leakrepro.errors import UsageError
 from leakrepro.launch.description import TUNING_VARIABLES
 from leakrepro.launch.frameworks import FRAMEWORKS
 from leakrepro.minimize.frameworks import launch_command
+from leakrepro.record.formats import DamagedContent, FileFormat
 from leakrepro.record.minimization import REPRO_FILE
 
-FORMAT = 1
 MANIFEST_FILE = "bundle.json"
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """How the reproducer is run."""
+
     framework: str
     uses_launcher: bool
     nproc: int
@@ -37,7 +37,7 @@ class Recipe:
     memory_limit: float | None = None
 
     def command(self) -> str:
-        """As a maintainer types it."""
+        """The shell command that runs the reproducer without leakrepro."""
         words = [f"{name}={shlex.quote(value)}" for name, value in self.variables.items()]
         launcher = launch_command(self.framework, self.uses_launcher, self.nproc)
         # Else its parser rejects a script's argument that abbreviates two of its own flags.
@@ -47,6 +47,8 @@ class Recipe:
 
 @dataclass(frozen=True)
 class RecordedLeak:
+    """One finding of the bundled run."""
+
     rank: int
     process: str
     resource: str
@@ -76,46 +78,31 @@ class Manifest:
     environment: dict[str, str]
 
     def to_json(self) -> str:
-        return json.dumps({"format": FORMAT, **asdict(self)}, indent=2) + "\n"
+        return _FILE.to_json(self)
 
 
-def read_manifest(text: bytes, source: object) -> Manifest:
-    """`source` names the bundle in errors. A stranger wrote the text, so each field is checked."""
+_FILE = FileFormat("bundle", Manifest, version=1)
+
+
+def read_manifest(text: bytes, bundle: Path) -> Manifest:
+    """Parses and checks a manifest, which a stranger may have written."""
     try:
-        fields = json.loads(text)
-        if (version := fields.pop("format")) > FORMAT:
-            raise UsageError(
-                f"{source} has format {version}, and this leakrepro reads up to {FORMAT}; "
-                "upgrade leakrepro"
-            )
-        recipe = fields["recipe"] and _record(Recipe, fields["recipe"])
-        leaks = [_record(RecordedLeak, leak) for leak in fields["leaks"]]
-        manifest = _record(Manifest, {**fields, "recipe": recipe or None, "leaks": leaks})
-        if recipe and not _can_be_followed(recipe):
-            raise ValueError
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        raise UsageError(f"{source} has a damaged {MANIFEST_FILE}; ask for it again") from None
+        manifest = _FILE.parse(text, bundle)
+        if manifest.recipe:
+            _check_recipe(manifest.recipe)
+    except DamagedContent as damage:
+        raise UsageError(
+            f"{bundle} has a damaged {MANIFEST_FILE} ({damage}); ask for it again"
+        ) from None
     return manifest
 
 
-def _can_be_followed(recipe: Recipe) -> bool:
-    return (
-        FRAMEWORKS[recipe.framework].has_launcher >= recipe.uses_launcher
-        and set(recipe.variables) <= set(TUNING_VARIABLES)
-        and "\0" not in "".join([*recipe.args, *recipe.variables.values(), recipe.step_at or ""])
-    )
-
-
-def _record(shape: type[_T], fields: dict[str, Any]) -> _T:
-    """A field that a later release added, without raising the format, is passed over."""
-    record = shape(**{name: fields[name] for name in shape.__annotations__ if name in fields})
-    for name, annotation in shape.__annotations__.items():
-        value = getattr(record, name)
-        allowed = [part.partition("[")[0] for part in annotation.split(" | ")]
-        kind = "None" if value is None else type(value).__name__
-        if kind not in allowed and not (kind == "int" and "float" in allowed):
-            raise TypeError(name)
-        items = value.values() if kind == "dict" else value
-        if annotation.endswith("str]") and not all(isinstance(item, str) for item in items):
-            raise TypeError(name)
-    return record
+def _check_recipe(recipe: Recipe) -> None:
+    if recipe.framework not in FRAMEWORKS:
+        raise DamagedContent(f"recipe.framework: {recipe.framework!r:.40} is unknown")
+    if recipe.uses_launcher and not FRAMEWORKS[recipe.framework].has_launcher:
+        raise DamagedContent("recipe.uses_launcher: its framework has no launcher")
+    if others := recipe.variables.keys() - set(TUNING_VARIABLES):
+        raise DamagedContent(f"recipe.variables: a bundle may not set {min(others)!r:.40}")
+    if "\0" in "".join([*recipe.args, *recipe.variables.values(), recipe.step_at or ""]):
+        raise DamagedContent("recipe: its args, variables or step_at hold a NUL character")

@@ -16,6 +16,7 @@ import msgspec
 from leakrepro.errors import UsageError
 from leakrepro.probe.recording.journal import AXES, FORMAT
 from leakrepro.record.events import EVENT_TYPES, Columns, JournalEvent
+from leakrepro.record.formats import refuse_newer
 from leakrepro.record.headers import (
     JournalHeader,
     MachineHeader,
@@ -225,11 +226,7 @@ class JournalReader:
             self._damaged_events += 1
 
     def _read_header(self, record: dict[str, Any]) -> None:
-        if record["format"] > FORMAT:
-            raise UsageError(
-                f"{self.path} has format {record['format']}, and this leakrepro reads up to "
-                f"{FORMAT}; upgrade leakrepro"
-            )
+        refuse_newer(self.path, "journal", record["format"], FORMAT)
         header_type = SnapshotHeader if self.path.suffix == ".snapshot" else self._header_type
         try:
             self.header = msgspec.convert({**record, "raw": record}, header_type, strict=False)

@@ -1,13 +1,11 @@
-"""The folder of a minimization: the reproducer, and what is known of it."""
+"""minimize.json: what a minimization found, and how its reproducer is run."""
 
 from __future__ import annotations
 
-import json
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 
-from leakrepro.errors import UsageError
-from leakrepro.record.folder import write_atomically
+from leakrepro.record.formats import FileFormat
 
 FORMAT = 1
 SUMMARY_FILE = "minimize.json"
@@ -38,8 +36,10 @@ class Minimization:
     verified_by: str | None
 
     def write(self, folder: Path) -> None:
-        text = json.dumps({"format": FORMAT, **asdict(self)}, indent=2)
-        write_atomically(folder / SUMMARY_FILE, text + "\n")
+        _FILE.write(folder / SUMMARY_FILE, self)
+
+
+_FILE = FileFormat("minimization", Minimization, FORMAT)
 
 
 def is_minimization(folder: Path) -> bool:
@@ -47,15 +47,4 @@ def is_minimization(folder: Path) -> bool:
 
 
 def read_minimization(folder: Path) -> Minimization:
-    path = folder / SUMMARY_FILE
-    try:
-        stored = json.loads(path.read_bytes())
-        version = stored["format"]
-        if version > FORMAT:
-            raise UsageError(
-                f"{path} has format {version}, and this leakrepro reads up to {FORMAT}; "
-                "upgrade leakrepro"
-            )
-        return Minimization(**{one.name: stored[one.name] for one in fields(Minimization)})
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        raise UsageError(f"{path} is missing or damaged; run `leakrepro minimize` again") from None
+    return _FILE.read(folder / SUMMARY_FILE, "run `leakrepro minimize` again")
