@@ -12,7 +12,7 @@ from leakrepro.analysis.results import Report
 from leakrepro.case_library.targets import resolve_target
 from leakrepro.experiment.job import Job
 from leakrepro.launch.nodes import Nodes
-from leakrepro.launch.options import Options, Target
+from leakrepro.launch.options import Options
 
 
 def run(
@@ -74,7 +74,3 @@ def run(
     )
     folder = None if out is None else Path(out)
     return Job(resolve_target(name, module, args, fixed, device), options).run(folder)
-
-
-def execute(target: Target, options: Options, out: Path | None) -> Report:
-    return Job(target, options).run(out)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Leakrepro:
-    """Its runs go into pytest's temporary folder."""
+    """The fixture's value. Its runs go into pytest's temporary folder."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -40,7 +40,7 @@ class Leakrepro:
 
         table = {"args": args, **keys, **({} if script is None else {"script": script})}
         name = Path(script).stem if script else str(keys.get("module"))
-        outcome = check_entry(make_entry(name, table, {}, ""), self._folder)
+        outcome = check_entry(make_entry(name, table, {}, "", Path()), self._folder)
         if outcome.skipped:
             pytest.skip(outcome.skipped)
         report = outcome.report and _unless_interrupted(outcome.report)
@@ -63,7 +63,7 @@ def leakrepro(tmp_path_factory: pytest.TempPathFactory) -> Leakrepro:
 
 
 def _unless_interrupted(report: Report) -> Report:
-    """A run takes Ctrl-C as the end of its job, but here it was meant for pytest."""
+    """Raises KeyboardInterrupt again if the run caught one, since it was meant for pytest."""
     if report.stopped_by == "interrupt":
         raise KeyboardInterrupt
     return report

@@ -1,13 +1,12 @@
 """Runs `leakrepro check` on scripted run folders, in place of processes."""
 
-from pathlib import Path
-
 from command_line import call
 from folders import KIB, MIB, Folder, really_leaking
 from jobs import script
+from pytest import MonkeyPatch
 
-from leakrepro.check import runner, session
-from leakrepro.check.entries import working_in
+from leakrepro.check import session
+from leakrepro.experiment.job import Job
 
 
 def job(*slopes, peak=200 * MIB, steps=300, torch="2.13.0", stop=None, crash=False, **growth):
@@ -37,7 +36,7 @@ class Checker:
         self.runs = []
         script("pass")
         monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
-        monkeypatch.setattr(runner, "execute", self._execute)
+        monkeypatch.setattr(Job, "run", lambda job, out: self._run(job, out))
         monkeypatch.setattr(session, "make_bundle", lambda *_, **__: None)
 
     def suite(self, *lines):
@@ -50,8 +49,9 @@ class Checker:
         assert not self._jobs
         return done.code, done.stdout + done.stderr
 
-    def _execute(self, target, options, out):
-        self.runs.append((target, options))
-        Path(out).mkdir(parents=True)
-        with working_in(out):
+    def _run(self, job, out):
+        self.runs.append((job.target, job.options))
+        out.mkdir(parents=True)
+        with MonkeyPatch.context() as patch:
+            patch.chdir(out)
             return self._jobs.pop(0)()

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
-from leakrepro.case_library.declaration import read_declaration
+from leakrepro.case_library.declaration import Declaration, read_declaration
 from leakrepro.errors import UsageError
 from leakrepro.units import name_ranks
 
@@ -15,28 +15,13 @@ OWN_FOLDER = Path("cases")
 
 
 @dataclass(frozen=True)
-class Case:
+class Case(Declaration):
+    """A script that declares what a run of it should find."""
+
     name: str
     path: Path
+    # The first line of its docstring.
     summary: str
-    framework: str
-    # The real bug, a re-creation of its mechanism, or a guard: the trigger of a bug now fixed.
-    fidelity: str
-    verdict: str
-    # None stands for every rank.
-    ranks: list[int] | None
-    kind: str | None = None
-    process: str = "main"
-    resource: str = "host"
-    nproc: int = 2
-    # Modules that it imports, other than its framework.
-    requires: list[str] = field(default_factory=list)
-    # The `kind`, `rank` and `process` of the failure that it ends in.
-    failure: dict[str, object] | None = None
-    # Kinds of note that its report has.
-    notes: list[str] = field(default_factory=list)
-    # The lowest and highest that its peak may be, as a multiple of its twin's. None is no bound.
-    peak_to_twin: tuple[float | None, float | None] = (None, None)
 
     @property
     def expectation(self) -> str:
@@ -59,7 +44,7 @@ class Case:
 
 
 def read_case(path: Path) -> Case | None:
-    """None for a script that declares no case. A bad declaration is a `UsageError`."""
+    """The case in a script, or None if it declares none. A bad declaration raises UsageError."""
     found = read_declaration(path)
     if found is None:
         return None
@@ -68,7 +53,7 @@ def read_case(path: Path) -> Case | None:
 
 
 def cases_in(folder: Path) -> dict[str, Case]:
-    """By name. Scripts that declare no case, such as helpers, are passed over."""
+    """A folder's cases, by name. Scripts that declare none, such as helpers, are passed over."""
     cases = (read_case(path) for path in _scripts(folder))
     return {case.name: case for case in cases if case}
 
@@ -83,10 +68,10 @@ def library_folder() -> Path:
     return here / "library" if (here / "library").is_dir() else here.parents[1] / "cases"
 
 
-def find_case(name: str) -> Case:
-    """The user's own case of that name, or else the library's."""
+def find_case(name: str, folder: Path = Path()) -> Case:
+    """The case of that name among the user's own, below `folder`, or else in the library."""
     # Only files of that name are read, so that one bad declaration stops no other case.
-    paths = [*_scripts(OWN_FOLDER), *_scripts(library_folder())]
+    paths = [*_scripts(folder / OWN_FOLDER), *_scripts(library_folder())]
     named = [path for path in paths if _name(path) == name]
     for path in named:
         if case := read_case(path):

@@ -5,16 +5,19 @@ from __future__ import annotations
 import ast
 import re
 import warnings
-from collections.abc import Callable, Collection
+from dataclasses import MISSING, dataclass, field, fields
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeGuard, get_args
+from typing import Annotated, Any, TypeGuard, get_args
 
-from leakrepro.analysis.results import ProcessKind, Resource
+from msgspec import Meta
+
+from leakrepro.analysis.results import ProcessKind
 from leakrepro.errors import UsageError
 from leakrepro.launch.frameworks import FRAMEWORKS
+from leakrepro.probe.resources import RESOURCES
+from leakrepro.user_values import BadValue, Wanted, convert, key_types, one_of, wanted_by
 
-_FIDELITIES = ("real bug", "re-creation", "guard")
 _KINDS = (
     "steady",
     "periodic",
@@ -25,65 +28,69 @@ _KINDS = (
     "copy-on-access",
     "workers-pile-up",
 )
-_FAILURES = ("crash", "killed", "out-of-memory", "hang")
-_REQUIRED = ("framework", "fidelity", "verdict")
 _ASSIGNMENT = re.compile(rb"^(\xef\xbb\xbf)?CASE\s*(:.*)?=\s*(\{|dict\()", re.MULTILINE)
 
-# A test of a value, and the words for what passes it.
-_Rule = tuple[Callable[[Any], bool], str]
+
+def _choice(*choices: str | None) -> Wanted:
+    return Wanted("one of " + ", ".join(map(repr, choices)), lambda value: one_of(choices, value))
 
 
-def _one_of(*choices: str | None) -> _Rule:
-    return (lambda value: value in choices), "one of " + ", ".join(map(repr, choices))
+def _in_order(bounds: Any) -> Any:
+    if None not in bounds and list(bounds) != sorted(bounds):
+        raise ValueError(bounds)
+    return bounds
 
 
-def _is_rank(value: Any) -> bool:
-    return type(value) is int and value >= 0
+_Rank = Annotated[int, Meta(ge=0)]
+_Word = Annotated[str, Meta(min_length=1)]
+_Ratio = Annotated[float, Meta(gt=0)]
+_Process = Annotated[str, _choice(*get_args(ProcessKind))]
 
 
-def _is_list(value: Any, of: Callable[[Any], bool]) -> bool:
-    return isinstance(value, (list, tuple)) and all(map(of, value))
+@dataclass(frozen=True)
+class _FailureKeys:
+    kind: Annotated[str, _choice("crash", "killed", "out-of-memory", "hang")]
+    rank: Annotated[_Rank, Wanted("a rank's number")] = 0
+    process: _Process = "main"
 
 
-def _is_word(value: Any) -> bool:
-    return isinstance(value, str) and bool(value)
+@dataclass(frozen=True, kw_only=True)
+class Declaration:
+    """What a case says of itself. The fields are the keys of `CASE` (docs/cases.md)."""
 
-
-def _are_bounds(value: Any) -> bool:
-    if not _is_list(value, lambda end: end is None or (type(end) in (int, float) and end > 0)):
-        return False
-    return len(value) == 2 and (None in value or value[0] <= value[1])
-
-
-_FAILURE_RULES: dict[str, _Rule] = {
-    "kind": _one_of(*_FAILURES),
-    "rank": (_is_rank, "a rank's number"),
-    "process": _one_of(*get_args(ProcessKind)),
-}
-_RULES: dict[str, _Rule] = {
-    "framework": _one_of(*FRAMEWORKS),
-    "fidelity": _one_of(*_FIDELITIES),
-    "verdict": _one_of("leak", "clean"),
-    "ranks": (
-        lambda value: value is None or (bool(value) and _is_list(value, _is_rank)),
-        "a list such as [0], or None for every rank",
-    ),
-    "kind": _one_of(*_KINDS, None),
-    "process": _one_of(*get_args(ProcessKind)),
-    "resource": _one_of(*get_args(Resource)),
-    "nproc": (lambda value: _is_rank(value) and value > 0, "the number of ranks, 1 or more"),
-    "requires": (lambda value: _is_list(value, _is_word), "a list of modules, such as ['av']"),
-    "failure": (
-        lambda value: value is None or isinstance(value, dict),
-        "a dict such as {'kind': 'killed', 'rank': 0}",
-    ),
-    "notes": (lambda value: _is_list(value, _is_word), "a list such as ['page-cache']"),
-    "peak_to_twin": (_are_bounds, "(lowest, highest), such as (1.5, None)"),
-}
+    framework: Annotated[str, _choice(*FRAMEWORKS)]
+    # A guard is the trigger of a bug that is now fixed.
+    fidelity: Annotated[str, _choice("real bug", "re-creation", "guard")]
+    verdict: Annotated[str, _choice("leak", "clean")]
+    ranks: Annotated[
+        Annotated[list[_Rank], Meta(min_length=1)] | None,
+        Wanted("a list such as [0], or None for every rank"),
+    ] = None
+    kind: Annotated[str | None, _choice(*_KINDS, None)] = None
+    process: _Process = "main"
+    resource: Annotated[str, _choice(*RESOURCES)] = "host"
+    nproc: Annotated[int, Meta(ge=1), Wanted("the number of ranks, 1 or more")] = 2
+    # Modules that it imports, other than its framework.
+    requires: Annotated[list[_Word], Wanted("a list of modules, such as ['av']")] = field(
+        default_factory=list
+    )
+    # The failure that it ends in. Only the keys that are given must match.
+    failure: Annotated[
+        dict[str, Any] | None, Wanted("a dict such as {'kind': 'killed', 'rank': 0}")
+    ] = None
+    # Kinds of note that its report has.
+    notes: Annotated[list[_Word], Wanted("a list such as ['page-cache']")] = field(
+        default_factory=list
+    )
+    # Bounds of its peak, as multiples of its twin's. None is no bound.
+    peak_to_twin: Annotated[
+        tuple[_Ratio | None, _Ratio | None],
+        Wanted("(lowest, highest), such as (1.5, None)", _in_order),
+    ] = (None, None)
 
 
 def read_declaration(path: Path) -> tuple[str, dict[str, Any]] | None:
-    """The script's docstring and its checked declaration. None if it declares no case."""
+    """The script's docstring, and the checked fields of its `Declaration`. None if it has none."""
     try:
         source = path.read_bytes()
     except OSError as error:
@@ -118,38 +125,35 @@ def is_declaration(node: ast.stmt) -> TypeGuard[ast.Assign | ast.AnnAssign]:
 
 
 def _checked(declared: dict[str, Any], place: str) -> dict[str, Any]:
-    _check_keys(declared, _RULES, _REQUIRED, place)
-    failure = declared.get("failure")
+    values = _read_keys(declared, Declaration, place)
+    failure = values.get("failure")
     if failure is not None:
-        _check_keys(failure, _FAILURE_RULES, ["kind"], f"{place}['failure']")
-    has_launcher = FRAMEWORKS[declared["framework"]].has_launcher
-    fields = {"ranks": None, "nproc": 2 if has_launcher else 1, **declared}
-    if fields["nproc"] > 1 and not has_launcher:
+        _read_keys(failure, _FailureKeys, f"{place}['failure']")
+    has_launcher = FRAMEWORKS[values["framework"]].has_launcher
+    nproc = values.setdefault("nproc", 2 if has_launcher else 1)
+    if nproc > 1 and not has_launcher:
         raise UsageError(f"{place} has no framework to start ranks with; leave out 'nproc'")
-    last = max([*(fields["ranks"] or []), (failure or {}).get("rank", 0)])
-    if last >= fields["nproc"]:
+    last = max([*(values.get("ranks") or []), (failure or {}).get("rank", 0)])
+    if last >= nproc:
         raise UsageError(
-            f"{place} names rank {last}, but 'nproc' is {fields['nproc']} and ranks count from 0; "
+            f"{place} names rank {last}, but 'nproc' is {nproc} and ranks count from 0; "
             "mend one of them"
         )
-    # A list and a tuple are both accepted, wherever either is.
-    for key, value in fields.items():
-        if isinstance(value, (list, tuple)):
-            fields[key] = tuple(value) if key == "peak_to_twin" else list(value)
-    return fields
+    return values
 
 
-def _check_keys(
-    declared: dict[str, Any], rules: dict[str, _Rule], required: Collection[str], place: str
-) -> None:
+def _read_keys(declared: dict[str, Any], keys: type, place: str) -> dict[str, Any]:
+    types, values = key_types(keys), {}
     for key, value in declared.items():
-        if key not in rules:
-            nearest = get_close_matches(str(key), rules, n=1)
-            mend = f"did you mean {nearest[0]!r}?" if nearest else f"it takes {', '.join(rules)}"
+        if key not in types:
+            nearest = get_close_matches(str(key), types, n=1)
+            mend = f"did you mean {nearest[0]!r}?" if nearest else f"it takes {', '.join(types)}"
             raise UsageError(f"{place} has the unknown key {key!r}; {mend}")
-        passes, wanted = rules[key]
-        if not passes(value):
-            raise UsageError(f"{place}[{key!r}] is {value!r}; give {wanted}")
-    for key in required:
-        if key not in declared:
-            raise UsageError(f"{place} lacks {key!r}; give {rules[key][1]}")
+        try:
+            values[key] = convert(value, types[key])
+        except BadValue as wanted:
+            raise UsageError(f"{place}[{key!r}] is {value!r}; give {wanted}") from None
+    for one in fields(keys):
+        if one.name not in values and one.default is MISSING and one.default_factory is MISSING:
+            raise UsageError(f"{place} lacks {one.name!r}; give {wanted_by(types[one.name]).words}")
+    return values

@@ -17,6 +17,7 @@ DEVICES = ("auto", "cpu", "cuda")
 def resolve_target(
     name: str | None, module: str | None, args: Sequence[str], fixed: bool, device: str | None
 ) -> Target:
+    """The target that a command line names. Paths start in the working folder."""
     if bool(name) == bool(module):
         raise UsageError("give one target: a case's name, a script's path, or -m MODULE")
     if device not in (None, *DEVICES):
@@ -24,7 +25,7 @@ def resolve_target(
     if name and not means_a_file(name):
         return case_target(find_case(name), fixed, device, args)
 
-    script = _script(name) if name else None
+    script = find_script(name) if name else None
     if fixed or device:
         if script and (case := read_case(script)):
             return case_target(case, fixed, device, args)
@@ -43,16 +44,19 @@ def case_target(
     return Target(case.name, script=case.path, args=(*flags, *args))
 
 
-def means_a_file(name: str) -> bool:
-    return os.sep in name or "." in name or os.path.isfile(name)
+def means_a_file(name: str, folder: Path = Path()) -> bool:
+    """Whether a word is a path from `folder`, rather than a case's name."""
+    return os.sep in name or "." in name or os.path.isfile(folder / name)
 
 
-def _script(name: str) -> Path:
-    path = Path(name)
+def find_script(name: str, folder: Path = Path()) -> Path:
+    """Checks that there is a readable file, and gives its path from `folder`."""
+    script, path = Path(name), folder / name
     if os.path.isdir(path):
         raise UsageError(f"{name} is a folder; give the script in it, or -m MODULE")
     if not os.path.isfile(path):
-        siblings = [str(other) for other in path.parent.glob("*.py")] if len(name) < 256 else []
+        beside = path.parent.glob("*.py") if len(name) < 256 else ()
+        siblings = [str(script.parent / other.name) for other in beside]
         nearest = get_close_matches(name, siblings, n=1, cutoff=0.75)
         mend = (
             f"did you mean {nearest[0]}?" if nearest else "check the path, or use -m for a module"
@@ -60,4 +64,4 @@ def _script(name: str) -> Path:
         raise UsageError(f"there is no script at {name}; {mend}")
     if not os.access(path, os.R_OK):
         raise UsageError(f"{name} cannot be read; check its permissions")
-    return path
+    return script

@@ -1,45 +1,54 @@
-"""The figures of a good night, and what counts as worse than them."""
+"""Stores each target's figures as a baseline, and finds where a later run is worse."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from leakrepro.check.figures import Figure, Figures, figures_from, load, save
+from leakrepro.check.figures import Figure, Figures
+from leakrepro.experiment.rates import BETWEEN_RUNS
+from leakrepro.record.formats import FileFormat
 
-KIND = "baseline"
-# What varies from run to run, beyond a slope's own interval: a share, and at least this much.
-SLOPE_NOISE, LEAST_SLOPE_BYTES = 0.1, 512
+# Smaller rises happen from run to run anyway.
+LEAST_SLOPE_BYTES = 512
 PEAK_NOISE, LEAST_PEAK_BYTES = 0.05, 16 * 1024**2
 
 
+@dataclass(frozen=True)
+class _Baseline:
+    targets: dict[str, Figures]
+
+
+_FILE = FileFormat("baseline", _Baseline, version=1, stores_kind=True, indent=1)
+
+
 def read_baseline(path: Path, may_be_new: bool = False) -> dict[str, Figures]:
-    if may_be_new and not os.path.exists(path):
+    """Each target's figures, by its name."""
+    if not may_be_new:
+        mend = "restore it, or remove it" if os.path.isfile(path) else "check the path"
+        return _FILE.read(path, f"{mend}; --update-baseline writes a new one").targets
+    if not os.path.exists(path):
         return {}
-    return load(
-        path,
-        KIND,
-        lambda record: {name: figures_from(one) for name, one in record["targets"].items()},
-        "give a path that is not in use" if may_be_new else "--update-baseline writes a new one",
-    )
+    return _FILE.read(path, "restore it, or give a path that is not in use").targets
 
 
 def update_baseline(path: Path, measured: Mapping[str, Figures]) -> None:
-    """Targets that were not measured keep the figures that they had."""
+    """Writes the measured targets' figures. The other targets keep those that they had."""
     targets = {**read_baseline(path, may_be_new=True), **measured}
-    save(path, KIND, targets={name: asdict(targets[name]) for name in sorted(targets)})
+    _FILE.write(path, _Baseline({name: targets[name] for name in sorted(targets)}))
 
 
 def regressions(now: Figures, then: Figures) -> Iterator[str]:
+    """A line for each slope or peak that is worse `now` than it was `then`."""
     if now.unit != then.unit:
         yield f"its slopes are per {then.unit}, and these per {now.unit}; update it"
         return
     slopes = {one.where: one for one in then.slopes}
     known = {one.rank for one in then.slopes}
     for one in now.slopes:
-        # Descriptors and threads have a figure only while they leak.
+        # A counted resource has a figure only while it leaks.
         before = slopes.get(one.where) or replace(one, value=0.0, margin=0.0)
         if one.rank in known and one.lasts and _is_steeper(one, before):
             yield (
@@ -66,9 +75,8 @@ def regressions(now: Figures, then: Figures) -> Iterator[str]:
 
 
 def _is_steeper(now: Figure, then: Figure) -> bool:
-    least = 0 if now.resource in ("fds", "threads") else LEAST_SLOPE_BYTES
-    usual = max(then.value, 0)
-    return now.value - now.margin > usual + then.margin + max(SLOPE_NOISE * usual, least)
+    least = 0 if now.is_count else LEAST_SLOPE_BYTES
+    return BETWEEN_RUNS.is_faster(now.value, max(then.value, 0), least, now.margin + then.margin)
 
 
 def version_changes(now: Figures, then: Figures) -> list[str]:

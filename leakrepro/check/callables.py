@@ -16,7 +16,7 @@ from leakrepro.analysis.caveats.advice import ADVISED_STEPS
 from leakrepro.analysis.results import Report
 from leakrepro.analysis.trends.timeline import MIN_STEPS
 from leakrepro.check.capture import uncaptured
-from leakrepro.check.config_keys import TARGET_KEYS, read_table
+from leakrepro.check.config_keys import TargetKeys, read_table
 from leakrepro.check.entries import LONGER
 from leakrepro.check.wording import evidence_lines
 from leakrepro.errors import UsageError
@@ -68,7 +68,7 @@ def _checked(step_fn: object, steps: int, threshold: float | str) -> float:
         )
     if type(steps) is not int or steps < MIN_STEPS:
         raise UsageError(f"steps is {steps!r}; give a whole number, {MIN_STEPS} or more")
-    return float(read_table({"threshold": threshold}, TARGET_KEYS, "")["threshold"])
+    return float(read_table({"threshold": threshold}, TargetKeys, "")["threshold"])
 
 
 def _measure(step_fn: Callable[[], object], steps: int, threshold: float) -> Report:

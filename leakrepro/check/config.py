@@ -11,11 +11,12 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from leakrepro.case_library.targets import means_a_file, resolve_target
-from leakrepro.check.config_keys import SHARED_KEYS, SUITE_KEYS, TARGET_KEYS, read_table
-from leakrepro.check.entries import TIMEOUT_SECONDS, Entry, Expectation, working_in
+from leakrepro.case_library.targets import find_script
+from leakrepro.check.config_keys import SharedKeys, SuiteKeys, TargetKeys, read_table
+from leakrepro.check.entries import TIMEOUT_SECONDS, Entry
+from leakrepro.check.expectations import Expectation
 from leakrepro.errors import UsageError
-from leakrepro.launch.options import Options
+from leakrepro.launch.options import Options, Target
 from leakrepro.probe.secrets.text import mask_text
 
 if sys.version_info >= (3, 11):
@@ -24,14 +25,18 @@ else:
     import tomli as tomllib
 
 OWN_FILE, PROJECT_FILE = "leakrepro.toml", "pyproject.toml"
-_OPTIONS = TARGET_KEYS.keys() & {option.name for option in fields(Options)}
+_OPTIONS = TargetKeys.__annotations__.keys() & {option.name for option in fields(Options)}
 _WHERE_IT_LEAKS = ("ranks", "process", "resources")
 _BUDGETS = ("max_slope", "max_peak", "max_gpu_peak")
 
 
 @dataclass(frozen=True)
 class Suite:
+    """A suite's file, read. Its cases are not yet looked up."""
+
     path: Path
+    # Where its jobs run, and where the paths in it start.
+    folder: Path
     targets: list[Entry]
     # Names or paths of cases, and the keys at the top of the file.
     cases: list[str]
@@ -39,7 +44,7 @@ class Suite:
 
 
 def find_suite() -> Suite | None:
-    """In the working folder, or above it as far as the top of its repository."""
+    """Looks for a suite in the working folder, and above it up to the top of its repository."""
     for folder in (Path.cwd(), *Path.cwd().parents):
         suite = suite_in(Path(os.path.relpath(folder)))
         if suite or os.path.exists(folder / ".git"):
@@ -69,18 +74,16 @@ def read_suite(path: Path) -> Suite:
 
 
 def make_entry(
-    name: str, table: Mapping[str, Any], settings: Mapping[str, Any], place: str
+    name: str, table: Mapping[str, Any], settings: Mapping[str, Any], place: str, folder: Path
 ) -> Entry:
-    """From one target's keys, in the working folder. `place` is as for `read_table`."""
-    own = read_table(table, TARGET_KEYS, place)
-    keys = {**{key: settings[key] for key in SHARED_KEYS if key in settings}, **own}
+    """The entry for one target's table, to be run in `folder`. `place` is as for `read_table`."""
+    own = read_table(table, TargetKeys, place)
+    keys = {**{key: settings[key] for key in SharedKeys.__annotations__ if key in settings}, **own}
     if ("script" in keys) == ("module" in keys):
         raise UsageError(f'{place}script or module is needed, and not both: script = "train.py"')
-    script = keys.get("script") and os.path.expanduser(keys["script"])
-    if script and not means_a_file(script):
-        script = os.path.join(os.curdir, script)  # never a case's name
+    script, module = os.path.expanduser(keys.get("script", "")), keys.get("module", "")
     try:
-        target = resolve_target(script, keys.get("module"), keys.get("args", ()), False, None)
+        path = find_script(script, folder) if script else None
     except UsageError as error:
         raise UsageError(f"{place}script: {error}") from None
     try:
@@ -108,9 +111,10 @@ def make_entry(
     )
     return Entry(
         name,
-        target,
+        Target(script or module, path, module, tuple(keys.get("args", ()))),
         options,
         expected,
+        home=folder.absolute(),
         timeout=keys.get("timeout", TIMEOUT_SECONDS + (options.duration or 0)),
         requires=keys.get("requires", ()),
         longer_args=keys.get("longer", ()),
@@ -118,7 +122,7 @@ def make_entry(
 
 
 def with_settings(entry: Entry, settings: Mapping[str, Any]) -> Entry:
-    """The keys that suit any entry, a case's too: `python`, `timeout` and `accept`."""
+    """Applies the keys that any entry takes, a case's too: `python`, `timeout` and `accept`."""
     tolerated = [*entry.expected.tolerated, *settings.get("accept", ())]
     return replace(
         entry,
@@ -131,23 +135,25 @@ def with_settings(entry: Entry, settings: Mapping[str, Any]) -> Entry:
 def _suite(path: Path, table: Any, prefix: str) -> Suite:
     if not isinstance(table, dict):
         raise UsageError(f"{path}: tool.leakrepro is no table; write [tool.leakrepro]")
-    settings = read_table(table, SUITE_KEYS, f"{path}: {prefix}")
-    with working_in(path.parent):
-        targets = [
-            make_entry(name, keys, settings, f"{path}: {prefix}targets.{name}.")
-            for name, keys in settings.get("targets", {}).items()
-        ]
+    settings = read_table(table, SuiteKeys, f"{path}: {prefix}")
+    folder = path.parent.resolve()
+    if folder.is_relative_to(Path.cwd()):  # for shorter paths in messages
+        folder = folder.relative_to(Path.cwd())
+    targets = [
+        make_entry(name, keys, settings, f"{path}: {prefix}targets.{name}.", folder)
+        for name, keys in settings.get("targets", {}).items()
+    ]
     if not targets and not settings.get("cases"):
         raise UsageError(
             f'{path} names nothing to check; add [{prefix}targets.train] with script = "train.py"'
         )
-    return Suite(path, targets, settings.get("cases", []), settings)
+    return Suite(path, folder, targets, settings.get("cases", []), settings)
 
 
 def _tool_table(path: Path, document: dict[str, Any]) -> Any:
     tools = document.get("tool")
     table = tools.get("leakrepro") if isinstance(tools, dict) else None
-    stray = next((key for key in document if key in SUITE_KEYS), None)
+    stray = next((key for key in document if key in SuiteKeys.__annotations__), None)
     if table is not None and stray:
         raise UsageError(
             f"{path}: {stray} stands outside [tool.leakrepro], where it would be passed over; "

@@ -1,44 +1,24 @@
-"""What a check is made of: targets, each with what is expected of it."""
+"""The entries of a suite: each is a target, how it is run, and what is expected of it."""
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import get_args
 
 from leakrepro.analysis.caveats.advice import ADVISED_STEPS
-from leakrepro.analysis.results import Report, Resource
+from leakrepro.analysis.results import Report
 from leakrepro.case_library.cases import Case
 from leakrepro.case_library.targets import case_target
-from leakrepro.launch.options import Options, Target
+from leakrepro.check.expectations import Expectation
+from leakrepro.experiment.job import Job
+from leakrepro.launch.options import Options, Surroundings, Target
+from leakrepro.probe.resources import RESOURCES
 
 TIMEOUT_SECONDS = 1800.0
+# How many times longer the repeat of an inconclusive run is.
 LONGER = 3
-
-
-@dataclass(frozen=True)
-class Expectation:
-    verdict: str = "clean"
-    # Where a known leak is. None stands for every rank.
-    ranks: Sequence[int] | None = None
-    process: str = "main"
-    # One of `resources` must leak there, and the `companions` may leak with it.
-    resources: Sequence[str] = ("host", "gpu")
-    companions: Sequence[str] = ()
-    kind: str | None = None
-    failure: Mapping[str, object] | None = None
-    notes: Sequence[str] = ()
-    # Fingerprints of leaks that must still be there, and of those that may be.
-    accepted: Sequence[str] = ()
-    tolerated: Sequence[str] = ()
-    max_slope: float | None = None
-    max_peak: float | None = None
-    max_gpu_peak: float | None = None
-    peak_to_twin: tuple[float | None, float | None] = (None, None)
 
 
 @dataclass(frozen=True)
@@ -47,7 +27,7 @@ class Entry:
     target: Target
     options: Options = field(default_factory=Options)
     expected: Expectation = field(default_factory=Expectation)
-    # The job's working folder.
+    # The job's working folder. Relative paths in the target and the options start here.
     home: Path = field(default_factory=Path.cwd)
     timeout: float = TIMEOUT_SECONDS
     # Modules, beside its framework, without which it is skipped.
@@ -58,13 +38,19 @@ class Entry:
     # The name of the entry that runs its fixed twin, before it.
     twin: str | None = None
 
+    @property
+    def job(self) -> Job:
+        return Job(self.target, self.options, Surroundings(self.home))
 
-def case_entries(case: Case, device: str) -> list[Entry]:
+
+def case_entries(case: Case, device: str, home: Path) -> list[Entry]:
+    """The entry of a case's fixed twin, and then the case's own."""
     case = replace(case, path=case.path.absolute())
     twin = Entry(
         name=f"{case.name} --fixed",
         target=case_target(case, True, device),
         options=Options(nproc=case.nproc, framework=case.framework),
+        home=home,
         requires=case.requires,
         takes_steps=bool(re.search(rb"""["']--steps["']""", case.path.read_bytes())),
     )
@@ -74,7 +60,7 @@ def case_entries(case: Case, device: str) -> list[Entry]:
         ranks=case.ranks,
         process=case.process,
         resources=("host", "gpu") if may_move_to_gpu else (case.resource,),
-        companions=get_args(Resource),
+        companions=tuple(RESOURCES),
         kind=case.kind,
         failure=case.failure,
         # A GPU's peak gets no note, as every step's activations make one.
@@ -86,7 +72,7 @@ def case_entries(case: Case, device: str) -> list[Entry]:
 
 
 def lengthened(entry: Entry, report: Report) -> Entry:
-    """For the run after an inconclusive one. It is the same entry if nothing can lengthen it."""
+    """The entry made to run longer than it did in `report`; or itself, if nothing can do that."""
     seen = max((rank.steps or 0 for rank in report.ranks), default=0)
     steps = max(LONGER * seen, ADVISED_STEPS)
     more = ["--steps", str(steps)] if entry.takes_steps else entry.longer_args
@@ -103,13 +89,3 @@ def lengthened(entry: Entry, report: Report) -> Entry:
         ),
         timeout=LONGER * entry.timeout,
     )
-
-
-@contextmanager
-def working_in(folder: Path) -> Iterator[None]:
-    before = os.getcwd()
-    os.chdir(folder)
-    try:
-        yield
-    finally:
-        os.chdir(before)

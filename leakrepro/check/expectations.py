@@ -1,19 +1,48 @@
-"""Says in what a run differs from what was expected of it."""
+"""What is expected of a run, and the problems that are found where it differs."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from leakrepro import units
 from leakrepro.analysis.results import Finding, Report
-from leakrepro.check.entries import Expectation
 from leakrepro.check.figures import Figures
 from leakrepro.report.sections import headlines
+from leakrepro.experiment.judge import judge
+from leakrepro.experiment.signature import Signature, of_fingerprint
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """The verdict, known leaks, failure and budgets that a suite or a case declares."""
+
+    verdict: str = "clean"
+    # Where a known leak is. None stands for every rank.
+    ranks: Sequence[int] | None = None
+    process: str = "main"
+    # One of `resources` must leak there, and the `companions` may leak with it.
+    resources: Sequence[str] = ("host", "gpu")
+    companions: Sequence[str] = ()
+    kind: str | None = None
+    failure: Mapping[str, object] | None = None
+    notes: Sequence[str] = ()
+    # Fingerprints of leaks that must still be there, and of those that may be.
+    accepted: Sequence[str] = ()
+    tolerated: Sequence[str] = ()
+    max_slope: float | None = None
+    max_peak: float | None = None
+    max_gpu_peak: float | None = None
+    peak_to_twin: tuple[float | None, float | None] = (None, None)
+
+    def accepted_findings(self, report: Report) -> list[Finding]:
+        return judge([*map(of_fingerprint, (*self.accepted, *self.tolerated))], report).same
 
 
 @dataclass(frozen=True)
 class Problem:
+    """One reason for a target to fail. Its kind is stored in the history and in JUnit files."""
+
     kind: str
     text: str
 
@@ -24,9 +53,10 @@ class Problem:
 INCONCLUSIVE, NEW_LEAK, TIMEOUT = "inconclusive", "new leak", "timeout"
 
 
-def judge(
+def find_problems(
     expected: Expectation, report: Report, figures: Figures, twin: Figures | None = None
 ) -> list[Problem]:
+    """Every way in which the run differs from what is expected. `twin` is its fixed twin's run."""
     if problems := list(_ending(expected, report)):
         # What a job that was cut short lacks says nothing, but the leak that it has may be why.
         return problems + [one for one in _leaks(expected, report) if one.kind == NEW_LEAK]
@@ -65,20 +95,22 @@ def _ending(expected: Expectation, report: Report) -> Iterator[Problem]:
 
 
 def _leaks(expected: Expectation, report: Report) -> Iterator[Problem]:
-    accepted = {*expected.accepted, *expected.tolerated}
+    def leaks_of(resources: Sequence[str]) -> list[Finding]:
+        return judge([Signature(one, expected.process) for one in resources], report).same
+
     lacking = [
         f"fingerprint {fingerprint} was not seen; if it is mended, take it out of accept"
         for fingerprint in expected.accepted
-        if fingerprint not in {finding.fingerprint for finding in report.findings}
+        if not judge([of_fingerprint(fingerprint)], report).same
     ]
-    new = [finding for finding in report.findings if finding.fingerprint not in accepted]
+    accepted = expected.accepted_findings(report)
+    new = [finding for finding in report.findings if finding not in accepted]
     surprises = []
     if expected.verdict == "leak":
         ranks = expected.ranks or [rank.rank for rank in report.ranks]
-        here = [finding for finding in report.findings if finding.process == expected.process]
-        known = [finding for finding in here if finding.resource in expected.resources]
-        allowed = (*expected.resources, *expected.companions)
-        explained = [f for f in here if f.resource in allowed and f.rank in ranks] if known else []
+        known = leaks_of(expected.resources)
+        allowed = known + leaks_of(expected.companions) if known else []
+        explained = [finding for finding in allowed if finding.rank in ranks]
         astray = [finding for finding in known if finding.rank not in ranks and finding in new]
         new = [finding for finding in new if finding not in explained + astray]
         surprises += [
@@ -113,8 +145,7 @@ def _budgets(expected: Expectation, figures: Figures) -> Iterator[Problem]:
 
     if expected.max_slope is not None and figures.steps:
         for one in figures.slopes:
-            in_bytes = one.resource not in ("fds", "threads")
-            if in_bytes and one.lasts and one.value - one.margin > expected.max_slope:
+            if not one.is_count and one.lasts and one.value - one.margin > expected.max_slope:
                 owner = f"{one.owner} {one.resource} slope is"
                 yield over(owner, "slope", one.value, expected.max_slope, "/step")
     for resource, key, budget in _peak_budgets(expected):
@@ -124,7 +155,7 @@ def _budgets(expected: Expectation, figures: Figures) -> Iterator[Problem]:
 
 
 def _unmeasured(expected: Expectation, figures: Figures) -> Iterator[Problem]:
-    """A budget that cannot be checked must not pass for one that is kept."""
+    """A problem for each budget that could not be measured, so that it does not pass silently."""
     if expected.max_slope is not None and not figures.steps:
         yield Problem("not measured", "max_slope is by the step, and none was seen; give step_at")
     for resource, key, _ in _peak_budgets(expected):

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from leakrepro.check.baseline import version_changes
-from leakrepro.check.figures import Figure, Figures, figures_from, load, save
+from leakrepro.check.figures import Figure, Figures
 from leakrepro.check.runner import EntryOutcome
 from leakrepro.errors import UsageError
 from leakrepro.record.folder import write_atomically
 from leakrepro.report.charts.export import COLOURS, RED, Chart, DrawingError, chart_page
 from leakrepro.report.control_characters import one_line
+from leakrepro.record.formats import FileFormat
 
-KIND = "history"
 PAGE_FILE = "history.html"
 MOST_DRAWN = 365
 # How to find each figure, and the unit of its axis in bytes and in words.
@@ -28,7 +28,34 @@ _MEASURES: dict[str, tuple[Callable[[Figures], Figure | None], int, str]] = {
 
 
 @dataclass(frozen=True)
+class _StoredOutcome:
+    status: str
+    problems: list[str] = field(default_factory=list)
+    figures: Figures | None = None
+
+
+@dataclass(frozen=True)
+class _StoredCheck:
+    date: str
+    targets: dict[str, _StoredOutcome]
+
+    def __post_init__(self) -> None:
+        try:
+            self.local_time()
+        except (ValueError, OverflowError):
+            raise ValueError(f"date: {self.date!r:.40} is no ISO 8601 time") from None
+
+    def local_time(self) -> datetime:
+        return datetime.fromisoformat(self.date).astimezone()
+
+
+_FILE = FileFormat("history", _StoredCheck, version=1, stores_kind=True, indent=1)
+
+
+@dataclass(frozen=True)
 class Point:
+    """One target's figures in one check."""
+
     date: datetime
     target: str
     status: str
@@ -36,17 +63,13 @@ class Point:
 
 
 def keep(folder: Path, name: str, outcomes: Sequence[EntryOutcome]) -> None:
-    """`name` is the check's own, so that checks side by side never write to one file."""
+    """Adds a check to the history, in a file of its own `name`, since checks may run at once."""
     targets = {
-        one.name: {
-            "status": one.status,
-            "problems": [problem.kind for problem in one.problems],
-            "figures": one.figures and asdict(one.figures),
-        }
+        one.name: _StoredOutcome(one.status, [p.kind for p in one.problems], one.figures)
         for one in outcomes
     }
     date = datetime.now().astimezone().isoformat(timespec="seconds")
-    save(folder / f"{name}.json", KIND, date=date, targets=targets)
+    _FILE.write(folder / f"{name}.json", _StoredCheck(date, targets))
 
 
 def draw(folder: Path) -> list[str]:
@@ -68,17 +91,18 @@ def draw(folder: Path) -> list[str]:
 
 
 def read_history(folder: Path) -> tuple[list[Point], list[str]]:
+    """The points, oldest first, and a line for each file that could not be read."""
     points, gaps = [], []
     for path in sorted(folder.glob("check-*.json"))[-MOST_DRAWN:]:
         try:
-            points += load(path, KIND, _points, "it is left out of the charts")
+            points += _points(_FILE.read(path, "it is left out of the charts"))
         except UsageError as error:
             gaps.append(str(error))
     return sorted(points, key=lambda point: point.date), gaps
 
 
 def history_charts(points: Sequence[Point]) -> list[Chart]:
-    """Targets that failed their last check come first."""
+    """A chart for each target and measure. Targets that failed their last check come first."""
     latest = {point.target: point for point in points}
     charts = []
     for last in sorted(latest.values(), key=lambda one: (one.status != "failed", one.target)):
@@ -129,10 +153,9 @@ def _chart(title: str, label: str, rows: list[dict[str, Any]]) -> Chart:
     }
 
 
-def _points(record: Any) -> list[Point]:
-    date = datetime.fromisoformat(record["date"]).astimezone()
+def _points(check: _StoredCheck) -> list[Point]:
     return [
-        Point(date, name, str(one["status"]), figures_from(one["figures"]))
-        for name, one in record["targets"].items()
-        if one["figures"]
+        Point(check.local_time(), name, one.status, one.figures)
+        for name, one in check.targets.items()
+        if one.figures
     ]

@@ -1,4 +1,4 @@
-"""Runs an entry of a check: again after a surprise, and for longer after an inconclusive run."""
+"""Runs one entry of a suite. A failed run is repeated, and an inconclusive one made longer."""
 
 from __future__ import annotations
 
@@ -6,22 +6,22 @@ import itertools
 import re
 import sys
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from leakrepro import units
 from leakrepro.analysis.results import Report
-from leakrepro.api import execute
 from leakrepro.check.baseline import regressions, version_changes
-from leakrepro.check.entries import Entry, lengthened, working_in
+from leakrepro.check.entries import Entry, lengthened
 from leakrepro.check.expectations import (
     INCONCLUSIVE,
     NEW_LEAK,
     TIMEOUT,
     Problem,
     describe_leaks,
-    judge,
+    find_problems,
 )
 from leakrepro.check.figures import Figures, measure
 from leakrepro.errors import UsageError
@@ -58,21 +58,19 @@ class EntryOutcome:
 def check_entry(
     entry: Entry, folder: Path, baseline: Figures | None = None, twin: Figures | None = None
 ) -> EntryOutcome:
-    """Checks one entry. Each of its runs gets a folder in `folder`, which is absolute."""
+    """Runs the entry, each time in a new folder inside `folder`, which is absolute."""
     started, outcome = time.monotonic(), EntryOutcome(entry.name)
     try:
-        with working_in(entry.home):
-            outcome.skipped = _missing_requirement(entry)
-            if not outcome.skipped:
-                _settle(entry, folder, baseline, twin, outcome)
+        outcome.skipped = _missing_requirement(entry)
+        if not outcome.skipped:
+            _run_until_sure(entry, folder, baseline, twin, outcome)
     except (UsageError, OSError) as error:
         outcome.problems = [Problem("could not run", str(error))]
     if outcome.problems and outcome.figures and baseline:
         changes = ", ".join(version_changes(outcome.figures, baseline)) or "none"
         outcome.remarks.append(f"versions changed since the baseline: {changes}")
     if outcome.report:
-        accepted = {*entry.expected.accepted, *entry.expected.tolerated}
-        findings = [f for f in outcome.report.findings if f.fingerprint in accepted]
+        findings = entry.expected.accepted_findings(outcome.report)
         outcome.remarks += [
             f"accepted: {text}" for text in describe_leaks(outcome.report, findings)
         ]
@@ -80,7 +78,7 @@ def check_entry(
     return outcome
 
 
-def _settle(
+def _run_until_sure(
     entry: Entry,
     folder: Path,
     baseline: Figures | None,
@@ -92,7 +90,7 @@ def _settle(
         outcome.report, outcome.figures, outcome.problems = _run(entry, folder, baseline, twin)
         if outcome.problems in ([], [INTERRUPTED]):
             break
-        # An open question gets one more run, and so does a surprise.
+        # An inconclusive run is repeated once, and so is a failed one.
         is_open = outcome.problems[0].kind == INCONCLUSIVE
         if any((problem.kind == INCONCLUSIVE) == is_open for problem in earlier):
             break
@@ -115,13 +113,13 @@ def _run(
     limit = min(duration or entry.timeout, entry.timeout)
     # Else a job that hangs would sit out its `duration`, and pass on the steps before the hang.
     patience = entry.options.hang_timeout or max(limit / 2, _LEAST_HANG_SECONDS)
-    options = replace(entry.options, duration=limit, hang_timeout=patience)
-    report = execute(entry.target, options, _new_folder(folder, entry.name))
-    figures = measure(report, read_run(Path(report.folder)).node.header["launch"])
+    job = entry.job.with_options(duration=limit, hang_timeout=patience)
+    report = job.run(_new_folder(folder, entry.name))
+    figures = measure(report, read_run(Path(report.folder)).node.header.launch)
     if report.stopped_by == "interrupt":
         return report, figures, [INTERRUPTED]
 
-    problems = judge(entry.expected, report, figures, twin)
+    problems = find_problems(entry.expected, report, figures, twin)
     if report.stopped_by == "duration" and not is_meant_to_stop:
         steps = max((rank.steps or 0 for rank in report.ranks), default=0)
         text = (
@@ -148,10 +146,11 @@ def _missing_requirement(entry: Entry) -> str | None:
     wanted = list(dict.fromkeys(name.partition(".")[0] for name in (*own, *entry.requires)))
     if not wanted:
         return None
-    interpreter = question(entry.options.python or sys.executable, wanted)
+    ask = partial(question, packages=wanted, surroundings=entry.job.surroundings)
+    interpreter = ask(entry.options.python or sys.executable)
     other = None if entry.options.python else framework.other_interpreter()
     if other and framework.name not in interpreter.packages:
-        interpreter = question(str(other), wanted)
+        interpreter = ask(str(other))
     missing = [name for name in wanted if name not in interpreter.packages]
     if not missing:
         return None

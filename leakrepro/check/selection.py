@@ -16,15 +16,15 @@ from leakrepro.case_library.cases import (
     no_declaration,
     read_case,
 )
-from leakrepro.case_library.targets import means_a_file, resolve_target
+from leakrepro.case_library.targets import find_script, means_a_file, resolve_target
 from leakrepro.check.config import Suite, find_suite, read_suite, suite_in, with_settings
-from leakrepro.check.entries import Entry, case_entries, working_in
+from leakrepro.check.entries import Entry, case_entries
 from leakrepro.errors import UsageError
 from leakrepro.launch.options import Options
 
 
 def select(words: Sequence[str], device: str, nproc: int | None) -> list[Entry]:
-    """`nproc` is for the words that are plain scripts, which are expected to be clean."""
+    """The entries to run. `nproc` is for plain scripts, which are expected to be clean."""
     if nproc is not None and not any(map(_is_plain_script, words)):
         raise UsageError("--nproc is for a plain script; a case or a suite gives its own")
     if words:
@@ -77,29 +77,29 @@ def _is_plain_script(word: str) -> bool:
     return os.path.isfile(word) and not _is_suite(word) and not read_case(Path(word))
 
 
-def _cases(word: str) -> list[Case]:
-    if os.path.isdir(word):
-        cases = list(cases_in(Path(word)).values())
+def _cases(word: str, folder: Path = Path()) -> list[Case]:
+    path = folder / word
+    if os.path.isdir(path):
+        cases = list(cases_in(path).values())
         if not cases:
             raise UsageError(f"{word} holds no case and no suite; name the script to check")
         return cases
-    if not means_a_file(word):
-        return [find_case(word)]
-    resolve_target(word, None, (), False, None)  # says why, if there is no such file
-    case = read_case(Path(word))
+    if not means_a_file(word, folder):
+        return [find_case(word, folder)]
+    case = read_case(folder / find_script(word, folder))
     if case is None:
-        raise no_declaration(Path(word))
+        raise no_declaration(path)
     return [case]
 
 
-def _of_cases(cases: Iterable[Case], device: str) -> list[Entry]:
-    return [entry for case in cases for entry in case_entries(case, device)]
+def _of_cases(cases: Iterable[Case], device: str, home: Path = Path()) -> list[Entry]:
+    return [entry for case in cases for entry in case_entries(case, device, home.absolute())]
 
 
 def _of_suite(suite: Suite, device: str) -> list[Entry]:
-    with working_in(suite.path.parent):
-        try:
-            cases = _of_cases((case for word in suite.cases for case in _cases(word)), device)
-        except UsageError as error:
-            raise UsageError(f"{suite.path}: cases: {error}") from None
-    return suite.targets + [with_settings(entry, suite.settings) for entry in cases]
+    try:
+        cases = [case for word in suite.cases for case in _cases(word, suite.folder)]
+    except UsageError as error:
+        raise UsageError(f"{suite.path}: cases: {error}") from None
+    entries = _of_cases(cases, device, suite.folder)
+    return suite.targets + [with_settings(entry, suite.settings) for entry in entries]

@@ -9,18 +9,16 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from leakrepro.compare.runs import Measured, RunVariant
+from leakrepro.experiment.rates import Spread
+from leakrepro.launch.frameworks import PLAIN
 
 FORMAT = 1
 
 
 @dataclass
-class RowFigure:
+class RowFigure(Spread):
     """One quantity over a row's repeats. The field names are those of compare.json."""
 
-    median: float
-    low: float
-    high: float
-    runs: int
     # Of the medians, from the row that it is set against.
     difference: float | None = None
     # None if there are too few repeats to tell.
@@ -88,7 +86,8 @@ def _label(
     variants = {other for _, other, _ in keys}
     label = [variant.target]
     if len({other.framework for other in variants}) > 1:
-        label.append("no framework" if variant.framework == "none" else variant.framework)
+        is_plain = variant.framework == PLAIN.name
+        label.append("no framework" if is_plain else variant.framework)
     # The interpreter and the variables are left out where they only follow the framework.
     kin = [other for other in variants if other.framework == variant.framework]
     if len({other.python for other in kin}) > 1:
@@ -105,7 +104,7 @@ def _scale_from(row: ComparisonRow, base: ComparisonRow) -> None:
     mine, theirs = (one.figures.get("step_seconds") for one in (row, base))
     if mine and theirs:
         row.scaling_efficiency = theirs.median / mine.median
-        row.scaling_noise = row is not base and _is_noise(mine, theirs)
+        row.scaling_noise = row is not base and mine.is_within_noise_of(theirs)
 
 
 def _set_against(row: ComparisonRow, other: ComparisonRow) -> None:
@@ -113,17 +112,7 @@ def _set_against(row: ComparisonRow, other: ComparisonRow) -> None:
     for name, mine in row.figures.items():
         if theirs := other.figures.get(name):
             mine.difference = mine.median - theirs.median
-            mine.noise = _is_noise(mine, theirs)
-
-
-def _is_noise(one: RowFigure, other: RowFigure) -> bool | None:
-    if max(one.runs, other.runs) < 2:
-        return None
-    widest = max(one.high - one.low, other.high - other.low)
-    overlap = one.low <= other.high and other.low <= one.high
-    if overlap or abs(one.median - other.median) <= widest:
-        return True
-    return False if min(one.runs, other.runs) > 1 else None
+            mine.noise = mine.is_within_noise_of(theirs)
 
 
 def to_json(rows: list[ComparisonRow]) -> str:

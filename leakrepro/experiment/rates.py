@@ -25,3 +25,23 @@ BETWEEN_RUNS = Tolerance(1.1)
 BETWEEN_EDITS = Tolerance(1.35)
 # A bundle, replayed with other versions of its libraries.
 BETWEEN_MACHINES = Tolerance(2.0)
+
+
+@dataclass
+class Spread:
+    """A quantity over repeated runs, whose range shows how much it varies anyway."""
+
+    median: float
+    low: float
+    high: float
+    runs: int
+
+    def is_within_noise_of(self, other: Spread) -> bool | None:
+        """None if there are too few repeats to tell."""
+        if max(self.runs, other.runs) < 2:
+            return None
+        widest = max(self.high - self.low, other.high - other.low)
+        overlap = self.low <= other.high and other.low <= self.high
+        if overlap or abs(self.median - other.median) <= widest:
+            return True
+        return False if min(self.runs, other.runs) > 1 else None

@@ -42,6 +42,8 @@ class Signature:
 
     def matches(self, other: Signature) -> bool:
         """Whether `other` is this leak, by the best evidence that both have."""
+        if not self.resource:
+            return self.fingerprint == other.fingerprint
         places = ((self.process, other.process), (self.device, other.device))
         if self.resource != other.resource or not all(_agree(*pair) for pair in places):
             return False
@@ -69,6 +71,11 @@ class Signature:
         if self.mechanism is None:
             return self.matches(of_finding(finding))
         return any(self.matches(of_suspect(one, finding.resource)) for one in finding.suspects)
+
+
+def of_fingerprint(fingerprint: str) -> Signature:
+    """A leak that a user names by its fingerprint, as in `check --accept`. Only that matches."""
+    return Signature(resource="", fingerprint=fingerprint)
 
 
 def of_finding(finding: Finding) -> Signature:

@@ -66,7 +66,7 @@ def check(
     a suite's file. Exits with 0 if all passed, 1 if any failed or none ran, and 2 for bad input.
     """
     from leakrepro.check.config import with_settings
-    from leakrepro.check.config_keys import SUITE_KEYS, read_table
+    from leakrepro.check.config_keys import SuiteKeys, read_table
     from leakrepro.check.selection import select
     from leakrepro.check.session import CheckOptions, CheckSession
     from leakrepro.check.wording import plan_line
@@ -79,7 +79,7 @@ def check(
     if python:
         python = question(python, [], None, "").executable  # absolute: a suite runs in its folder
     given = {"accept": list(accept), "timeout": timeout, "python": python}
-    flags = read_table({k: v for k, v in given.items() if v is not None}, SUITE_KEYS, "--")
+    flags = read_table({k: v for k, v in given.items() if v is not None}, SuiteKeys, "--")
     entries = [with_settings(entry, flags) for entry in select(words, device, nproc)]
     if only_list:
         print(*map(plan_line, entries), sep="\n", file=Forgiving.around(sys.stdout), flush=True)
