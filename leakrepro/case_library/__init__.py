@@ -1,1 +1,1 @@
-"""The library of cases."""
+"""Finds, reads and creates cases: scripts that declare what a run of them should find."""

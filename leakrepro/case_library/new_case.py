@@ -93,7 +93,7 @@ def _from_reproducer(found: Minimization, folder: Path, file: str) -> str:
 
 
 def _declaration(found: Minimization, folder: Path) -> dict[str, Any]:
-    """What the reproducer was measured to do."""
+    """The keys of `CASE`, from the run that verified the reproducer."""
     findings = analyse(read_run(folder / found.verified_by)).findings if found.verified_by else []
     if not findings:
         raise UsageError(

@@ -1,4 +1,4 @@
-"""`assert_no_leak`: the probe and the analysis of any run, for a callable in this process."""
+"""Checks a callable for leaks in the current process, with the usual probe and analysis."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ def _measure(step_fn: Callable[[], object], steps: int, threshold: float) -> Rep
     __tracebackhide__ = True
     with tempfile.TemporaryDirectory(prefix="leakrepro-") as scratch:
         folder = claim(Path(scratch), "")
-        _describe(folder, steps, threshold)
+        _write_node_journal(folder, steps, threshold)
         gc.collect()  # garbage from before, freed halfway, would hide as much growth
         sizer = str(files("pympler") / "asizeof.py")
         probe = InProcessProbe(
@@ -94,8 +94,8 @@ def _measure(step_fn: Callable[[], object], steps: int, threshold: float) -> Rep
         return build_report(read_run(folder))
 
 
-def _describe(folder: Path, steps: int, threshold: float) -> None:
-    """Writes the node's journal, as a supervisor would have."""
+def _write_node_journal(folder: Path, steps: int, threshold: float) -> None:
+    """Writes the header that a supervisor would have, so that the folder reads as a run."""
     Journal(
         new_path(str(folder / NODE_FOLDER), "node"),
         node=_NODE,

@@ -1,4 +1,4 @@
-"""pytest keeps every log record and warning of a test in memory, which would read as its leak."""
+"""Suspends pytest's capture of logs, warnings and output, which would look like a leak."""
 
 from __future__ import annotations
 

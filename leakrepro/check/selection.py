@@ -1,4 +1,4 @@
-"""Works out which entries the words of a command line name."""
+"""Turns the arguments of `leakrepro check` into the entries to run."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One whole check: every entry in turn, and then the files that were asked for."""
+"""Runs every entry of a suite in turn, and then writes the files that were asked for."""
 
 from __future__ import annotations
 
@@ -28,6 +28,8 @@ from leakrepro.report.render.text import shortest
 
 @dataclass(frozen=True)
 class CheckOptions:
+    """The flags of `leakrepro check` that concern the whole check."""
+
     strict: bool = False
     update_baseline: bool = False
     baseline: Path | None = None
@@ -37,38 +39,39 @@ class CheckOptions:
     out: Path = Path(DEFAULT_PARENT)
 
 
-class CheckSession:
-    """Making one finds every bad path, so that none is found after an hour of runs."""
+class SuiteRunner:
+    """One whole check. Its paths are tried at once, so that none fails after an hour of runs."""
 
-    def __init__(self, wishes: CheckOptions) -> None:
-        if wishes.update_baseline and not wishes.baseline:
+    def __init__(self, options: CheckOptions) -> None:
+        if options.update_baseline and not options.baseline:
             raise UsageError("--update-baseline needs the file; give --baseline FILE too")
-        self._wishes = wishes
+        self._options = options
         self._baseline: dict[str, Figures] | None = None
-        if wishes.baseline:
+        if options.baseline:
             # An update reads it, and then writes it.
-            if wishes.update_baseline and _is_stream(wishes.baseline):
+            if options.update_baseline and _is_stream(options.baseline):
                 raise UsageError(
-                    f"{wishes.baseline} is not a regular file; give --baseline one that is"
+                    f"{options.baseline} is not a regular file; give --baseline one that is"
                 )
-            known = read_baseline(wishes.baseline, may_be_new=wishes.update_baseline)
-            self._baseline = None if wishes.update_baseline else known
-        if wishes.baseline and wishes.update_baseline:
-            _prepare(_folder_of(wishes.baseline), "--baseline")
-        if wishes.junit and not _is_stream(wishes.junit):
-            _refuse_unless_xml(wishes.junit)
-            _prepare(_folder_of(wishes.junit), "--junit")
-        if wishes.history:
-            _prepare(wishes.history, "--history")
-        _prepare(wishes.out, "--out")
+            known = read_baseline(options.baseline, may_be_new=options.update_baseline)
+            self._baseline = None if options.update_baseline else known
+        if options.baseline and options.update_baseline:
+            _prepare(_folder_of(options.baseline), "--baseline")
+        if options.junit and not _is_stream(options.junit):
+            _refuse_unless_xml(options.junit)
+            _prepare(_folder_of(options.junit), "--junit")
+        if options.history:
+            _prepare(options.history, "--history")
+        _prepare(options.out, "--out")
         self._name = time.strftime("check-%Y%m%d-%H%M%S-") + os.urandom(2).hex()
-        self.folder = wishes.out.absolute() / self._name
+        self.folder = options.out.absolute() / self._name
         self.outcomes: list[EntryOutcome] = []
         self.was_interrupted = False
 
     def run(
         self, entries: Sequence[Entry], begin: Callable[[Entry], None]
     ) -> Iterator[EntryOutcome]:
+        """Yields each entry's outcome as it is known. `begin` is called before each."""
         with catching_interrupts() as interrupted:
             for entry in entries:
                 if self.was_interrupted:
@@ -87,7 +90,7 @@ class CheckSession:
             yield self.outcomes[-1]
 
     def write(self) -> list[str]:
-        """What there is to say of the files. One that fails does not cost the others."""
+        """Writes the files, and gives lines to print. If one fails, the others are still written."""
         said, failed = [], []
         for write in (self._junit, self._summary, self._update_baseline, self._history):
             try:
@@ -101,7 +104,7 @@ class CheckSession:
     def _check(self, entry: Entry) -> EntryOutcome:
         twin = next((one.figures for one in self.outcomes if one.name == entry.twin), None)
         outcome = check_entry(entry, self.folder, (self._baseline or {}).get(entry.name), twin)
-        if outcome.skipped and self._wishes.strict:
+        if outcome.skipped and self._options.strict:
             outcome.problems.append(Problem("missing requirement", outcome.skipped))
         if outcome.figures and self._baseline is not None and entry.name not in self._baseline:
             outcome.remarks.append("not in the baseline; --update-baseline adds it")
@@ -110,19 +113,19 @@ class CheckSession:
         return outcome
 
     def _junit(self) -> list[str]:
-        if self._wishes.junit:
-            write_atomically(self._wishes.junit, junit_xml(self.outcomes))
+        if self._options.junit:
+            write_atomically(self._options.junit, junit_xml(self.outcomes))
         return []
 
     def _summary(self) -> list[str]:
-        if self._wishes.summary:
-            with self._wishes.summary.open("a", encoding="utf-8") as summary:
+        if self._options.summary:
+            with self._options.summary.open("a", encoding="utf-8") as summary:
                 summary.write(step_summary(self.outcomes))
         return []
 
     def _update_baseline(self) -> list[str]:
-        path = self._wishes.baseline
-        if not (path and self._wishes.update_baseline):
+        path = self._options.baseline
+        if not (path and self._options.update_baseline):
             return []
         good = {o.name: o.figures for o in self.outcomes if o.figures and o.status == "passed"}
         if not good:
@@ -131,7 +134,7 @@ class CheckSession:
         return [f"Baseline: {path} has the new figures of the {len(good)} that passed"]
 
     def _history(self) -> list[str]:
-        folder = self._wishes.history
+        folder = self._options.history
         if not folder:
             return []
         history.keep(folder, self._name, self.outcomes)
@@ -160,7 +163,7 @@ def _folder_of(path: Path) -> Path:
 
 
 def _refuse_unless_xml(path: Path) -> None:
-    """`check --junit train.py` lacks a word, and must not cost the script."""
+    """Refuses to overwrite another kind of file, as `check --junit train.py` would by a slip."""
     with contextlib.suppress(OSError), path.open("rb") as existing:
         if existing.read(1) not in (b"", b"<"):
             raise UsageError(f"{path} exists and is not XML; give --junit a name like junit.xml")

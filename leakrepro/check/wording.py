@@ -19,6 +19,7 @@ from leakrepro.report.sections.suspects import suspect_blocks
 
 
 def plan_line(entry: Entry) -> str:
+    """An entry as `--list` prints it."""
     target, options, expected = entry.target, entry.options, entry.expected
     script = os.path.relpath(entry.home / target.script) if target.script else None
     what = [script] if script else ["-m", target.module]

@@ -1,15 +1,15 @@
-"""Every run's memory, overlaid, in the colour of its row."""
+"""Draws the memory of all compared runs in one chart, with a colour for each row."""
 
 from __future__ import annotations
 
 import itertools
 from pathlib import Path
 
-from leakrepro.analysis.readings.reading import MIB
 from leakrepro.compare.rows import ComparisonRow
 from leakrepro.errors import UsageError
 from leakrepro.report.charts.export import COLOURS, Chart, chart_page, chart_png
 from leakrepro.report.control_characters import one_line
+from leakrepro.probe.resources import MIB
 
 _TITLES = {
     "host": "Resident memory of a rank",

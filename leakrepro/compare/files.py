@@ -1,4 +1,4 @@
-"""The folder of a comparison."""
+"""Writes a comparison's files: compare.json, compare.md and the charts."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from leakrepro.report.charts.export import DrawingError
 def write_files(
     rows: list[ComparisonRow], folder: Path | None, chart: Path | None
 ) -> Iterator[str]:
-    """Says what it wrote, or why it could not: the table is worth having either way."""
+    """Yields a line for what was written, or for why it was not. A failure here is no error."""
     charts = [chart] if chart else []
     try:
         if folder:

@@ -15,6 +15,8 @@ from leakrepro.report.saved import refusing_damage
 
 @dataclass
 class JobFolders:
+    """The run folders of one job: one for each of its nodes."""
+
     folders: list[Path]
     # The folder of runs that it was found in, unless it was named itself.
     found_in: Path | None
@@ -23,7 +25,8 @@ class JobFolders:
     ranks: set[int]
     lacking: set[int]
 
-    def take(self, other: JobFolders) -> bool:
+    def absorb(self, other: JobFolders) -> bool:
+        """Adds `other` if it holds ranks that this job lacks, and says whether it did."""
         fits = self.kind == other.kind and bool(other.ranks) and other.ranks <= self.lacking
         if fits:
             self.folders += other.folders
@@ -33,8 +36,9 @@ class JobFolders:
 
     @property
     def home(self) -> Path:
-        """Jobs are repeats only if they lie side by side in a folder that was given, or below one.
+        """The folder that this job shares with its repeats.
 
+        Jobs are repeats only if they lie side by side in a folder that was given, or below one.
         Two runs of one command that are named one by one are most often a before and an after.
         """
         parent = self.folders[0].parent
@@ -53,7 +57,7 @@ def find_runs(folder: Path, depth: int = 3) -> list[Path]:
 
 
 def find_jobs(folders: Sequence[Path]) -> list[JobFolders]:
-    """A node's folder goes to the first job beside it that lacks its ranks."""
+    """The jobs in these folders. A node's folder joins the first beside it that lacks its ranks."""
     jobs: list[JobFolders] = []
     seen = set()
     for folder in folders:
@@ -64,7 +68,7 @@ def find_jobs(folders: Sequence[Path]) -> list[JobFolders]:
             if path.resolve() not in seen:
                 seen.add(path.resolve())
                 part = _read(path, None if path == folder else folder)
-                if not any(job.take(part) for job in jobs):
+                if not any(job.absorb(part) for job in jobs):
                     jobs.append(part)
     return jobs
 
@@ -75,7 +79,7 @@ def _read(folder: Path, found_in: Path | None) -> JobFolders:
         header, gaps = run.node.header, find_gaps(run)
         ranks = {*(rank.number for rank in run.ranks), *gaps.silent_ranks}
         # Under `watch`, each node's command has its own flags.
-        target = header["target"] if header.get("mode", "run") == "run" else None
-        args = (header.get("launch") or {}).get("args")
-    kind = (found_in and folder.parent, target, args, len(ranks) + len(gaps.remote_ranks))
+        target = None if header.is_watched else header.target
+    size = len(ranks) + len(gaps.remote_ranks)
+    kind = (found_in and folder.parent, target, header.launch.args, size)
     return JobFolders([folder], found_in, kind, ranks, set(gaps.remote_ranks))

@@ -27,6 +27,8 @@ class RowFigure(Spread):
 
 @dataclass
 class ComparisonRow:
+    """The repeats of one setting, and their figures."""
+
     number: int
     # What sets it apart from the other rows, other than its ranks.
     label: list[str]
@@ -49,11 +51,12 @@ class ComparisonRow:
 
     @property
     def counted_runs(self) -> list[Measured]:
-        """A run that was cut short would drag the figures down, so it counts only if all were."""
+        """The runs that give the figures: the whole ones, or all if none is whole."""
         return [run for run in self.runs if run.is_whole] or self.runs
 
 
 def make_rows(groups: dict[tuple[Path, RunVariant, int], list[Measured]]) -> list[ComparisonRow]:
+    """A row for each group, set against the first with its ranks, or its like with the fewest."""
     keys = list(groups)
     rows = [
         ComparisonRow(number, _label(key, keys), key[1], key[2], runs)

@@ -1,4 +1,4 @@
-"""Reads run folders into what a comparison needs of each, and tells which are repeats."""
+"""Measures each finished run for a comparison, and groups those that are repeats."""
 
 from __future__ import annotations
 
@@ -16,8 +16,9 @@ from leakrepro.analysis.trends.timeline import rank_timeline
 from leakrepro.analysis.usage.peaks import resident
 from leakrepro.compare.jobs import find_jobs
 from leakrepro.launch.description import TUNING_VARIABLES
-from leakrepro.record.run import Run, read_run
 from leakrepro.report.build import build_report
+from leakrepro.probe.resources import RESOURCES
+from leakrepro.record.run import Run, counted_clock, read_run
 from leakrepro.report.saved import refusing_damage
 from leakrepro.report.sections.headlines import failure_line
 
@@ -41,13 +42,17 @@ class RunVariant:
 
 @dataclass(frozen=True)
 class Measured:
+    """What a comparison keeps of one run."""
+
     folder: Path
     variant: RunVariant
     nproc: int
     # The kind of its failure, or that it was interrupted, or else its verdict.
     outcome: str
     failure: str | None
+    # What its steps are, in words, and whether they are a loop's iterations.
     counted: str | None
+    counts_a_loop: bool
     inspected: bool
     figures: dict[str, float]
     # Of the rank, the worker and the GPU that rose highest.
@@ -59,6 +64,7 @@ class Measured:
 
 
 def read_groups(folders: Sequence[Path]) -> dict[tuple[Path, RunVariant, int], list[Measured]]:
+    """Repeats, by the folder that they share, what was run, and the number of ranks."""
     groups: dict[tuple[Path, RunVariant, int], list[Measured]] = {}
     for job in find_jobs(folders):
         with refusing_damage(*job.folders):
@@ -77,6 +83,7 @@ def _measure(run: Run) -> Measured:
         outcome=report.failure.kind if report.failure else ending,
         failure=failure_line(report.failure) if report.failure else None,
         counted=next((rank.counted for rank in report.ranks if rank.counted), None),
+        counts_a_loop=_counts_a_loop(run),
         inspected=any(rank.main.snapshots for rank in run.ranks),
         figures={
             name: max(known) for name, values in _figures(report) if (known := _known(values))
@@ -85,15 +92,21 @@ def _measure(run: Run) -> Measured:
     )
 
 
+def _counts_a_loop(run: Run) -> bool:
+    stepping = (rank for rank in run.ranks if rank_timeline(rank).has_steps)
+    clock = next((counted_clock(rank.stepping_journal) for rank in stepping), None)
+    return clock is not None and clock.source == "loop"
+
+
 def _variant(run: Run, report: Report) -> RunVariant:
-    launch = run.node.header.get("launch") or {}
-    version = launch.get("packages", {}).get(report.framework, "")
-    python, environment = launch.get("python"), launch.get("environment", {})
+    launch = run.node.header.launch
+    version = launch.packages.get(report.framework, "")
+    python, environment = launch.python, launch.environment
     return RunVariant(
         target=report.target,
         framework=f"{report.framework} {version}".strip(),
         python=min(python, os.path.relpath(python), key=len) if python else "",
-        args=shlex.join(launch.get("args") or []),
+        args=shlex.join(launch.args),
         variables=tuple(f"{name}={environment[name]}" for name in _TUNING if name in environment),
     )
 
@@ -123,11 +136,11 @@ def _known(values: Iterable[float | None]) -> list[float]:
 def _curves(run: Run) -> dict[str, _Curve]:
     found: dict[str, list[_Curve]] = {"host": [], "worker": [], "gpu": []}
     for rank in run.ranks:
-        track, timeline = rank.track, rank_timeline(rank)
-        columns = [("host", track, resident(track))]
-        columns += [("worker", w.tracks[0], resident(w.tracks[0])) for w in rank.workers]
-        on_gpu = (name for name in track.columns if name.endswith(".allocated"))
-        columns += [("gpu", track, track.column(name)) for name in on_gpu]
+        journal, timeline = rank.journal, rank_timeline(rank)
+        columns = [("host", journal, resident(journal))]
+        columns += [("worker", w.journals[0], resident(w.journals[0])) for w in rank.workers]
+        on_gpu = (name for name in journal.columns if name.endswith(RESOURCES["gpu"].counters))
+        columns += [("gpu", journal, journal.column(name)) for name in on_gpu]
         for kind, source, values in columns if len(timeline.times) else []:
             if len(series := timeline.series(source, values)):
                 found[kind].append(_thinned(series))

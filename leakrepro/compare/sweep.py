@@ -6,29 +6,13 @@ import itertools
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from leakrepro.errors import UsageError
 from leakrepro.experiment.job import Job
 from leakrepro.launch.options import Options, Target
 from leakrepro.probe.secrets.values import mask_arguments
-
-
-@dataclass(frozen=True)
-class SweepSetting:
-    target: Target
-    options: Options
-
-    @property
-    def job(self) -> Job:
-        return Job(self.target, self.options)
-
-    def __str__(self) -> str:
-        words = [self.target.name, "--nproc", str(self.options.nproc)]
-        words += ["--python", self.options.python] if self.options.python else []
-        words += ["--", *mask_arguments(self.target.args)] if self.target.args else []
-        return shlex.join(words)
 
 
 def read_rank_counts(text: str) -> list[int]:
@@ -60,41 +44,44 @@ def _with_value(words: list[str], name: str, value: str) -> list[str]:
     return [*words, name if name.startswith("-") else f"--{name}", value]
 
 
-def make_settings(
+def make_jobs(
     targets: Sequence[Target], pythons: Sequence[str], rank_counts: Sequence[int], base: Options
-) -> list[SweepSetting]:
-    """Each is checked now, so that bad input cannot end a sweep hours into it."""
+) -> list[Job]:
+    """A job for each combination. All are checked now, so that bad input cannot end a sweep."""
     interpreters: list[str | None] = [*pythons] or [None]
-    settings = []
+    jobs = []
     for target, python, nproc in itertools.product(targets, interpreters, rank_counts):
-        setting = SweepSetting(target, replace(base, python=python, nproc=nproc))
-        if setting not in settings:
-            setting.job.plan()
-            settings.append(setting)
-    return settings
+        job = Job(target, replace(base, python=python, nproc=nproc))
+        if job not in jobs:
+            job.plan()
+            jobs.append(job)
+    return jobs
 
 
-def run_sweep(
-    settings: Sequence[SweepSetting], repeat: int, out: Path, say: Callable[[str], None]
-) -> bool:
-    """One run at a time. Says whether it got to the end, as against being interrupted."""
-    total = len(settings) * repeat
+def run_sweep(jobs: Sequence[Job], repeat: int, out: Path, say: Callable[[str], None]) -> bool:
+    """Runs each job `repeat` times, one run at a time. False if it was interrupted."""
+    total = len(jobs) * repeat
     try:
-        for count, (setting, folder) in enumerate(_turns(settings, repeat, out), 1):
-            say(f"[{count}/{total}] {setting}")
-            if setting.job.run(folder).stopped_by == "interrupt":
+        for count, (job, folder) in enumerate(_turns(jobs, repeat, out), 1):
+            say(f"[{count}/{total}] {_describe(job)}")
+            if job.run(folder).stopped_by == "interrupt":
                 return False
     except KeyboardInterrupt:
         return False
     return True
 
 
-def _turns(
-    settings: Sequence[SweepSetting], repeat: int, out: Path
-) -> Iterator[tuple[SweepSetting, Path]]:
-    # Round by round, so that a machine whose load drifts treats every setting alike.
+def _turns(jobs: Sequence[Job], repeat: int, out: Path) -> Iterator[tuple[Job, Path]]:
+    # Round by round, so that a machine whose load drifts treats every job alike.
     for turn in range(1, repeat + 1):
-        for number, setting in enumerate(settings, 1):
-            name = re.sub(r"[^\w.-]+", "-", Path(setting.target.name).name.removesuffix(".py"))
-            place = f"{number:0{len(str(len(settings)))}}-{name[:80]}"
-            yield setting, out / place / f"run-{turn}"
+        for number, job in enumerate(jobs, 1):
+            name = re.sub(r"[^\w.-]+", "-", Path(job.target.name).name.removesuffix(".py"))
+            place = f"{number:0{len(str(len(jobs)))}}-{name[:80]}"
+            yield job, out / place / f"run-{turn}"
+
+
+def _describe(job: Job) -> str:
+    words = [job.target.name, "--nproc", str(job.options.nproc)]
+    words += ["--python", job.options.python] if job.options.python else []
+    words += ["--", *mask_arguments(job.target.args)] if job.target.args else []
+    return shlex.join(words)

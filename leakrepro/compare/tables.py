@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import chain
+from typing import NamedTuple
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -19,18 +20,26 @@ from leakrepro.report.render.markdown import bullets, escaped
 _Cell = list[str]
 _Columns = dict[str, list[_Cell]]
 
-_FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
-    "slope": ("slope/step", units.size),
-    "slope_per_second": ("slope/s", units.size),
-    "steady_rss": ("steady", units.size),
-    "peak_rss": ("peak", units.size),
-    "worker_peak_rss": ("worker peak", units.size),
-    "gpu_slope": ("GPU slope/step", units.size),
-    "gpu_slope_per_second": ("GPU slope/s", units.size),
-    "gpu_steady": ("GPU steady", units.size),
-    "gpu_peak": ("GPU peak", units.size),
-    "step_seconds": ("step time", units.duration),
+
+class _FigureColumn(NamedTuple):
+    title: str
+    write: Callable[[float], str] = units.size
+    is_slope: bool = False
+
+
+_FIGURES = {
+    "slope": _FigureColumn("slope/step", is_slope=True),
+    "slope_per_second": _FigureColumn("slope/s", is_slope=True),
+    "steady_rss": _FigureColumn("steady"),
+    "peak_rss": _FigureColumn("peak"),
+    "worker_peak_rss": _FigureColumn("worker peak"),
+    "gpu_slope": _FigureColumn("GPU slope/step", is_slope=True),
+    "gpu_slope_per_second": _FigureColumn("GPU slope/s", is_slope=True),
+    "gpu_steady": _FigureColumn("GPU steady"),
+    "gpu_peak": _FigureColumn("GPU peak"),
+    "step_seconds": _FigureColumn("step time", units.duration),
 }
+_ROW, _VERDICT = "row", "verdict"
 _NOISE_MARKS = {True: " noise", False: "", None: " ?"}
 _WIDER_THAN_ANY_TABLE = 1000
 _GAP = 2
@@ -44,7 +53,7 @@ def print_table(rows: list[ComparisonRow], console: Console) -> None:
         table.header_style = "dim"
         spaced = any(len(cell) > 1 for cells in columns.values() for cell in cells)
         for row, cells in zip(rows, zip(*columns.values())):
-            styles = (_verdict_style(row) if heading == "verdict" else "" for heading in columns)
+            styles = (_verdict_style(row) if heading == _VERDICT else "" for heading in columns)
             table.add_row(*map(Text, ("\n".join(cell) for cell in cells), styles))
             if spaced or row is rows[-1]:
                 table.add_row()
@@ -54,16 +63,16 @@ def print_table(rows: list[ComparisonRow], console: Console) -> None:
 
 
 def _bands(columns: _Columns, width: int) -> list[_Columns]:
-    """What is too wide for the terminal goes on below, under the rows' numbers."""
+    """Splits the columns into tables that fit `width`, each of which starts with the row number."""
 
     def needed(band: _Columns) -> int:
         texts = ([heading, *chain.from_iterable(cells)] for heading, cells in band.items())
         return sum(max(map(cell_len, lines)) + _GAP for lines in texts) - _GAP
 
-    bands = [{"row": columns["row"]}]
+    bands = [{_ROW: columns[_ROW]}]
     for heading, cells in columns.items():
         if len(bands[-1]) > 1 and needed({**bands[-1], heading: cells}) > width:
-            bands.append({"row": columns["row"]})
+            bands.append({_ROW: columns[_ROW]})
         bands[-1][heading] = cells
     return bands
 
@@ -104,8 +113,10 @@ def _remarks(rows: list[ComparisonRow]) -> list[str]:
         )
     by_step: dict[str, list[ComparisonRow]] = {}
     for row in rows:
-        if counted := row.counted_runs[0].counted:
-            by_step.setdefault(counted.partition(" at ")[0], []).append(row)
+        run = row.counted_runs[0]
+        # Loops are alike wherever they stand, since an edit moves them.
+        if kind := "turns of the loop" if run.counts_a_loop else run.counted:
+            by_step.setdefault(kind, []).append(row)
     if len(by_step) > 1:
         kinds = (f"{kind} in {_name_rows(some)}" for kind, some in by_step.items())
         lines.append(f"The steps are not alike: {'; '.join(kinds)}.")
@@ -119,17 +130,17 @@ def _remarks(rows: list[ComparisonRow]) -> list[str]:
 
 
 def _name_rows(rows: list[ComparisonRow]) -> str:
-    return units.name_ranks(row.number for row in rows).replace("rank", "row")
+    return units.name_ranks((row.number for row in rows), "row")
 
 
 def _columns(rows: list[ComparisonRow]) -> _Columns:
-    """Those that no row has a value for are left out."""
+    """The cells under each heading. A column in which no row has a value is left out."""
     columns = {
-        "row": [[str(row.number)] for row in rows],
+        _ROW: [[str(row.number)] for row in rows],
         "target": [[*map(one_line, row.label)] for row in rows],
         "ranks": [[str(row.nproc)] for row in rows],
-        "verdict": [_outcomes(row) for row in rows],
-        **{title: [_cell(row, name) for row in rows] for name, (title, _) in _FIGURES.items()},
+        _VERDICT: [_outcomes(row) for row in rows],
+        **{one.title: [_cell(row, name) for row in rows] for name, one in _FIGURES.items()},
         "scaling": [_scaling(row) for row in rows],
         "vs": [[f"row {row.against}"] if row.against else [] for row in rows],
     }
@@ -151,7 +162,7 @@ def _scaling(row: ComparisonRow) -> _Cell:
 
 
 def _cell(row: ComparisonRow, name: str) -> _Cell:
-    figure, write = row.figures.get(name), _FIGURES[name][1]
+    figure, write = row.figures.get(name), _FIGURES[name].write
     if figure is None:
         return []
     lines = [write(figure.median)]
@@ -162,14 +173,16 @@ def _cell(row: ComparisonRow, name: str) -> _Cell:
             ends = [end.removesuffix(unit) for end in ends]
         lines.append(f"({' to '.join(ends)})")
     if figure.difference is not None:
-        lines.append(_change(figure, figure.difference, name) + _NOISE_MARKS[figure.noise])
+        lines.append(
+            _change(figure, figure.difference, _FIGURES[name]) + _NOISE_MARKS[figure.noise]
+        )
     return lines
 
 
-def _change(figure: RowFigure, difference: float, name: str) -> str:
+def _change(figure: RowFigure, difference: float, column: _FigureColumn) -> str:
     base = figure.median - difference
     # A share of a slope that is about zero would mean nothing.
-    if "slope" in name or base <= 0:
-        return ("-" if difference < 0 else "+") + _FIGURES[name][1](abs(difference))
+    if column.is_slope or base <= 0:
+        return ("-" if difference < 0 else "+") + column.write(abs(difference))
     share = difference / base
     return f"{share:+.1%}" if abs(share) < 0.0995 else f"{share:+,.0%}"

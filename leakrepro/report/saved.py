@@ -1,4 +1,4 @@
-"""Opens folders that were written earlier, and checks where a file is to go."""
+"""Opens a saved run or minimization, and makes its report again."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def reopen(*folders: Path) -> tuple[Run, Report]:
 
 
 def reopen_with_ranks(*folders: Path) -> tuple[Run, list[RankResult], Report]:
-    """A minimization stands for the run that verified it."""
+    """Reads and analyses a run. For a minimization, that is the run that verified it."""
     with refusing_damage(*folders):
         run = read_run(*map(_run_folder, folders))
         results = read_ranks(run)
@@ -30,7 +30,11 @@ def reopen_with_ranks(*folders: Path) -> tuple[Run, list[RankResult], Report]:
 
 @contextmanager
 def refusing_damage(*folders: Path) -> Iterator[None]:
-    """Records that parse, but hold the wrong things, surface only where they are used."""
+    """Turns an error in the block into one line that names the folders.
+
+    Each record may have the right types while they contradict each other, and only analysis
+    meets that.
+    """
     names = ", ".join(map(str, folders))
     try:
         yield
@@ -51,7 +55,7 @@ def refusing_damage(*folders: Path) -> Iterator[None]:
 
 
 def check_output(path: Path) -> None:
-    """Before the work, so that a slip does not cost it."""
+    """Refuses an -o that cannot be written, before any work is done."""
     writable = os.access(path, os.W_OK) or os.access(path.parent, os.W_OK | os.X_OK)
     if os.path.isdir(path) or not os.path.isdir(path.parent) or not writable:
         raise UsageError(f"-o cannot write {path}; give a file in a writable folder")

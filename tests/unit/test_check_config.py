@@ -134,6 +134,16 @@ def test_a_suite_is_found_from_below_and_runs_in_its_own_folder(tmp_path, monkey
     assert [entry.home for entry in entries()] == [tmp_path, tmp_path]
 
 
+def test_a_suites_paths_start_in_its_folder_wherever_check_is_started(tmp_path):
+    script("pass", "other/fit")
+    script(CASE, "other/cases/mine.py")
+    script("cases = ['mine']\n[targets.fit]\nscript = 'fit'", "other/leakrepro.toml")
+    fit, _, mine = (entry.job.plan() for entry in entries("other"))
+    assert fit.command[-1] == "fit"
+    assert mine.source == tmp_path / "other/cases/mine.py"
+    assert fit.surroundings.folder == mine.surroundings.folder == tmp_path / "other"
+
+
 def test_words_name_targets_cases_folders_scripts_and_suites():
     script(SUITE, "leakrepro.toml")
     script(CASE, "mine/one.py")

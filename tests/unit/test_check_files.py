@@ -13,7 +13,7 @@ from reports import contents
 from leakrepro import UsageError
 from leakrepro.bundle import make
 from leakrepro.check import history, session
-from leakrepro.check.baseline import read_baseline
+from leakrepro.check.baseline import read_baseline, update_baseline
 
 BASELINE = ("--baseline", "nights/baseline.json")
 UPDATE = (*BASELINE, "--update-baseline")
@@ -97,6 +97,47 @@ def test_a_file_that_is_no_baseline_is_refused_and_kept(check, content, message,
     Path("base.json").write_text(content)
     code, output = check([], "--baseline", "base.json", *update)
     assert code == 2 and message in output and Path("base.json").read_text() == content
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ('"steps": 300,', '"steps": 300', "line 7: Expecting ','"),
+        ("209715200", '"high"', "targets.train.peaks[0].value: Expected `float`"),
+        ("209715200", "NaN", "targets.train.peaks[0]: its value and margin must be finite"),
+        ('"slopes"', '"slope"', "targets.train: Object missing required field `slopes`"),
+        ('"2.13.0"', "null", "targets.train.versions.torch: Expected `str`"),
+        ('"baseline"', '"history"', "its kind is 'history'"),
+    ],
+)
+def test_a_broken_baseline_is_refused_with_its_line_or_field_and_the_mend(old, new, said):
+    stored = (SAMPLES / "baseline-1.json").read_text()
+    Path("base.json").write_text(stored.replace(old, new))
+    with pytest.raises(UsageError, match=r"^base.json is damaged.*; restore it") as error:
+        read_baseline(Path("base.json"))
+    assert said in str(error.value)
+
+
+def test_of_several_targets_in_a_baseline_the_broken_one_is_named():
+    stored = json.loads((SAMPLES / "baseline-1.json").read_text())
+    good = stored["targets"]["train"]
+    stored["targets"] |= {"eval": {**good, "steps": []}, "export": good}
+    Path("base.json").write_text(json.dumps(stored))
+    with pytest.raises(UsageError, match=r"\(targets.eval.steps: "):
+        read_baseline(Path("base.json"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_baseline_reads_the_same_from_windows_and_with_a_later_field(encoding):
+    stored = (SAMPLES / "baseline-1.json").read_text().replace('"rank"', '"later": NaN, "rank"')
+    Path("base.json").write_text(stored, encoding, newline="\r\n")
+    assert read_baseline(Path("base.json")) == read_baseline(SAMPLES / "baseline-1.json")
+
+
+def test_a_baseline_is_written_as_it_was_released():
+    update_baseline(Path("base.json"), read_baseline(SAMPLES / "baseline-1.json"))
+    released = json.loads((SAMPLES / "baseline-1.json").read_text())
+    assert json.loads(Path("base.json").read_text()) == released
 
 
 @pytest.mark.parametrize(

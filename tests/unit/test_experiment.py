@@ -11,7 +11,7 @@ import pytest
 from leakrepro.experiment.job import Job
 from leakrepro.experiment.judge import Outcome, judge
 from leakrepro.experiment.rates import BETWEEN_RUNS
-from leakrepro.experiment.signature import Signature
+from leakrepro.experiment.signature import Signature, of_fingerprint
 from leakrepro.launch.options import Options, Surroundings, Target
 
 WANTED = Signature("host", "main", None, "abc", "torch.Tensor", 1000)
@@ -57,6 +57,11 @@ def test_a_job_that_must_finish_is_broken_though_it_leaks(ending):
 def test_what_is_not_known_of_the_wanted_leak_is_not_asked_of_the_run():
     vague = replace(WANTED, process=None, type=None, rate=0)
     assert judge([vague], report(finding("bytes", process="worker", per_step=5))).same
+
+
+def test_a_leak_that_is_named_by_its_fingerprint_matches_nothing_else():
+    named = finding(None, fingerprint="abc")
+    assert judge([of_fingerprint("abc")], report(finding(), named)).same == [named]
 
 
 def test_a_rate_is_faster_only_beyond_its_share_its_margin_and_the_least_rise():

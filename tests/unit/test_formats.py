@@ -1,7 +1,7 @@
 """A run folder of each released format must go on giving the report that it gave."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pytest
 from jobs import ROOT
@@ -56,6 +56,12 @@ def test_a_released_minimization_opens_whole_and_a_newer_one_is_refused(tmp_path
     summary.write_text(json.dumps({**stored, "format": 99}))
     with pytest.raises(UsageError, match="upgrade leakrepro"):
         read_minimization(tmp_path)
+
+
+def test_a_minimization_keeps_a_file_name_that_is_not_utf_8(tmp_path):
+    odd = replace(read_minimization(ROOT / "tests/formats/minimization-1"), args=["caf\udce9"])
+    odd.write(tmp_path)
+    assert read_minimization(tmp_path) == odd
 
 
 def test_a_folder_without_a_run_is_refused(tmp_path):

@@ -14,7 +14,7 @@ from leakrepro.errors import UsageError
 
 if TYPE_CHECKING:
     from leakrepro.check.entries import Entry
-    from leakrepro.check.session import CheckSession
+    from leakrepro.check.session import SuiteRunner
 
 _FILE, _FOLDER = click.Path(dir_okay=False), click.Path(file_okay=False)
 _WORDS = {
@@ -68,7 +68,7 @@ def check(
     from leakrepro.check.config import with_settings
     from leakrepro.check.config_keys import SuiteKeys, read_table
     from leakrepro.check.selection import select
-    from leakrepro.check.session import CheckOptions, CheckSession
+    from leakrepro.check.session import CheckOptions, SuiteRunner
     from leakrepro.check.wording import plan_line
     from leakrepro.launch.interpreter import question
 
@@ -87,14 +87,14 @@ def check(
 
     paths["summary"] = os.environ.get("GITHUB_STEP_SUMMARY")
     places = {name: Path(path) for name, path in paths.items() if path}
-    session = CheckSession(CheckOptions(strict, update_baseline, **places))
-    _run_aloud(session, entries)
-    if session.was_interrupted:
+    runner = SuiteRunner(CheckOptions(strict, update_baseline, **places))
+    _run_aloud(runner, entries)
+    if runner.was_interrupted:
         raise click.Abort
-    return int(any(outcome.problems for outcome in session.outcomes))
+    return int(any(outcome.problems for outcome in runner.outcomes))
 
 
-def _run_aloud(session: CheckSession, entries: list[Entry]) -> None:
+def _run_aloud(runner: SuiteRunner, entries: list[Entry]) -> None:
     from rich.console import Console
     from rich.text import Text
 
@@ -107,15 +107,15 @@ def _run_aloud(session: CheckSession, entries: list[Entry]) -> None:
     with console.status("") as status:
 
         def begin(entry: Entry) -> None:
-            place = f"{len(session.outcomes) + 1} of {len(entries)}"
+            place = f"{len(runner.outcomes) + 1} of {len(entries)}"
             status.update(Text(one_line(f"{entry.name} ({place})")))
 
-        for outcome in session.run(entries, begin):
+        for outcome in runner.run(entries, begin):
             line = one_line(f"  {outcome.name:{width}}  {figures_line(outcome)}").rstrip()
             console.print(Text.assemble(_WORDS[outcome.status], line))
             for detail in detail_lines(outcome):
                 console.print(Text(f"      {detail}"))
-    console.print(Text(f"\n{tally(session.outcomes)}", "bold"))
-    runs = [f"Runs: {shortest(str(session.folder))}"] if session.folder.exists() else []
-    for line in runs + session.write():
+    console.print(Text(f"\n{tally(runner.outcomes)}", "bold"))
+    runs = [f"Runs: {shortest(str(runner.folder))}"] if runner.folder.exists() else []
+    for line in runs + runner.write():
         console.print(Text(one_line(line)))

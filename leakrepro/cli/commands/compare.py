@@ -16,7 +16,7 @@ from leakrepro.cli.streams import Forgiving
 from leakrepro.errors import UsageError
 
 if TYPE_CHECKING:
-    from leakrepro.compare.sweep import SweepSetting
+    from leakrepro.experiment.job import Job
 
 _FAILED, _INTERRUPTED = 3, 130
 _OUTPUT_FLAGS = ("names", "out", "as_json", "markdown", "chart")
@@ -93,9 +93,9 @@ def compare(
         groups = read_groups([Path(name) for name in names])
         folder = folder and claim_empty(folder, "compare")
     else:
-        settings = _settings(names, **sweep)
+        jobs = _jobs(names, **sweep)
         folder = claim_empty(folder, "compare")
-        finished = run_sweep(settings, repeat, folder, say)
+        finished = run_sweep(jobs, repeat, folder, say)
         if not find_runs(folder):
             raise click.Abort
         groups = read_groups([folder])
@@ -138,7 +138,7 @@ def _are_folders(names: tuple[str, ...], sweep: dict[str, Any]) -> bool:
     return True
 
 
-def _settings(
+def _jobs(
     names: tuple[str, ...],
     *,
     modules: tuple[str, ...],
@@ -149,9 +149,9 @@ def _settings(
     twins: bool,
     device: str | None,
     **flags: Any,
-) -> list[SweepSetting]:
+) -> list[Job]:
     from leakrepro.case_library.targets import resolve_target
-    from leakrepro.compare.sweep import make_settings, read_rank_counts, vary_arguments
+    from leakrepro.compare.sweep import make_jobs, read_rank_counts, vary_arguments
 
     named = [*((name, None) for name in names), *((None, module) for module in modules)]
     targets = [
@@ -163,4 +163,4 @@ def _settings(
     # A path may have a comma in it.
     pythons = [p for word in python for p in ([word] if os.path.exists(word) else word.split(","))]
     base = read_flags(nproc=1, python=None, **flags)
-    return make_settings(targets, pythons, read_rank_counts(nproc), base)
+    return make_jobs(targets, pythons, read_rank_counts(nproc), base)
