@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from leakrepro.analysis.results import Finding, Report
     from leakrepro.api import run
-    from leakrepro.check.callables import assert_no_leak
+    from leakrepro.check.assert_no_leak import assert_no_leak
     from leakrepro.errors import UsageError
 
 __all__ = ["Finding", "Report", "UsageError", "assert_no_leak", "run", "step"]
@@ -19,7 +19,7 @@ _HOMES = {
     "Finding": "leakrepro.analysis.results",
     "Report": "leakrepro.analysis.results",
     "UsageError": "leakrepro.errors",
-    "assert_no_leak": "leakrepro.check.callables",
+    "assert_no_leak": "leakrepro.check.assert_no_leak",
     "run": "leakrepro.api",
 }
 

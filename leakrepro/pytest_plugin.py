@@ -35,7 +35,7 @@ class Leakrepro:
         """Fail the test unless the target does what is expected. `keys` are a suite's target's."""
         __tracebackhide__ = True
         from leakrepro.check.config import make_entry
-        from leakrepro.check.runner import check_entry
+        from leakrepro.check.entry_runner import check_entry
         from leakrepro.check.wording import detail_lines
 
         table = {"args": args, **keys, **({} if script is None else {"script": script})}
@@ -51,7 +51,7 @@ class Leakrepro:
     @property
     def assert_no_leak(self) -> Callable[..., None]:
         """`leakrepro.assert_no_leak`, since in a test this fixture hides the package's name."""
-        from leakrepro.check.callables import assert_no_leak
+        from leakrepro.check.assert_no_leak import assert_no_leak
 
         return assert_no_leak
 

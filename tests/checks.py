@@ -5,7 +5,7 @@ from folders import KIB, MIB, Folder, really_leaking
 from jobs import script
 from pytest import MonkeyPatch
 
-from leakrepro.check import session
+from leakrepro.check import suite_runner
 from leakrepro.experiment.job import Job
 
 
@@ -37,7 +37,7 @@ class Checker:
         script("pass")
         monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
         monkeypatch.setattr(Job, "run", lambda job, out: self._run(job, out))
-        monkeypatch.setattr(session, "make_bundle", lambda *_, **__: None)
+        monkeypatch.setattr(suite_runner, "make_bundle", lambda *_, **__: None)
 
     def suite(self, *lines):
         script("\n".join(["[targets.train]", 'script = "train.py"', *lines]), "leakrepro.toml")

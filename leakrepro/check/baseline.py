@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from leakrepro.check.figures import Figure, Figures
+from leakrepro.check.slopes_and_peaks import Figure, Figures
 from leakrepro.experiment.rates import BETWEEN_RUNS
 from leakrepro.record.formats import FileFormat
 

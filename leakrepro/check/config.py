@@ -13,8 +13,8 @@ from typing import Any
 
 from leakrepro.case_library.targets import find_script
 from leakrepro.check.config_keys import SharedKeys, SuiteKeys, TargetKeys, read_table
-from leakrepro.check.entries import TIMEOUT_SECONDS, Entry
 from leakrepro.check.expectations import Expectation
+from leakrepro.check.suite_entries import TIMEOUT_SECONDS, Entry
 from leakrepro.errors import UsageError
 from leakrepro.launch.options import Options, Target
 from leakrepro.probe.secrets.text import mask_text

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from leakrepro.check.baseline import version_changes
-from leakrepro.check.figures import Figure, Figures
-from leakrepro.check.runner import EntryOutcome
+from leakrepro.check.entry_runner import EntryOutcome
+from leakrepro.check.slopes_and_peaks import Figure, Figures
 from leakrepro.errors import UsageError
 from leakrepro.record.folder import write_atomically
 from leakrepro.report.charts.export import COLOURS, RED, Chart, DrawingError, chart_page

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from leakrepro.check.runner import EntryOutcome
+from leakrepro.check.entry_runner import EntryOutcome
 from leakrepro.check.wording import detail_lines, figures_line
 from leakrepro.report.control_characters import one_line
 

@@ -18,7 +18,7 @@ from leakrepro.case_library.cases import (
 )
 from leakrepro.case_library.targets import find_script, means_a_file, resolve_target
 from leakrepro.check.config import Suite, find_suite, read_suite, suite_in, with_settings
-from leakrepro.check.entries import Entry, case_entries
+from leakrepro.check.suite_entries import Entry, case_entries
 from leakrepro.errors import UsageError
 from leakrepro.launch.options import Options
 

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 from leakrepro import units
 from leakrepro.analysis.results import Report
-from leakrepro.check.entries import Entry
+from leakrepro.check.entry_runner import EntryOutcome
 from leakrepro.check.expectations import TIMEOUT
-from leakrepro.check.runner import EntryOutcome
+from leakrepro.check.suite_entries import Entry
 from leakrepro.probe.secrets.values import mask_arguments
 from leakrepro.report.control_characters import inert, one_line
 from leakrepro.report.render.text import TRACEBACK_LINES, shortest

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from pathlib import Path
 
-from leakrepro.compare.rows import ComparisonRow
+from leakrepro.compare.comparison import ComparisonRow
 from leakrepro.errors import UsageError
 from leakrepro.report.charts.export import COLOURS, Chart, chart_page, chart_png
 from leakrepro.report.control_characters import one_line

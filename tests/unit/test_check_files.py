@@ -12,7 +12,7 @@ from reports import contents
 
 from leakrepro import UsageError
 from leakrepro.bundle import make
-from leakrepro.check import history, session
+from leakrepro.check import history, suite_runner
 from leakrepro.check.baseline import read_baseline, update_baseline
 
 BASELINE = ("--baseline", "nights/baseline.json")
@@ -214,7 +214,7 @@ def test_history_keeps_each_check_and_draws_it_past_a_damaged_or_newer_file(chec
 
 
 def test_the_bundle_of_a_run_without_a_leak_says_why_it_failed(check, monkeypatch):
-    monkeypatch.setattr(session, "make_bundle", make.make_bundle)
+    monkeypatch.setattr(suite_runner, "make_bundle", make.make_bundle)
     monkeypatch.setattr(make, "_pictures", lambda run, report: {})
     check.suite("max_peak = '100MiB'")
     check([CLEAN, CLEAN])
@@ -227,7 +227,7 @@ def test_a_failure_that_cannot_be_bundled_says_why_and_still_counts(check, monke
     def refuse(*_args, **_options):
         raise UsageError("train.py:3 holds a secret")
 
-    monkeypatch.setattr(session, "make_bundle", refuse)
+    monkeypatch.setattr(suite_runner, "make_bundle", refuse)
     code, output = check([LEAK, LEAK])
     assert code == 1 and "no bundle: train.py:3 holds a secret" in output
 

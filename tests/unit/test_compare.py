@@ -12,8 +12,8 @@ from jobs import ROOT, script
 from rich.console import Console
 
 from leakrepro.compare.chart import make_charts
-from leakrepro.compare.rows import make_rows
-from leakrepro.compare.runs import read_groups
+from leakrepro.compare.comparison import make_rows
+from leakrepro.compare.measurements import read_groups
 from leakrepro.compare.sweep import vary_arguments
 from leakrepro.compare.tables import print_table
 

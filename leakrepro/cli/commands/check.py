@@ -13,8 +13,8 @@ from leakrepro.cli.streams import Forgiving
 from leakrepro.errors import UsageError
 
 if TYPE_CHECKING:
-    from leakrepro.check.entries import Entry
-    from leakrepro.check.session import SuiteRunner
+    from leakrepro.check.suite_entries import Entry
+    from leakrepro.check.suite_runner import SuiteRunner
 
 _FILE, _FOLDER = click.Path(dir_okay=False), click.Path(file_okay=False)
 _WORDS = {
@@ -68,7 +68,7 @@ def check(
     from leakrepro.check.config import with_settings
     from leakrepro.check.config_keys import SuiteKeys, read_table
     from leakrepro.check.selection import select
-    from leakrepro.check.session import CheckOptions, SuiteRunner
+    from leakrepro.check.suite_runner import CheckOptions, SuiteRunner
     from leakrepro.check.wording import plan_line
     from leakrepro.launch.interpreter import question
 

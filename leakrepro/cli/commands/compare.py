@@ -67,10 +67,10 @@ def compare(
     from rich.console import Console
 
     from leakrepro.compare.chart import check_chart_path
-    from leakrepro.compare.files import write_files
-    from leakrepro.compare.jobs import find_runs
-    from leakrepro.compare.rows import make_rows, to_json
-    from leakrepro.compare.runs import read_groups
+    from leakrepro.compare.comparison import make_rows, to_json
+    from leakrepro.compare.measurements import read_groups
+    from leakrepro.compare.output_files import write_files
+    from leakrepro.compare.run_folders import find_runs
     from leakrepro.compare.sweep import run_sweep
     from leakrepro.compare.tables import print_table, to_markdown
     from leakrepro.record.folder import claim_empty

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from leakrepro.compare.runs import Measured, RunVariant
+from leakrepro.compare.measurements import Measured, RunVariant
 from leakrepro.experiment.rates import Spread
 from leakrepro.launch.frameworks import PLAIN
 

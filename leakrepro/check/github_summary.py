@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from leakrepro.check.runner import EntryOutcome
+from leakrepro.check.entry_runner import EntryOutcome
 from leakrepro.check.wording import detail_lines, figures_line, tally
 from leakrepro.report.render.markdown import escaped, fenced, grid
 

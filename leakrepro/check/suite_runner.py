@@ -14,12 +14,12 @@ from leakrepro.analysis.results import Report
 from leakrepro.bundle.make import make_bundle
 from leakrepro.check import history
 from leakrepro.check.baseline import read_baseline, update_baseline
-from leakrepro.check.entries import Entry
+from leakrepro.check.entry_runner import INTERRUPTED, EntryOutcome, check_entry
 from leakrepro.check.expectations import INCONCLUSIVE, NEW_LEAK, Problem
-from leakrepro.check.figures import Figures
+from leakrepro.check.github_summary import step_summary
 from leakrepro.check.junit import junit_xml
-from leakrepro.check.runner import INTERRUPTED, EntryOutcome, check_entry
-from leakrepro.check.summary import step_summary
+from leakrepro.check.slopes_and_peaks import Figures
+from leakrepro.check.suite_entries import Entry
 from leakrepro.errors import UsageError
 from leakrepro.launch.interrupts import catching_interrupts
 from leakrepro.record.folder import DEFAULT_PARENT, write_atomically
@@ -90,7 +90,7 @@ class SuiteRunner:
             yield self.outcomes[-1]
 
     def write(self) -> list[str]:
-        """Writes the files, and gives lines to print. If one fails, the others are still written."""
+        """Writes the files, and gives lines to print. One that fails does not stop the others."""
         said, failed = [], []
         for write in (self._junit, self._summary, self._update_baseline, self._history):
             try:

@@ -15,9 +15,9 @@ from pathlib import Path
 from leakrepro.analysis.caveats.advice import ADVISED_STEPS
 from leakrepro.analysis.results import Report
 from leakrepro.analysis.trends.timeline import MIN_STEPS
-from leakrepro.check.capture import uncaptured
 from leakrepro.check.config_keys import TargetKeys, read_table
-from leakrepro.check.entries import LONGER
+from leakrepro.check.pytest_capture import uncaptured
+from leakrepro.check.suite_entries import LONGER
 from leakrepro.check.wording import evidence_lines
 from leakrepro.errors import UsageError
 from leakrepro.probe.in_process import InProcessProbe, end_copies

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from leakrepro.compare.chart import draw
-from leakrepro.compare.rows import ComparisonRow, to_json
+from leakrepro.compare.comparison import ComparisonRow, to_json
 from leakrepro.compare.tables import to_markdown
 from leakrepro.record.folder import write_atomically
 from leakrepro.report.charts.export import DrawingError

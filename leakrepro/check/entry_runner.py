@@ -14,7 +14,6 @@ from typing import Literal
 from leakrepro import units
 from leakrepro.analysis.results import Report
 from leakrepro.check.baseline import regressions, version_changes
-from leakrepro.check.entries import Entry, lengthened
 from leakrepro.check.expectations import (
     INCONCLUSIVE,
     NEW_LEAK,
@@ -23,7 +22,8 @@ from leakrepro.check.expectations import (
     describe_leaks,
     find_problems,
 )
-from leakrepro.check.figures import Figures, measure
+from leakrepro.check.slopes_and_peaks import Figures, measure
+from leakrepro.check.suite_entries import Entry, lengthened
 from leakrepro.errors import UsageError
 from leakrepro.launch.frameworks import FRAMEWORKS, PLAIN
 from leakrepro.launch.interpreter import question

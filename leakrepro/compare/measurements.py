@@ -14,7 +14,7 @@ from leakrepro.analysis.results import Report
 from leakrepro.analysis.trends.series import Series
 from leakrepro.analysis.trends.timeline import rank_timeline
 from leakrepro.analysis.usage.peaks import resident
-from leakrepro.compare.jobs import find_jobs
+from leakrepro.compare.run_folders import find_jobs
 from leakrepro.launch.description import TUNING_VARIABLES
 from leakrepro.report.build import build_report
 from leakrepro.probe.resources import RESOURCES
