@@ -40,17 +40,12 @@ def labelled_children(
 ) -> Iterator[tuple[str, int]]:
     """An object's children with their labels: all its items, and each field that `matters`."""
     owner = heap.objects[index]
-    is_namespace = type(owner) is dict and heap.roots.get(index, "<")[:1] != "<"
-    is_container = not is_namespace and heap.types.of(owner).container is not None
+    is_container = not _is_namespace(heap, index) and heap.types.of(owner).container is not None
     wanted = None if is_container or type(owner) is _CACHED_FUNCTION else matters
     pending = list(filter(wanted, heap.children(index)) if wanted else heap.children(index))
     if not pending:
         return
-    if is_namespace:
-        names, fallback = _names(owner, "{}"), None
-    else:
-        names, fallback = _names_of(heap, owner), _fallback(heap, owner)
-    names.update(heap.links.get(index, {}))
+    names, fallback = _labels(heap, index)
     own_dict = attributes(owner)
 
     for child in pending:
@@ -60,6 +55,12 @@ def labelled_children(
             pending += filter(wanted, heap.children(child)) if wanted else heap.children(child)
         elif step := label or fallback:
             yield step, child
+
+
+def label_of(heap: Heap, index: int, referent: object) -> str:
+    """The step from an object to one that it refers to, which need not be its child."""
+    names, fallback = _labels(heap, index)
+    return names.get(id(referent)) or fallback or UNNAMED
 
 
 def bound_of(heap: Heap, index: int) -> tuple[int, int, bool] | None:
@@ -83,6 +84,18 @@ def bound_of(heap: Heap, index: int) -> tuple[int, int, bool] | None:
     return next(
         ((length, n, guess) for n, guess in limits if type(n) is int and length <= n > 0), None
     )
+
+
+def _is_namespace(heap: Heap, index: int) -> bool:
+    return type(heap.objects[index]) is dict and heap.roots.get(index, "<")[:1] != "<"
+
+
+def _labels(heap: Heap, index: int) -> tuple[dict[int, str], str | None]:
+    """The labels of an object's referents by their ids, and the label of those without one."""
+    owner, links = heap.objects[index], heap.links.get(index, {})
+    if _is_namespace(heap, index):
+        return _names(owner, "{}") | links, None
+    return _names_of(heap, owner) | links, _fallback(heap, owner)
 
 
 def _fallback(heap: Heap, owner: object) -> str:

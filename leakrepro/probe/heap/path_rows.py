@@ -25,11 +25,14 @@ _MOST_FOLLOWED = 200
 _MEMBERS_BETWEEN_CHECKS = 500
 TOTALS = ("count", "objects", *RESOURCES)
 
+# A path from a root: each step, such as ".cache" or "[*]", and the class that it reaches.
+Steps = tuple[tuple[str, str], ...]
+
 
 class HeapRow:
     """The objects at the end of one path. Its totals, as in TOTALS, include all that they hold."""
 
-    def __init__(self, chain: tuple[tuple[str, str], ...], parent: HeapRow | None = None) -> None:
+    def __init__(self, chain: Steps, parent: HeapRow | None = None) -> None:
         self.parent = parent
         self.chain = chain
         self.members = array("i")
@@ -115,7 +118,7 @@ def _root_rows(heap: Heap, sizes: RetainedSizes) -> Iterator[HeapRow]:
         is_light = sizes.host[index] < LIGHTEST_ROW_BYTES and index not in sizes.holds_sparse
         if is_light and not is_object:
             continue
-        step = (prefix, _class_of(heap, index) if is_object else "")
+        step = root_step(heap, index)
         if step not in rows:
             rows[step] = HeapRow((step,))
         rows[step].members.append(index)
@@ -136,7 +139,7 @@ def _child_rows(heap: Heap, sizes: RetainedSizes, row: HeapRow) -> Iterator[Heap
         if not number % _MEMBERS_BETWEEN_CHECKS:
             heap.check()
         for label, child in labelled_children(heap, index, matters):
-            step = (label, _class_of(heap, child))
+            step = (label, class_of(heap, child))
             if step == row.chain[-1] and label != ANY:
                 row.members.append(child)
                 lightest = 0
@@ -148,7 +151,14 @@ def _child_rows(heap: Heap, sizes: RetainedSizes, row: HeapRow) -> Iterator[Heap
     return iter(rows.values())
 
 
-def _class_of(heap: Heap, index: int) -> str:
+def root_step(heap: Heap, index: int) -> tuple[str, str]:
+    """The first step of a path. A namespace has no class; a natively held or dead object has."""
+    prefix = heap.roots[index]
+    return prefix, class_of(heap, index) if prefix in (NATIVE, GARBAGE) else ""
+
+
+def class_of(heap: Heap, index: int) -> str:
+    """An object's class as a path shows it, with the name of a function, frame or generator."""
     one = heap.objects[index]
     scope = scope_name(one)
     return f"{heap.types.name(one)} {scope}" if scope else heap.types.name(one)
@@ -161,9 +171,9 @@ def _cycle_classes(heap: Heap, root: int) -> list[str]:
         if any(one is heap.objects[root] for one in gc.get_referents(heap.objects[index])):
             names = []
             while index != root:
-                names.append(_class_of(heap, index))
+                names.append(class_of(heap, index))
                 index = heap.parents[index]
-            return list(dict.fromkeys([_class_of(heap, root), *reversed(names)]))
+            return list(dict.fromkeys([class_of(heap, root), *reversed(names)]))
         if len(pending) < 10_000:
             pending += heap.children(index)
-    return [_class_of(heap, root)]
+    return [class_of(heap, root)]

@@ -107,6 +107,9 @@ class Heap:
         kind = self.types.of(one)
         return kind.references(one) if kind.container and kind.references else gc.get_referents(one)
 
+    def has_seen(self, one: object) -> bool:
+        return address_of(one) in self._seen
+
     def children(self, index: int) -> range:
         return range(self.first_child[index], self.end_child[index])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import signal
 import sys
 import time
@@ -10,9 +11,11 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ..heap.path_rows import describe
+from ..heap.other_holders import other_holders
+from ..heap.path_rows import HeapRow, describe
 from ..heap.payload import Reader
 from ..heap.roots import RootScope
+from ..heap.type_summary import summarize_types
 from ..heap.walk import MAX_OBJECTS
 from ..recording.journal import Journal
 from ..settings import COPY_SECONDS
@@ -36,6 +39,8 @@ _MOST_OBJECTS_IN_FULL = 1_000_000
 # A copy that has not looked at its budget for this long is stuck.
 _SECONDS_OF_SILENCE = 30
 _POLL_SECONDS = 0.01
+# For the summary by type and the other holders together, in CPU time.
+_SECONDS_FOR_EXTRAS = 2.0
 
 
 class Request(NamedTuple):
@@ -76,6 +81,9 @@ def take_snapshot(request: Request, copy: clone.Copy) -> None:
         message = f"a snapshot failed ({type(error).__name__}: {error})"
         snapshot.journal.event("fault", message=message)
     copy.stage = clone.DONE
+    # The snapshot is whole by now. Nobody waits for these, and no failure of theirs matters.
+    with contextlib.suppress(OverBudget, Exception):
+        snapshot.add_extras()
 
 
 class _Snapshot:
@@ -88,6 +96,9 @@ class _Snapshot:
         self._hold_until = time.monotonic() + request.hold_seconds
         self._is_optional = False
         self._left_out_libraries = False
+        self._written: Survey | None = None
+        self._multiplied: list[HeapRow] = []
+        self._cpu_deadline = float("inf")
 
     @cached_property
     def journal(self) -> Journal:
@@ -119,6 +130,8 @@ class _Snapshot:
             row = rows.get(key)
             grew = row is not None and row.totals[0] > before.get(key, [0])[0]
             facts = {**describe(heap, sizes, row), **sites.of_row(row, grew)} if row else {}
+            if row and grew:
+                self._multiplied.append(row)
             chain = [step.split("\t") for step in key.split("\n")]
             now = row and row.totals
             journal.event("row", chain=chain, before=before.get(key), now=now, **facts)
@@ -138,6 +151,18 @@ class _Snapshot:
             seconds=round(self._copy.cpu_seconds, 3),
             cost=self._copy.peak_cost or None,
         )
+        self._written = survey
+
+    def add_extras(self) -> None:
+        """Appends the summary by type, and the other holders of the rows that multiplied."""
+        survey = self._written
+        if survey is None or self._request.budget is None or self._request.lists_largest:
+            return
+        self._is_optional = True
+        self._cpu_deadline = time.process_time() + _SECONDS_FOR_EXTRAS
+        self.journal.event("types", rows=summarize_types(survey.heap, survey.sizes))
+        for row, holders in other_holders(survey.heap, self._multiplied[:_LARGEST_ROWS]):
+            self.journal.event("holders", chain=row.chain, others=holders)
 
     def _own_surveys(self) -> list[Survey]:
         """Walks the program's own objects: a sample first, and then all of them if they fit."""
@@ -237,6 +262,8 @@ class _Snapshot:
     def _check(self) -> None:
         if time.monotonic() > self._hold_until:
             self._let_the_job_go()
+        if time.process_time() > self._cpu_deadline:
+            raise OverBudget
         self._stay_alive()
         if self._request.budget:
             self._request.budget.check(self._copy, self._is_optional)
