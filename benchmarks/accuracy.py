@@ -17,6 +17,7 @@ import numpy as np
 
 from benchmarks.harness import LEAKREPRO, Row, new_folder, result_of, timed, workload
 from leakrepro.case_library.cases import library
+from leakrepro.probe.resources import RSS
 from leakrepro.record.run import counted_clock, read_run
 from leakrepro.units import size
 
@@ -100,11 +101,11 @@ def _clean_run(target: tuple[str, ...]) -> _Outcome:
         print(" ".join(target), report["verdict"], report["advice"], file=sys.stderr)
     is_fooled = False
     for rank in read_run(folder).ranks:
-        track, clock = rank.track, counted_clock(rank.track)
-        at_steps = track.column("clock") == (clock["id"] if clock else -1)
-        resident = sum(track.column(name)[at_steps] for name in ("anon", "file", "shm"))
+        journal, clock = rank.journal, counted_clock(rank.journal)
+        at_steps = journal.column("clock") == (clock.id if clock else -1)
+        resident = sum(journal.column(name)[at_steps] for name in RSS)
         if at_steps.sum() > 10:
-            slope, error = _least_squares(track.column("step")[at_steps], resident)
+            slope, error = _least_squares(journal.column("step")[at_steps], resident)
             is_fooled |= slope - 2 * error > _DEFAULT_THRESHOLD
     return _Outcome(report["verdict"], is_fooled)
 

@@ -9,6 +9,7 @@ from statistics import median
 from typing import NamedTuple
 
 from benchmarks.harness import LEAKREPRO, Row, new_folder, result_of, timed, workload
+from leakrepro.record.events import SnapshotStarted, SnapshotSummary
 from leakrepro.record.run import read_run
 
 _MOST_SECONDS = 0.5
@@ -54,9 +55,9 @@ def _cost(script: str, records: int, holder: str) -> _Cost:
     folder = new_folder()
     timed(LEAKREPRO, "run", script, "--out", folder, "--", str(records), holder, codes=[1])
     (rank,) = read_run(Path(folder)).ranks
-    summaries = [summary for one in rank.main.snapshots for summary in one.events("summary")]
+    summaries = [summary for one in rank.main.snapshots for summary in one.events(SnapshotSummary)]
     return _Cost(
-        median(summary["seconds"] for summary in summaries),
-        median(event["seconds"] for event in rank.track.events("snapshot")),
-        any(summary["partial"] for summary in summaries),
+        median(summary.seconds for summary in summaries),
+        median(event.seconds for event in rank.journal.events(SnapshotStarted)),
+        any(summary.partial for summary in summaries),
     )

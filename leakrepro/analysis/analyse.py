@@ -11,7 +11,7 @@ from leakrepro.analysis.findings import make_findings
 from leakrepro.analysis.ranks import RankResult, read_ranks
 from leakrepro.analysis.readings.gpu import GpuSources, gpu_sources, read_whole_devices
 from leakrepro.analysis.remark import Remark
-from leakrepro.analysis.results import Finding, Note, Verdict
+from leakrepro.analysis.results import Finding, Verdict
 from leakrepro.record.run import Node, Run
 
 
@@ -22,7 +22,7 @@ class Analysis:
     ranks: list[RankResult]
     # Largest first.
     findings: list[Finding]
-    notes: list[Remark | Note]
+    notes: list[Remark]
     # What keeps the run from being called clean, each with what would settle it.
     doubts: list[Remark]
     gpu: GpuSources

@@ -22,7 +22,6 @@ from leakrepro.analysis.readings.workers import (
     standing_workers,
 )
 from leakrepro.analysis.remark import Remark
-from leakrepro.analysis.results import Note
 from leakrepro.analysis.suspects.explain import Explanation, explain
 from leakrepro.analysis.trends.timeline import Timeline, rank_timeline
 from leakrepro.analysis.trends.trend import Bar, Shape
@@ -42,7 +41,7 @@ class RankResult:
     gpu_levels: peaks.Levels
     readings: list[Reading] = field(default_factory=list)
     leaks: list[Explanation] = field(default_factory=list)
-    notes: list[Remark | Note] = field(default_factory=list)
+    notes: list[Remark] = field(default_factory=list)
     doubts: list[Remark] = field(default_factory=list)
 
     @property

@@ -90,6 +90,10 @@ class Suspect:
     mend: str
     # The path again, as (step, class) pairs.
     chain: list[tuple[str, str]]
+    # For a descriptor or thread of native code: the class at the end of the path, which owns it.
+    owner: str | None = None
+    # For copy-on-access: how many objects the workers inherited.
+    inherited: float | None = None
 
 
 @dataclass(frozen=True)

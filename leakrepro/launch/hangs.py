@@ -24,7 +24,7 @@ from leakrepro.record.folder import write_atomically
 from leakrepro.record.journal_reader import ProcessJournal
 from leakrepro.record.live import LiveRanks
 from leakrepro.record.process import counted_clock
-from leakrepro.sampler.sampler import Watched
+from leakrepro.sampler.sampler import SampledProcess
 
 # Before the first step, a job has hung only if it has also been idle, and for at least this long.
 START_UP_SECONDS = 60.0
@@ -41,7 +41,9 @@ class HangWatch:
         self._since = now
         self._cpu_seconds: dict[int, float] = {}
 
-    def stalled_for(self, ranks: LiveRanks, watched: Mapping[int, Watched], now: float) -> float:
+    def stalled_for(
+        self, ranks: LiveRanks, watched: Mapping[int, SampledProcess], now: float
+    ) -> float:
         """The seconds without progress, once they are too many; else 0."""
         journals = [journal for journal in ranks.journals.values() if _lives(journal, ranks)]
         beats = {journal.path: (journal.last(Beat), journal.last(Counting)) for journal in journals}

@@ -14,7 +14,7 @@ from leakrepro.probe.inspection import clone
 from leakrepro.record.events import Stop
 from leakrepro.record.folder import write_atomically
 from leakrepro.sampler.pace import Pace
-from leakrepro.sampler.sampler import Sampler, Watched
+from leakrepro.sampler.sampler import SampledProcess, Sampler
 
 _MIB = 1024**2
 # What the machine must keep, to end the job and write its report.
@@ -85,7 +85,7 @@ class MemoryGuard:
                 write_atomically(self._room_file, str(least))
 
 
-def _shares(watched: Mapping[int, Watched]) -> dict[int, int]:
+def _shares(watched: Mapping[int, SampledProcess]) -> dict[int, int]:
     shares = {pid: procfs.sharing(pid).get("pss") for pid in watched}
     return {
         pid: watched[pid].stat.rss * procfs.is_running(pid) if share is None else share

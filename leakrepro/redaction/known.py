@@ -24,8 +24,6 @@ from leakrepro.record.run import Run
 from leakrepro.redaction import settings
 from leakrepro.redaction.redactor import Redactor
 
-Place = SecretPlace
-
 # A job that reads more such files than this reads them as data.
 _MAX_FILES = 200
 _MAX_SOURCES = 2000

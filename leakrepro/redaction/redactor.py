@@ -19,6 +19,8 @@ _LONG_WORD = re.compile(r"(?<![\w/])[A-Za-z0-9]{24,}")
 
 
 class Redactor:
+    """Masks secrets. `values` are masked wherever they occur, with or without a name."""
+
     def __init__(self, values: Iterable[str] = ()) -> None:
         self.known = KnownValues(values)
 

@@ -40,6 +40,8 @@ class UnreadableSettings(Exception):
 
 
 class SettingsFile:
+    """A parsed file of settings, in any of the formats of `SUFFIXES`."""
+
     def __init__(self, path: Path) -> None:
         self._suffix, self._stem = path.suffix.lower(), path.stem
         # All that a file such as secrets.yaml holds is secret.

@@ -64,9 +64,7 @@ def build_report(
     return redacted(report, redactor_for(run))
 
 
-def _note(remark: Remark | Note) -> Note:
-    if isinstance(remark, Note):
-        return remark
+def _note(remark: Remark) -> Note:
     return Note(remark.kind, say(remark, SENTENCES), remark.rank, remark.process, remark.resource)
 
 

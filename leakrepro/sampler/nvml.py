@@ -1,4 +1,4 @@
-"""GPU memory as the driver sees it."""
+"""Reads GPU memory from the NVIDIA driver, through NVML."""
 
 from __future__ import annotations
 

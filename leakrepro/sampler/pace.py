@@ -1,4 +1,4 @@
-"""How often to repeat a measurement that costs the job something."""
+"""Decides how often to repeat a measurement that costs the job CPU time."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ WORKER_CREDIT_SECONDS = 0.3
 WORKERS_WITH_CREDIT = 32
 
 
-class Watched:
+class SampledProcess:
     """A process that is being sampled."""
 
     def __init__(self, rank: int, stat: procfs.Stat, journal: Journal, credit: float) -> None:
@@ -45,7 +45,7 @@ class Sampler:
         self, folder: Path, node: str, machine: Machine, command: int | None, adopter: int
     ) -> None:
         self._adopter = adopter
-        self.watched: dict[int, Watched] = {}
+        self.watched: dict[int, SampledProcess] = {}
         self._folder = str(folder / SAMPLER_FOLDER)
         self._node = node
         self._command = command
@@ -113,7 +113,9 @@ class Sampler:
         has_credit = is_worker and self._workers_seen <= WORKERS_WITH_CREDIT
         role = "worker" if is_worker else "rank"
         journal = self._open(role, number, pid, name=stat.name, owner=owner, place=place)
-        self.watched[pid] = Watched(number, stat, journal, WORKER_CREDIT_SECONDS * has_credit)
+        self.watched[pid] = SampledProcess(
+            number, stat, journal, WORKER_CREDIT_SECONDS * has_credit
+        )
         self.watched[pid].is_rank = bool(place)
 
     def _sample_process(self, pid: int, is_rank: bool) -> bool:
@@ -138,7 +140,7 @@ class Sampler:
         for pid, values in reading.by_pid.items():
             self.watched[pid].journal.sample(TIMER, 0, now, values)
 
-    def _record_end(self, watched: Watched, zombie: procfs.Stat | None) -> None:
+    def _record_end(self, watched: SampledProcess, zombie: procfs.Stat | None) -> None:
         # Its parent may be stuck, and never ask how it ended.
         status = zombie.wait_status if zombie else 0
         watched.journal.event(

@@ -8,6 +8,7 @@ import pytest
 from folders import note_kinds
 from jobs import ROOT, bare_python, command, run, script
 
+from leakrepro.record.events import Pause, SnapshotSummary
 from leakrepro.record.run import read_run
 
 LOOP = """
@@ -129,7 +130,7 @@ IN_A_LIBRARY = "FIXED or mimetypes.knownfiles.append(bytearray(500_000))"
 
 def depths(report):
     snapshots = read_run(Path(report.folder)).ranks[0].main.snapshots
-    return [one.last("summary")["depth"] for one in snapshots]
+    return [one.last(SnapshotSummary).depth for one in snapshots]
 
 
 def test_libraries_are_walked_only_for_a_leak_that_lies_in_one():
@@ -223,9 +224,9 @@ def test_the_job_cannot_tell_that_it_was_inspected(python):
 def test_a_window_leaves_little_behind():
     """Where a collection hides the rise, it would pass for growth."""
     report = run(program("kept.append(tuple({} for _ in range(50)))", before="gc.disable()"))
-    track = read_run(Path(report.folder)).ranks[0].track
-    window, times, heap = track.events("pause")[0], track.column("time"), track.column("heap")
-    assert heap[times > window["end"]][0] - heap[times < window["start"]][-1] < 64 * 1024
+    journal = read_run(Path(report.folder)).ranks[0].journal
+    window, times, heap = journal.events(Pause)[0], journal.column("time"), journal.column("heap")
+    assert heap[times > window.end][0] - heap[times < window.start][-1] < 64 * 1024
 
 
 def test_a_copy_that_is_stuck_before_it_is_renamed_is_no_worker():

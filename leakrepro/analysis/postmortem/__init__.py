@@ -1,1 +1,1 @@
-"""Why a job ended: each process's last moments, and who was waiting for whom."""
+"""Finds why a job failed: which process ended first, and how, or which one the others wait for."""

@@ -1,58 +1,51 @@
-"""What an exception's text says of its cause."""
+"""Reads an exception's message for its cause: memory that ran out, a worker, or a lost peer."""
 
 from __future__ import annotations
 
 import re
 
+from leakrepro.analysis import frameworks
 from leakrepro.analysis.results import Resource
 
-_EXHAUSTED: dict[Resource, re.Pattern[str]] = {
-    "shm": re.compile(
-        r"unable to (write to file|allocate shared memory\(shm\) for file) </"
-        r"|(insufficient|out of) shared memory|/dev/shm.*No space left|No space left.*/dev/shm"
-    ),
-    "host": re.compile(
-        r"\b(_Array)?MemoryError\b|DefaultCPUAllocator: (can't allocate|not enough) memory"
-        r"|Cannot allocate memory|std::bad_alloc"
-    ),
-    "gpu": re.compile(
-        r"\bOutOfMemoryError\b|(CUDA|HIP)( error:| failure 2)? '?out of memory"
-        r"|cudaErrorMemoryAllocation|CU(BLAS|DNN)_STATUS_ALLOC_FAILED"
-    ),
+# The messages of Python, numpy and the system.
+_OUT_OF_MEMORY: dict[Resource, str] = {
+    "shm": r"(insufficient|out of) shared memory|/dev/shm.*No space left|No space left.*/dev/shm",
+    "host": r"\b(_Array)?MemoryError\b|Cannot allocate memory|std::bad_alloc",
 }
-_COMPLAINT = re.compile(
-    r"Dist(Backend|Network|Store)Error|NCCL (error|communicator)|ncclRemoteError|/gloo/"
-    r"|[Cc]onnection (closed|reset) by (remote )?peer|Watchdog caught"
-)
-_ALLOCATION_AND_ROOM = re.compile(r".*out of memory\. Tried to allocate .*? is free\.")
-_FROM_WORKER = re.compile(r"Caught \w+ in DataLoader worker process")
-_NAMED_WORKERS = re.compile(r"DataLoader worker \(pid(?:\(s\))? ([\d, ]+)\)")
+_CONNECTION_LOST = r"[Cc]onnection (closed|reset) by (remote )?peer"
+_LONGEST_MESSAGE = 500
 
 
 def exhausted_resource(message: str) -> Resource | None:
-    return next((name for name, sign in _EXHAUSTED.items() if sign.search(message)), None)
+    """The resource that the message says ran out, if any."""
+    for resource in {**_OUT_OF_MEMORY, **frameworks.OUT_OF_MEMORY}:
+        patterns = (_OUT_OF_MEMORY.get(resource), frameworks.OUT_OF_MEMORY.get(resource))
+        if any(re.search(pattern, message) for pattern in patterns if pattern):
+            return resource
+    return None
 
 
 def without_advice(message: str) -> str:
-    """torch's CUDA error goes on for a page, which is the traceback's to show."""
-    found = _ALLOCATION_AND_ROOM.match(message)
+    """Cuts a GPU's out-of-memory error short. The traceback shows the rest."""
+    found = frameworks.GPU_ERROR_BEFORE_ADVICE.match(message)
     return found[0] if found else message
 
 
-def is_complaint(message: str) -> bool:
-    """It only says that another rank went away, or did not come."""
-    return bool(_COMPLAINT.search(message))
+def is_lost_contact(message: str) -> bool:
+    """Whether it only says that another rank went away, or did not come."""
+    return bool(re.search(_CONNECTION_LOST, message) or frameworks.LOST_PEER.search(message))
 
 
-def workers_own_words(message: str, traceback: str) -> str | None:
-    """A loader raises its worker's exception again in the rank, with the original at the end."""
-    if not _FROM_WORKER.search(message):
+def worker_error(message: str, traceback: str) -> str | None:
+    """The worker's own message, if a loader raised its worker's exception again in the rank."""
+    if not frameworks.RAISED_IN_WORKER.search(message):
         return None
-    lines = traceback.rpartition("Original Traceback")[2].splitlines()[1:]
-    own = (re.sub(r"^\[rank\d+\]: ", "", line) for line in lines)
-    return next((line[:500] for line in own if line[:1].strip()), message)
+    lines = traceback.rpartition(frameworks.WORKER_TRACEBACK)[2].splitlines()[1:]
+    own = (frameworks.RANK_PREFIX.sub("", line) for line in lines)
+    return next((line[:_LONGEST_MESSAGE] for line in own if line[:1].strip()), message)
 
 
-def named_workers(message: str) -> set[int]:
-    found = _NAMED_WORKERS.search(message)
+def dead_workers(message: str) -> set[int]:
+    """The process ids of the workers that a loader says have died."""
+    found = frameworks.DEAD_WORKERS.search(message)
     return set(map(int, re.findall(r"\d+", found[1]))) if found else set()

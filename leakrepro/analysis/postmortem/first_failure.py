@@ -5,42 +5,43 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from leakrepro import units
 from leakrepro.analysis.caveats.missing_ranks import find_gaps
+from leakrepro.analysis.postmortem.diagnosis import Diagnosis
 from leakrepro.analysis.postmortem.endings import (
     Blame,
     Ending,
-    describe_code,
     rank_ending,
     teardown_note,
     worker_endings,
 )
 from leakrepro.analysis.postmortem.hang import explain_hang, open_hang
-from leakrepro.analysis.results import Failure, Note
+from leakrepro.analysis.remark import Remark
 from leakrepro.analysis.trends.timeline import rank_timeline
+from leakrepro.record.events import Exit, Hang, Raised, Stop
 from leakrepro.record.folder import launcher_log, log_tail
 from leakrepro.record.roles import is_trainer
 from leakrepro.record.run import Node, Rank, Run
 
 # A rank may close its connections in a `finally` block, well before its own exception is seen.
-_COMPLAINTS_LEAD_SECONDS = 3.0
+_LOST_CONTACT_LEAD_SECONDS = 3.0
 _LEAST_STALL_SECONDS = 2.0
 _STALL_IN_STEPS = 10
 
 
-def find_failure(run: Run) -> tuple[Failure | None, list[Note]]:
+def find_failure(run: Run) -> tuple[Diagnosis | None, list[Remark]]:
+    """The job's failure, if it had one, and notes on the mishaps that it survived."""
     first, notes = _first_ending(run.ranks)
     notes += [*_restart_notes(run), *_stall_notes(run)]
     hangs = list(filter(None, map(open_hang, run.nodes)))
     some_are_missing = bool(find_gaps(run).remote_ranks)
     hang = explain_hang(run, hangs, some_are_missing) if hangs else None
-    if first and first.blame < Blame.COMPLAINT:
-        return _with_hang(first.failure, hang) if hang else first.failure, notes
+    if first and first.blame < Blame.LOST_CONTACT:
+        return _with_hang(first.diagnosis, hang) if hang else first.diagnosis, notes
     if hang:
         return hang, notes
     # Stopping one node breaks the others' connections.
-    if any(node.last("stop") for node in run.nodes) and (
-        first is None or not first.rank.node.last("stop")
+    if any(node.last(Stop) for node in run.nodes) and (
+        first is None or not first.rank.node.last(Stop)
     ):
         return None, notes
     if first:
@@ -50,101 +51,100 @@ def find_failure(run: Run) -> tuple[Failure | None, list[Note]]:
     return next(filter(None, map(_launcher_failure, run.nodes)), None), notes
 
 
-def _first_ending(ranks: list[Rank]) -> tuple[Ending | None, list[Note]]:
+def _first_ending(ranks: list[Rank]) -> tuple[Ending | None, list[Remark]]:
     notes = list(filter(None, map(teardown_note, ranks)))
     aborted = {note.rank for note in notes}
     endings = [e for rank in ranks if rank.number not in aborted and (e := rank_ending(rank))]
     # The launcher answers an abort in teardown by ending the rest.
-    endings = [e for e in endings if _counts(e) and not (aborted and e.blame is Blame.SIGTERM)]
+    endings = [
+        e for e in endings if _may_be_cause(e) and not (aborted and e.blame is Blame.SIGTERM)
+    ]
     has_failed = bool(endings)
     for rank in ranks:
         survived = []
         for ending, is_fatal in worker_endings(rank):
-            if is_fatal and (has_failed or _has_stalled(rank)) and _counts(ending):
+            if is_fatal and (has_failed or _has_stalled(rank)) and _may_be_cause(ending):
                 endings.append(ending)
             else:
-                survived.append(ending.failure.message)
+                survived.append(ending.diagnosis.message)
         if survived:
-            more = f" (and {len(survived) - 1} more)" if len(survived) > 1 else ""
-            reason = f"{survived[0]}{more}, and the rank went on"
-            notes.append(Note("worker-died", reason, rank.number))
+            key = "worker-died/one" if len(survived) == 1 else "worker-died/several"
+            notes.append(Remark(key, rank.number, death=survived[0], others=len(survived) - 1))
 
     # Times compare only within a node. Between nodes, the kind of ending and the step must do.
     firsts: dict[Node, Ending] = {}
     for ending in sorted(endings, key=_order_within_node):
         firsts.setdefault(ending.rank.node, ending)
-    return min(firsts.values(), key=lambda e: (e.blame, e.failure.step or 0), default=None), notes
+    return min(firsts.values(), key=lambda e: (e.blame, e.diagnosis.step or 0), default=None), notes
 
 
-def _counts(ending: Ending) -> bool:
-    """What happens after a stop or a hang follows from it."""
-    cuts = list(filter(None, (ending.rank.node.last("stop"), open_hang(ending.rank.node))))
-    return all(ending.time < cut["time"] and ending.blame is not Blame.SIGTERM for cut in cuts)
+def _may_be_cause(ending: Ending) -> bool:
+    """Whether it came before any stop or hang. What happens after one follows from it."""
+    cuts = [cut for cut in (ending.rank.node.last(Stop), open_hang(ending.rank.node)) if cut]
+    return all(ending.time < cut.time and ending.blame is not Blame.SIGTERM for cut in cuts)
 
 
 def _order_within_node(ending: Ending) -> tuple[bool, float]:
-    lead = _COMPLAINTS_LEAD_SECONDS if ending.blame is Blame.COMPLAINT else 0.0
+    lead = _LOST_CONTACT_LEAD_SECONDS if ending.blame is Blame.LOST_CONTACT else 0.0
     return ending.blame is Blame.SIGTERM, ending.time + lead
 
 
 def _has_stalled(rank: Rank) -> bool:
-    """It was waiting when the job was stopped, or when its record ends."""
-    timeline, stop = rank_timeline(rank), rank.node.last("stop")
+    """Whether it was waiting when the job was stopped, or when its record ends."""
+    timeline, stop = rank_timeline(rank), rank.node.last(Stop)
     if open_hang(rank.node):
         return True
-    if (rank.node.last("exit") and not stop) or not timeline.has_steps or len(timeline.times) < 2:
+    if (rank.node.last(Exit) and not stop) or not timeline.has_steps or len(timeline.times) < 2:
         return False
-    quiet = (stop["time"] if stop else rank.main.last_seen) - timeline.times[-1]
+    quiet = (stop.time if stop else rank.main.last_seen) - timeline.times[-1]
     return bool(quiet > max(_LEAST_STALL_SECONDS, _STALL_IN_STEPS * timeline.seconds_each(0)))
 
 
-def _with_hang(cause: Failure, hang: Failure) -> Failure:
-    where = hang.message if hang.rank is None else f"rank {hang.rank}: {hang.message}"
-    evidence = [*cause.evidence, f"The job then hung ({where})."]
-    return replace(cause, evidence=evidence, stacks=hang.stacks)
+def _with_hang(cause: Diagnosis, hang: Diagnosis) -> Diagnosis:
+    then_hung = Remark("then-hung", culprit=hang.rank, message=hang.message)
+    return replace(cause.with_evidence(then_hung), stacks=hang.stacks)
 
 
-def _with_doubt(ending: Ending, some_are_missing: bool) -> Failure:
+def _with_doubt(ending: Ending, some_are_missing: bool) -> Diagnosis:
     if some_are_missing:
-        doubt = "The cause may lie on a node whose folder is missing."
-    elif ending.blame is Blame.COMPLAINT:
-        doubt = "It lost contact with another rank. If one stalled, --hang-timeout will say which."
-    else:
-        return ending.failure
-    return replace(ending.failure, evidence=[*ending.failure.evidence, doubt])
+        return ending.diagnosis.with_evidence(Remark("cause-elsewhere/missing-node"))
+    if ending.blame is Blame.LOST_CONTACT:
+        return ending.diagnosis.with_evidence(Remark("cause-elsewhere/lost-contact"))
+    return ending.diagnosis
 
 
-def _launcher_failure(node: Node) -> Failure | None:
-    code = (node.last("exit") or {}).get("code")
-    if not code:
+def _launcher_failure(node: Node) -> Diagnosis | None:
+    """The failure of the launcher, or of the watched command, when no rank shows one."""
+    command, header = node.last(Exit), node.journal.header
+    if not (command and command.code):
         return None
-    header = node.journal.header
-    if header.get("mode", "run") == "run":
-        logs = (launcher_log(node.folder, name) for name in (header["node"], None))
-        tail = next(filter(None, map(log_tail, logs)), None)
-        return Failure("crash", None, None, f"the launcher {describe_code(code)}", tail)
-    raised = [event["traceback"] for one in node.others if (event := one.last("exception"))]
-    message = f"the command {describe_code(code)}"
-    return Failure("crash", None, None, message, raised[-1] if raised else None)
+    if header.is_watched:
+        who = Remark("process/command")
+        raised = [event.traceback for one in node.others if (event := one.last(Raised))]
+        output = raised[-1] if raised else None
+    else:
+        who = Remark("process/launcher")
+        logs = (launcher_log(node.folder, name) for name in (header.node, None))
+        output = next(filter(None, map(log_tail, logs)), None)
+    return Diagnosis("crash", None, None, Remark("died", who=who, code=command.code), output)
 
 
-def _restart_notes(run: Run) -> Iterator[Note]:
+def _restart_notes(run: Run) -> Iterator[Remark]:
     replaced = [[life for life in rank.earlier if is_trainer(life.main)] for rank in run.ranks]
     restarts = max(map(len, replaced), default=0)
     for attempt in range(restarts):
         lives = [lives[attempt] for lives in replaced if attempt < len(lives)]
         first, _ = _first_ending(lives)
-        who = units.name_ranks(life.number for life in lives)
-        reason = f"{who} started again (restart {attempt + 1} of {restarts}), with a new series"
+        ranks = [life.number for life in lives]
+        note = Remark("restart", ranks=ranks, number=attempt + 1, restarts=restarts)
         if first and first.blame is not Blame.SIGTERM:
-            reason += f"; before that, rank {first.rank.number} failed: {first.failure.message}"
-        yield Note("restart", reason)
+            culprit, message = first.rank.number, first.diagnosis.message
+            note = Remark("restart/after-failure", restart=note, culprit=culprit, message=message)
+        yield note
 
 
-def _stall_notes(run: Run) -> Iterator[Note]:
-    stalls = max(
-        (node.last("hang") or {"count": 0})["count"] - bool(open_hang(node)) for node in run.nodes
-    )
-    if stalls:
-        times = "once" if stalls == 1 else f"{stalls} times"
-        yield Note("stall", f"steps stopped for longer than --hang-timeout {times}, and it went on")
+def _stall_notes(run: Run) -> Iterator[Remark]:
+    """A note on the hangs that the job recovered from."""
+    hangs = [(node, hang) for node in run.nodes if (hang := node.last(Hang))]
+    if stalls := max((hang.count - bool(open_hang(node)) for node, hang in hangs), default=0):
+        yield Remark("stall/once" if stalls == 1 else "stall/often", stalls=stalls)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from leakrepro.analysis.readings.process_series import Source
 from leakrepro.analysis.remark import Remark
-from leakrepro.analysis.results import Note, Resource
+from leakrepro.analysis.results import Resource
 from leakrepro.analysis.trends.series import Series
 from leakrepro.analysis.trends.trend import Bar, Trend, find_growth, find_trend
 from leakrepro.probe.resources import MIB as MIB
@@ -35,10 +35,6 @@ class Reading:
     def remark(self, key: str, **facts: object) -> Remark:
         """A remark about this reading's rank, process and resource."""
         return Remark(key, self.source.processes[0].rank, self.source.kind, self.resource, **facts)
-
-    def note(self, kind: str, reason: str) -> Note:
-        rank = self.source.processes[0].rank
-        return Note(kind, reason, rank, self.source.kind, self.resource)
 
 
 def read(

@@ -1,1 +1,1 @@
-"""From a process's snapshots to what is retained, what holds it, and which line made it."""
+"""Finds in a process's snapshots what is retained, what holds it, and which line made it."""

@@ -1,19 +1,19 @@
-"""Weighs the candidates behind one reading, and says how much of its growth they explain."""
+"""Attributes a reading's growth to suspects, and sets aside the part that is bounded."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from leakrepro import units
-from leakrepro.analysis.readings.reading import MIB, Reading
-from leakrepro.analysis.results import Note, Suspect
+from leakrepro.analysis.readings.reading import Reading
+from leakrepro.analysis.remark import Remark
+from leakrepro.analysis.results import Suspect
 from leakrepro.analysis.suspects import unowned
 from leakrepro.analysis.suspects.growth import Growth
-from leakrepro.analysis.suspects.mechanisms import MENDS
 from leakrepro.analysis.suspects.retained import Candidate, retained
 from leakrepro.analysis.suspects.sites import order_sites
 from leakrepro.analysis.trends.trend import Bar, Shape
+from leakrepro.probe.resources import MIB, RESOURCES
 from leakrepro.record.run import Process
 
 MAX_SUSPECTS = 6
@@ -34,7 +34,7 @@ class Explanation:
     suspects: list[Suspect] = field(default_factory=list)
     identity: str = ""
     explained: float | None = None
-    notes: list[Note] = field(default_factory=list)
+    notes: list[Remark] = field(default_factory=list)
 
 
 def explain(reading: Reading, rank: Process, room: float, home: str) -> Explanation:
@@ -81,7 +81,7 @@ def _candidates(growth: Growth, reading: Reading) -> Iterator[Candidate]:
             # The nodes are C++ objects, which only memray sees being made.
             candidate.tallies += [site for site, _ in unowned.native_tallies(growth)[:3]]
         yield unowned.adopt(candidate, holder)
-    if reading.resource in ("fds", "threads"):
+    if RESOURCES[reading.resource].is_count:
         yield from unowned.bare_handles(growth, reading.resource)
 
 
@@ -123,18 +123,14 @@ def _is_harmless(candidate: Candidate, room: float) -> bool:
     return candidate.ceiling is not None and candidate.ceiling <= most
 
 
-def _bound_notes(reading: Reading, bounded: list[Candidate]) -> list[Note]:
+def _bound_notes(reading: Reading, bounded: list[Candidate]) -> list[Remark]:
     notes = []
     for bound in dict.fromkeys(candidate.bound for candidate in bounded):
         parts = [candidate for candidate in bounded if candidate.bound == bound]
-        if _total(parts) >= LEAST_SHARE * reading.trend.line.slope:
-            rate, ceiling = (
-                units.amount(value, reading.resource)
-                for value in (_total(parts), sum(part.ceiling or 0 for part in parts))
-            )
-            will = "may" if parts[0].is_bound_a_guess else "will"
-            reason = f"rises {rate} a step, but {bound}, so it {will} stop near {ceiling}"
-            notes.append(reading.note("bounded", reason))
+        if bound and _total(parts) >= LEAST_SHARE * reading.trend.line.slope:
+            key = "bounded/guessed" if parts[0].is_bound_a_guess else "bounded/known"
+            rate, ceiling = _total(parts), sum(part.ceiling or 0 for part in parts)
+            notes.append(reading.remark(key, rate=rate, bound=bound.remark, ceiling=ceiling))
     return notes
 
 
@@ -198,6 +194,8 @@ def _suspect(candidate: Candidate, slope: float, home: str) -> Suspect:
         detail=candidate.detail,
         origin=origin,
         mechanism=candidate.mechanism,
-        mend=MENDS[candidate.mechanism],
+        mend="",  # `report.words.causes` gives it
         chain=list(candidate.chain),
+        owner=candidate.owner,
+        inherited=candidate.inherited,
     )

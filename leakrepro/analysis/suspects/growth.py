@@ -1,4 +1,4 @@
-"""Finds the rows of a process's snapshots that grow every time."""
+"""Compares a process's snapshots, and finds the rows that grow every time."""
 
 from __future__ import annotations
 
@@ -10,10 +10,8 @@ import numpy as np
 from leakrepro.analysis.readings.reading import Reading
 from leakrepro.analysis.trends.trend import Shape
 from leakrepro.record.events import Chain, SiteTally, SnapshotRow, SnapshotSummary
-from leakrepro.record.journal_reader import JournalReader
+from leakrepro.record.journal_reader import SnapshotJournal
 from leakrepro.record.run import Process, counted_clock
-
-__all__ = ["Chain", "Growth", "Interval", "growth_points", "rows_of", "summary_of"]
 
 # Two intervals are three snapshots.
 LEAST_INTERVALS = 2
@@ -27,8 +25,8 @@ class Interval:
 
     start: float
     end: float
-    earlier: JournalReader
-    later: JournalReader
+    earlier: SnapshotJournal
+    later: SnapshotJournal
 
     @cached_property
     def rows(self) -> dict[Chain, SnapshotRow]:
@@ -44,11 +42,11 @@ class Interval:
         return row.change(total) if row else 0.0
 
 
-def rows_of(snapshot: JournalReader) -> dict[Chain, SnapshotRow]:
+def rows_of(snapshot: SnapshotJournal) -> dict[Chain, SnapshotRow]:
     return {row.chain: row for row in snapshot.events(SnapshotRow)}
 
 
-def summary_of(snapshot: JournalReader) -> SnapshotSummary:
+def summary_of(snapshot: SnapshotJournal) -> SnapshotSummary:
     """The last line of a snapshot that is known to have finished."""
     return snapshot.events(SnapshotSummary)[-1]
 
@@ -57,9 +55,7 @@ class Growth:
     """What one process's snapshots show that it kept while a reading rose."""
 
     def __init__(self, process: Process, reading: Reading) -> None:
-        self.snapshots: list[JournalReader] = [
-            one for one in process.snapshots if one.last(SnapshotSummary)
-        ]
+        self.snapshots = [one for one in process.snapshots if one.last(SnapshotSummary)]
         self._reading = reading
         rising = [one for one in _intervals(process, reading) if self._rate_of([one]) > 0]
         complete = [one for one in rising if one.is_complete]
@@ -160,11 +156,11 @@ def _intervals(process: Process, reading: Reading) -> list[Interval]:
         if clock and one.header.clock == clock.id and not one.header.lists_largest
     }
 
-    def position(snapshot: JournalReader) -> float:
-        if process.inside is timeline.track:
+    def position(snapshot: SnapshotJournal) -> float:
+        if process.inside is timeline.journal:
             return float(snapshot.header.step)
         # A worker's batches are spread evenly over the steps; its clock runs ahead of the rank's.
-        return float(snapshot.header.step * steps_a_batch)
+        return snapshot.header.step * steps_a_batch
 
     steps_a_batch = _steps_a_batch(process, reading)
     intervals = []

@@ -1,14 +1,13 @@
-"""Writes a chain of holders as Python."""
+"""Writes the chain of references that holds a suspect as a Python expression."""
 
 from __future__ import annotations
 
-import re
-
+from leakrepro.analysis import frameworks
 from leakrepro.probe.heap.walk import GARBAGE, NATIVE
 from leakrepro.record.events import Chain
 
-# A module of torch or OneFlow keeps these attributes in dicts.
-_MODULE_FIELD = re.compile(r"\._(?:modules|parameters|buffers)\['(\w+)'\]")
+# The last step of a chain that ends in memory which its Python owner does not show.
+NATIVE_CODE_STEP = " -> <native code>"
 
 
 def write_path(chain: Chain, cycle: list[str] | None = None) -> str:
@@ -17,4 +16,4 @@ def write_path(chain: Chain, cycle: list[str] | None = None) -> str:
         root = f"<{root_class} held by native code>"
     elif root == GARBAGE:
         root = f"<unreachable cycle of {', '.join(cycle or [root_class])}>"
-    return _MODULE_FIELD.sub(r".\1", root + "".join(step for step, _ in steps))
+    return frameworks.MODULE_FIELD.sub(r".\1", root + "".join(step for step, _ in steps))

@@ -1,4 +1,4 @@
-"""Suspects that Python objects account for."""
+"""Finds the suspects that are Python objects, and any bound on their growth."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from leakrepro.analysis.remark import Remark
 from leakrepro.analysis.suspects.growth import Growth, growth_points, summary_of
 from leakrepro.analysis.suspects.mechanisms import mechanism_of
 from leakrepro.analysis.suspects.paths import write_path
@@ -14,6 +15,19 @@ from leakrepro.record.events import Chain, SiteTally
 
 # CPython runs a full collection once its oldest generation has grown by a quarter.
 _FULL_COLLECTION_GROWTH = 0.25
+
+
+@dataclass(frozen=True)
+class Bound:
+    """What will stop a suspect's growth: a container's limit or, without a path, the collector."""
+
+    path: str | None = None
+    entries: int = 0
+    most: int = 0
+
+    @property
+    def remark(self) -> Remark:
+        return Remark("bound/container" if self.path else "bound/garbage", **vars(self))
 
 
 @dataclass
@@ -29,10 +43,13 @@ class Candidate:
     path: str | None = None
     count_rate: float | None = None
     detail: str | None = None
+    # As in `Suspect`.
+    owner: str | None = None
+    inherited: float | None = None
     tallies: list[SiteTally] = field(default_factory=list)
     # What it will have grown to when something stops it, and what that something is.
     ceiling: float | None = None
-    bound: str | None = None
+    bound: Bound | None = None
     is_bound_a_guess: bool = False
     # The fitted slope over the growth between the snapshots; `rate` is on the scale of the former.
     scale: float = 1.0
@@ -47,6 +64,7 @@ def retained(growth: Growth, resource: str) -> Iterator[Candidate]:
 
 
 def candidate_at(growth: Growth, point: Chain, rate: float, total: str, resource: str) -> Candidate:
+    """The suspect whose growth begins at `point`. `total` names the column that weighs it."""
     inside = [chain for chain in growth.growing(total) if chain[: len(point)] == point]
     multiplies = growth.grows(point, "count")
     shown, count_rate = _heaviest_content(growth, point, inside if multiplies else [], total)
@@ -110,12 +128,12 @@ def _find_bound(growth: Growth, point: Chain, total: str, candidate: Candidate) 
         entries, most, guesses = declared
         candidate.is_bound_a_guess = bool(guesses)
         candidate.ceiling = held * most / max(entries, 1)
-        candidate.bound = f"{write_path(point[:-1])} holds {entries:,} of at most {most:,} entries"
+        candidate.bound = Bound(write_path(point[:-1]), entries, most)
     elif point[0][0] == GARBAGE and last.header.gc_enabled and total in ("host", "gpu"):
         population = summary_of(last).tracked
         each = growth.rate(point, total) / max(growth.rate(point, "objects"), 1e-9)
         candidate.ceiling = each * population * _FULL_COLLECTION_GROWTH
-        candidate.bound = "it is garbage that awaits Python's next full collection"
+        candidate.bound = Bound()
 
     if candidate.ceiling is not None and growth.rate(point, total) > 0:
         steps_left = max(candidate.ceiling - held, 0) / growth.rate(point, total)

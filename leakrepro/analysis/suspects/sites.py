@@ -1,4 +1,4 @@
-"""Puts the traced allocation sites of a suspect in the order that a reader needs them."""
+"""Lists the lines that allocated a suspect, with the user's own first."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ MAX_SITES = 6
 
 
 def order_sites(tallies: Iterable[SiteTally], home: str) -> tuple[list[str], Origin | None]:
-    """The user's lines, then their callers, then the library lines behind them."""
+    """The user's lines, then their callers, then the library line behind them; and the first."""
     direct, callers, libraries = [], [], []
     origin = None
     for tally in tallies:

@@ -1,4 +1,4 @@
-"""Suspects that no growing Python object accounts for."""
+"""Finds the suspects that are no Python objects: native memory, handles, free or copied pages."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ import numpy as np
 
 from leakrepro.analysis.readings.reading import Reading
 from leakrepro.analysis.suspects.growth import Growth, summary_of
-from leakrepro.analysis.suspects.paths import write_path
+from leakrepro.analysis.suspects.paths import NATIVE_CODE_STEP, write_path
 from leakrepro.analysis.suspects.retained import Candidate, candidate_at
 from leakrepro.analysis.trends.trend import Shape
 from leakrepro.record.events import SiteTally, SnapshotRow
-from leakrepro.record.journal_reader import JournalReader
+from leakrepro.record.journal_reader import SnapshotJournal
 from leakrepro.record.run import Process
 
 _PAGE_BYTES = 4096
@@ -68,10 +68,10 @@ def free_space(reading: Reading) -> Candidate:
 def bare_handles(growth: Growth, resource: str) -> Iterator[Candidate]:
     """Descriptors and threads that native code, or a bare `os.open`, left open."""
 
-    def counts(snapshot: JournalReader) -> dict[str, int]:
+    def counts(snapshot: SnapshotJournal) -> dict[str, int]:
         if resource == "threads":
-            return dict(snapshot.header.native_threads)
-        return dict(summary_of(snapshot).unowned_descriptors)
+            return snapshot.header.native_threads
+        return summary_of(snapshot).unowned_descriptors
 
     owner = native_holder(growth, resource)
     summaries = (summary_of(snapshot) for snapshot in reversed(growth.snapshots))
@@ -89,7 +89,7 @@ def bare_handles(growth: Growth, resource: str) -> Iterator[Candidate]:
         rate = sum(changes) / growth.length
         if owner:
             fields = (owner.mechanism, owner.identity, owner.chain, owner.path)
-            yield Candidate(name, rate, *fields, detail=f"of a {owner.type}", tallies=owner.tallies)
+            yield Candidate(name, rate, *fields, owner=owner.type, tallies=owner.tallies)
         elif resource == "fds":
             yield Candidate(name, rate, "descriptor", name, tallies=opened_at)
         else:
@@ -117,8 +117,8 @@ def adopt(candidate: Candidate, holder: Candidate | None) -> Candidate:
         candidate,
         mechanism="native-holder" if holder.mechanism == "container" else holder.mechanism,
         identity=holder.identity,
-        chain=(*holder.chain, (" -> <native code>", candidate.type)),
-        path=f"{holder.path} -> <native code>",
+        chain=(*holder.chain, (NATIVE_CODE_STEP, candidate.type)),
+        path=f"{holder.path}{NATIVE_CODE_STEP}",
         tallies=candidate.tallies + holder.tallies,
         bound=holder.bound,
         is_bound_a_guess=holder.is_bound_a_guess,
@@ -140,7 +140,6 @@ def inherited_objects(rank: Process, reading: Reading) -> Iterator[Candidate]:
             copied = float(np.ptp(reading.series.y)) / len(reading.source.processes)
             if size >= copied / 2:
                 path, slope = write_path(chain), reading.trend.line.slope
-                detail = f"{count:,} objects, inherited from the rank"
                 yield Candidate(
-                    chain[-1][1], slope, "copy-on-access", path, chain, path, None, detail
+                    chain[-1][1], slope, "copy-on-access", path, chain, path, inherited=count
                 )

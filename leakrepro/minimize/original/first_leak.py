@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from leakrepro.analysis.results import Finding, Report, Suspect
+from leakrepro.analysis.suspects.paths import NATIVE_CODE_STEP
 from leakrepro.experiment.signature import Signature, of_suspect
 from leakrepro.probe.resources import (
     ANONYMOUS_RSS,
@@ -69,8 +70,7 @@ class Original:
         suspect = self.suspect
         if suspect is None or not suspect.chain or suspect.mechanism in _NOT_SEEN_AS_OBJECTS:
             return False
-        is_bare_handle = (suspect.detail or "").startswith("of a ")
-        return not is_bare_handle and "<native code>" not in suspect.chain[-1][0]
+        return suspect.owner is None and suspect.chain[-1][0] != NATIVE_CODE_STEP
 
     @property
     def is_in_pages(self) -> bool:

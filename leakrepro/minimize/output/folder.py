@@ -12,9 +12,10 @@ from pathlib import Path
 
 from leakrepro.errors import UsageError
 from leakrepro.experiment.project_files import Files, ProjectFile, lay_out
+from leakrepro.record.events import SecretPlace
 from leakrepro.record.folder import DEFAULT_PARENT, fresh_child, write_atomically
 from leakrepro.record.minimization import FORMAT, REPRO_FILE, SUMMARY_FILE, Minimization
-from leakrepro.redaction.known import Place, values_at
+from leakrepro.redaction.known import values_at
 
 ORIGINAL_RUN = f"{DEFAULT_PARENT}/original"
 VERIFYING_RUN = f"{DEFAULT_PARENT}/verified"
@@ -34,7 +35,7 @@ class SavedProgress:
     conditions: list[str]
     seconds: float
     # Where repro.py holds the secrets of its arguments, which may have lost their flags.
-    secrets: list[Place] = field(default_factory=list)
+    secrets: list[SecretPlace] = field(default_factory=list)
 
     @property
     def files(self) -> Files:

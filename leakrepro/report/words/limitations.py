@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from leakrepro import units
-from leakrepro.analysis.postmortem.memory import describe_memory
 from leakrepro.analysis.readings.gpu import GpuSources
 from leakrepro.analysis.results import LastMemory
+from leakrepro.report.words.causes import describe_memory
 from leakrepro.report.words.sentences import Sentences
 
 _FROM_OUTSIDE = (
