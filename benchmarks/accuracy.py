@@ -18,7 +18,8 @@ import numpy as np
 from benchmarks.harness import LEAKREPRO, Row, new_folder, result_of, timed, workload
 from leakrepro.case_library.cases import library
 from leakrepro.probe.resources import RSS
-from leakrepro.record.run import counted_clock, read_run
+from leakrepro.record.process import counted_clock
+from leakrepro.record.run import read_run
 from leakrepro.units import size
 
 _LEAKS = (16384, 4096, 1024, 256, 64)

@@ -45,6 +45,7 @@ def _finding(
         suspects=explanation.suspects,
         explained=explained,
         unexplained=None if explained is None else 1 - explained,
+        by_type=explanation.by_type,
     )
 
 

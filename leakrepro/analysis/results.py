@@ -94,6 +94,17 @@ class Suspect:
     owner: str | None = None
     # For copy-on-access: how many objects the workers inherited.
     inherited: float | None = None
+    # Chains that reach the same objects, or the objects that hold them, by another way.
+    other_chains: list[list[tuple[str, str]]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class TypeGrowth:
+    """What the objects of one type gained themselves, without what they refer to."""
+
+    type: str
+    count_per_step: float
+    per_step: float
 
 
 @dataclass(frozen=True)
@@ -113,6 +124,7 @@ class Finding:
     suspects: list[Suspect] = field(default_factory=list)
     explained: float | None = None
     unexplained: float | None = None
+    by_type: list[TypeGrowth] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 from leakrepro import units
 from leakrepro.analysis.results import Finding, Report
-from leakrepro.report.sections import headlines
 from leakrepro.check.slopes_and_peaks import Figures
 from leakrepro.experiment.judge import judge
 from leakrepro.experiment.signature import Signature, of_fingerprint
+from leakrepro.report.sections import headlines
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from leakrepro.check.entry_runner import EntryOutcome
 from leakrepro.check.slopes_and_peaks import Figure, Figures
 from leakrepro.errors import UsageError
 from leakrepro.record.folder import write_atomically
+from leakrepro.record.formats import FileFormat
 from leakrepro.report.charts.export import COLOURS, RED, Chart, DrawingError, chart_page
 from leakrepro.report.control_characters import one_line
-from leakrepro.record.formats import FileFormat
 
 PAGE_FILE = "history.html"
 MOST_DRAWN = 365

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from leakrepro.compare.comparison import ComparisonRow
 from leakrepro.errors import UsageError
+from leakrepro.probe.resources import MIB
 from leakrepro.report.charts.export import COLOURS, Chart, chart_page, chart_png
 from leakrepro.report.control_characters import one_line
-from leakrepro.probe.resources import MIB
 
 _TITLES = {
     "host": "Resident memory of a rank",

@@ -16,9 +16,10 @@ from leakrepro.analysis.trends.timeline import rank_timeline
 from leakrepro.analysis.usage.peaks import resident
 from leakrepro.compare.run_folders import find_jobs
 from leakrepro.launch.description import TUNING_VARIABLES
-from leakrepro.report.build import build_report
 from leakrepro.probe.resources import RESOURCES
-from leakrepro.record.run import Run, counted_clock, read_run
+from leakrepro.record.process import counted_clock
+from leakrepro.record.run import Run, read_run
+from leakrepro.report.build import build_report
 from leakrepro.report.saved import refusing_damage
 from leakrepro.report.sections.headlines import failure_line
 

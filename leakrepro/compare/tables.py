@@ -12,9 +12,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from leakrepro import units
+from leakrepro.compare.comparison import ComparisonRow, RowFigure
 from leakrepro.report.control_characters import one_line
 from leakrepro.report.render.markdown import bullets, escaped
-from leakrepro.compare.comparison import ComparisonRow, RowFigure
 
 # The lines of one cell.
 _Cell = list[str]

@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass, replace
 
 from leakrepro.analysis.results import Finding, Suspect
-from leakrepro.analysis.suspects.growth import Chain
 from leakrepro.experiment.rates import BETWEEN_MACHINES
+from leakrepro.record.events import Chain
 
 # A path's variables and attributes: not its keys, nor the functions that it passes through.
 _NAME = re.compile(r"(?<![\w'<])[^\W\d]\w*(?![\w'>(])")

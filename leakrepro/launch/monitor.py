@@ -85,7 +85,6 @@ class Monitor:
         self._hangs = None if timeout is None else HangWatch(timeout, self.started)
         fields = msgspec.to_builtins(header)
         del fields["format"]  # the journal writes it
-        fields.pop("raw", None)
         self._journal = Journal(new_path(str(folder / NODE_FOLDER), "node"), **fields)
 
     def write(self, event: JournalEvent) -> None:

@@ -7,34 +7,9 @@ so that a value which a later leakrepro adds does not make an event unreadable.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
 from msgspec import Struct
 
 from leakrepro.probe.heap.path_rows import TOTALS
-
-if TYPE_CHECKING:
-
-    class ByKey(dict[str, Any]): ...
-
-else:
-
-    class ByKey:
-        """Look-ups by key, for the readers that do not use the attributes yet."""
-
-        __slots__ = ()
-
-        def __getitem__(self, key):
-            return self.raw[key] if hasattr(self, "raw") else getattr(self, key)
-
-        def __contains__(self, key):
-            return self.get(key) is not None
-
-        def get(self, key, default=None):
-            if hasattr(self, "raw"):
-                return self.raw.get(key, default)
-            value = getattr(self, key, None)
-            return default if value is None else value
 
 
 class JournalEvent(Struct, frozen=True, kw_only=True, tag_field="kind"):
@@ -180,7 +155,7 @@ class End(JournalEvent, frozen=True, tag="end"):
     peak: int | None = None
 
 
-class Exit(JournalEvent, ByKey, frozen=True, tag="exit"):
+class Exit(JournalEvent, frozen=True, tag="exit"):
     """A child ended, as its parent saw it. In a supervisor's journal, the child is the command."""
 
     time: float
@@ -270,7 +245,7 @@ class SecretPlaces(JournalEvent, frozen=True, tag="secrets"):
 Chain = tuple[tuple[str, str], ...]
 
 
-class SiteTally(Struct, ByKey, frozen=True):
+class SiteTally(Struct, frozen=True):
     """What one line allocated during a tracing window and did not free."""
 
     # In bytes for blocks of memory, else a count.
@@ -320,7 +295,7 @@ def _total(totals: list[int | float] | None, name: str) -> float:
 
 
 class SnapshotSummary(JournalEvent, frozen=True, tag="summary"):
-    """A finished snapshot's last line."""
+    """Marks a snapshot as finished. Only the two optional events below follow it."""
 
     time: float
     # Of the snapshot that the rows' `before` comes from.
@@ -340,6 +315,19 @@ class SnapshotSummary(JournalEvent, frozen=True, tag="summary"):
     # The copy's CPU time, and the most memory that it took.
     seconds: float = 0.0
     cost: int | None = None
+
+
+class TypeSummary(JournalEvent, frozen=True, tag="types"):
+    """For each resource, the rows of a pympler summary: a type, its objects, and what they hold."""
+
+    rows: dict[str, list[tuple[str, int, int]]]
+
+
+class OtherHolders(JournalEvent, frozen=True, tag="holders"):
+    """Further chains that reach the objects at the end of `chain`."""
+
+    chain: Chain
+    others: list[Chain]
 
 
 EVENT_TYPES = {str(one.__struct_config__.tag): one for one in JournalEvent.__subclasses__()}

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType, field
 
-from leakrepro.record.events import ByKey
 
-
-class JournalHeader(Struct, ByKey, frozen=True, kw_only=True):
+class JournalHeader(Struct, frozen=True, kw_only=True):
     """What every header says."""
 
     format: int
     # The supervisor's random id; "ID@MACHINE" in a process that a launcher started elsewhere.
     node: str = ""
     time: float = 0.0
-    raw: dict[str, Any] = {}
 
     @property
     def supervisor(self) -> str:
@@ -84,7 +81,7 @@ class NodeHeader(JournalHeader, frozen=True, kw_only=True):
         return self.mode not in (None, "run")
 
 
-class LauncherPlace(Struct, ByKey, frozen=True):
+class LauncherPlace(Struct, frozen=True):
     """A process's place in its job, as its launcher's variables gave it."""
 
     rank: int

@@ -9,7 +9,7 @@ import re
 from functools import reduce
 from operator import or_
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar, overload
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 
@@ -26,20 +26,6 @@ from leakrepro.record.headers import (
 )
 from leakrepro.record.samples import NO_SAMPLES, SAMPLE_STARTS, Array, Samples
 
-__all__ = [
-    "Array",
-    "Event",
-    "JournalReader",
-    "MachineJournal",
-    "NodeJournal",
-    "ProcessJournal",
-    "SampleCache",
-    "SnapshotJournal",
-    "read_header",
-    "supervisor_of",
-]
-
-Event = dict[str, Any]
 E = TypeVar("E", bound=JournalEvent)
 H = TypeVar("H", bound=JournalHeader)
 
@@ -101,8 +87,6 @@ class JournalReader:
 
     def _forget(self) -> None:
         self.has_header = False
-        self._lines: list[bytes] = []
-        self._raw: dict[str, list[Event]] = {}
         self.columns = list(AXES)
         self._damaged_events = 0
         self._offset = 0
@@ -131,7 +115,6 @@ class JournalReader:
                 self._add(_decode_event(line))
             except (ValueError, msgspec.DecodeError):
                 self._read_unusual(line)
-            self._lines.append(line)
         self._digest = None
         if self._with_samples and self._parsed is not None:
             self._unparsed.append(complete)
@@ -148,26 +131,11 @@ class JournalReader:
     def damaged_lines(self) -> int:
         return self._damaged_events + (self._digest or self._samples()).damaged_lines
 
-    @overload
-    def events(self, kind: type[E]) -> list[E]: ...
-    @overload
-    def events(self, kind: str) -> list[Event]: ...
-    def events(self, kind: Any) -> list[Any]:
+    def events(self, kind: type[E]) -> list[E]:
         """Those of one type, oldest first."""
-        if isinstance(kind, str):
-            for line in self._lines:
-                with contextlib.suppress(ValueError, KeyError, TypeError):
-                    record = json.loads(line)
-                    self._raw.setdefault(record["kind"], []).append(record)
-            self._lines = []
-            return self._raw.get(kind, [])
         return self._events.get(kind, [])
 
-    @overload
-    def last(self, kind: type[E]) -> E | None: ...
-    @overload
-    def last(self, kind: str) -> Event | None: ...
-    def last(self, kind: Any) -> Any:
+    def last(self, kind: type[E]) -> E | None:
         found = self.events(kind)
         return found[-1] if found else None
 
@@ -229,7 +197,7 @@ class JournalReader:
         refuse_newer(self.path, "journal", record["format"], FORMAT)
         header_type = SnapshotHeader if self.path.suffix == ".snapshot" else self._header_type
         try:
-            self.header = msgspec.convert({**record, "raw": record}, header_type, strict=False)
+            self.header = msgspec.convert(record, header_type, strict=False)
         except msgspec.ValidationError as error:
             raise UsageError(
                 f"{self.path} seems to hold damaged records (in its header: {error}); copy it again"

@@ -127,7 +127,7 @@ class LiveRanks:
         paths = [journal.path]
         if journal.events(SnapshotStarted):
             paths += (self._folder / SCRATCH_FOLDER).glob(f"{name}.*")
-            snapshots = (self._folder / SNAPSHOT_FOLDER).glob(f"{journal.header['pid']}-*")
+            snapshots = (self._folder / SNAPSHOT_FOLDER).glob(f"{journal.header.pid}-*")
             headers = {path: read_header(path, SnapshotHeader) for path in snapshots}
             paths += [path for path, one in headers.items() if one and one.journal == name]
         for path in paths:

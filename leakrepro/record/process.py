@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, overload
 
-from leakrepro.record.events import ByKey, ClockDefined, Counting, Gone
+from leakrepro.record.events import ClockDefined, Counting, Gone
 from leakrepro.record.headers import ProcessHeader
-from leakrepro.record.journal_reader import E, Event, JournalReader, ProcessJournal, SnapshotJournal
+from leakrepro.record.journal_reader import E, JournalReader, ProcessJournal, SnapshotJournal
 
 
 @dataclass(eq=False)
@@ -25,10 +24,6 @@ class Process:
         return [journal for journal in (self.inside, self.outside) if journal]
 
     @property
-    def tracks(self) -> list[Any]:
-        return self.journals
-
-    @property
     def header(self) -> ProcessHeader:
         return self.journals[0].header
 
@@ -40,16 +35,12 @@ class Process:
     def last_seen(self) -> float:
         return max(journal.latest("time") or journal.header.time for journal in self.journals)
 
-    @overload
-    def last(self, kind: type[E]) -> E | None: ...
-    @overload
-    def last(self, kind: str) -> Event | None: ...
-    def last(self, kind: Any) -> Any:
+    def last(self, kind: type[E]) -> E | None:
         return next(filter(None, (journal.last(kind) for journal in self.journals)), None)
 
 
 @dataclass(frozen=True)
-class CountedClock(ByKey):
+class CountedClock:
     """A clock whose steps count. A provisional one may only be a set-up loop."""
 
     id: int

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import TypeVar
 
 from leakrepro.errors import UsageError
 from leakrepro.probe.settings import PROBE_FOLDER, SNAPSHOT_FOLDER
@@ -16,7 +16,6 @@ from leakrepro.record.folder import NODE_FOLDER, SAMPLER_FOLDER
 from leakrepro.record.headers import LauncherPlace, MachineHeader
 from leakrepro.record.journal_reader import (
     E,
-    Event,
     JournalReader,
     MachineJournal,
     NodeJournal,
@@ -26,11 +25,9 @@ from leakrepro.record.journal_reader import (
     read_header,
     supervisor_of,
 )
-from leakrepro.record.process import Process, counted_clock, is_training, pair
+from leakrepro.record.process import Process, is_training, pair
 from leakrepro.record.roles import settle_roles
 from leakrepro.units import name_ranks
-
-__all__ = ["Node", "Process", "Rank", "Run", "counted_clock", "is_training", "read_run"]
 
 J = TypeVar("J", bound=JournalReader)
 
@@ -49,11 +46,7 @@ class Node:
     # The processes that are neither ranks nor their workers.
     others: list[Process] = field(default_factory=list)
 
-    @overload
-    def last(self, kind: type[E]) -> E | None: ...
-    @overload
-    def last(self, kind: str) -> Event | None: ...
-    def last(self, kind: Any) -> Any:
+    def last(self, kind: type[E]) -> E | None:
         return self.journal.last(kind) if self.is_supervised else None
 
 
@@ -69,14 +62,6 @@ class Rank:
     node: Node
     # The processes that had this number before, oldest first.
     earlier: list[Rank] = field(default_factory=list)
-
-    @property
-    def track(self) -> ProcessJournal:
-        return self.journal
-
-    @property
-    def stepping_track(self) -> ProcessJournal:
-        return self.stepping_journal
 
     @property
     def stepping_journal(self) -> ProcessJournal:
@@ -96,10 +81,6 @@ class Run:
     nodes: list[Node]
     ranks: list[Rank]
     journals: list[JournalReader]
-
-    @property
-    def tracks(self) -> list[JournalReader]:
-        return self.journals
 
     @property
     def node(self) -> NodeJournal:

@@ -36,8 +36,13 @@ def _suspect(suspect: Suspect, mask: Redactor) -> Suspect:
     return replace(
         suspect,
         path=suspect.path and mask.code(suspect.path),
-        chain=[(mask.code(step), kind) for step, kind in suspect.chain],
+        chain=_chain(suspect.chain, mask),
+        other_chains=[_chain(chain, mask) for chain in suspect.other_chains],
         origin=origin and replace(origin, text=mask.code(origin.text)),
         detail=suspect.detail and mask.code(suspect.detail),
         mend=mask.code(suspect.mend),
     )
+
+
+def _chain(chain: list[tuple[str, str]], mask: Redactor) -> list[tuple[str, str]]:
+    return [(mask.code(step), kind) for step, kind in chain]

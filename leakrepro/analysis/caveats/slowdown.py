@@ -11,8 +11,9 @@ from leakrepro.analysis.remark import Remark
 from leakrepro.analysis.trends.order_statistics import median
 from leakrepro.analysis.trends.timeline import Timeline
 from leakrepro.analysis.usage.peaks import resident
-from leakrepro.record.journal_reader import Array, JournalReader
+from leakrepro.record.journal_reader import JournalReader, ProcessJournal
 from leakrepro.record.run import Rank
+from leakrepro.record.samples import Array
 
 # The first of these equal parts of the run is warm-up.
 _PARTS = 5
@@ -57,7 +58,7 @@ def slowdown_notes(rank: Rank, timeline: Timeline) -> Iterator[Remark]:
         yield Remark("slowdown", rank.number, "main", first=first, last=last, causes=causes)
 
 
-def _if_standing(timeline: Timeline, workers: list[JournalReader]) -> list[Array]:
+def _if_standing(timeline: Timeline, workers: list[ProcessJournal]) -> list[Array]:
     """Each worker's RSS, or zero for one that was replaced and so gave its memory back."""
     lasted = [timeline.share_at(journal.latest("time") or 0) >= 0.8 for journal in workers]
     return [resident(journal) * has_lasted for journal, has_lasted in zip(workers, lasted)]

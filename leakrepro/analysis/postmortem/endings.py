@@ -19,7 +19,8 @@ from leakrepro.analysis.trends.timeline import rank_timeline
 from leakrepro.probe.settings import rank_log
 from leakrepro.record.events import End, Exit, Gone, Raised, Stop, Teardown
 from leakrepro.record.folder import log_tail
-from leakrepro.record.run import Node, Process, Rank
+from leakrepro.record.process import Process
+from leakrepro.record.run import Node, Rank
 
 _TEARDOWN_SIGNALS = (-signal.SIGABRT, -signal.SIGSEGV)
 _FATAL_SIGNALS = (*_TEARDOWN_SIGNALS, -signal.SIGKILL, -signal.SIGBUS, -signal.SIGFPE)

@@ -15,7 +15,8 @@ from leakrepro.analysis.suspects.sites import short_path
 from leakrepro.analysis.trends.timeline import rank_timeline
 from leakrepro.probe.user_code import is_library_file
 from leakrepro.record.events import Beat, Exit, Hang, Resumed, StackFrame, Stop
-from leakrepro.record.run import Node, Process, Rank, Run
+from leakrepro.record.process import Process
+from leakrepro.record.run import Node, Rank, Run
 
 MAX_EVIDENCE = 8
 

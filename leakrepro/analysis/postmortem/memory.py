@@ -11,8 +11,10 @@ from leakrepro.analysis.trends.timeline import rank_timeline
 from leakrepro.analysis.usage.peaks import highest_rss, resident
 from leakrepro.probe.resources import MIB
 from leakrepro.record.events import Gone
-from leakrepro.record.journal_reader import Array, JournalReader
-from leakrepro.record.run import Node, Process, Rank, counted_clock
+from leakrepro.record.journal_reader import JournalReader
+from leakrepro.record.process import Process, counted_clock
+from leakrepro.record.run import Node, Rank
+from leakrepro.record.samples import Array
 
 _LEAST_CHANGE = 24 * MIB
 _LEAST_SHARE = 0.05

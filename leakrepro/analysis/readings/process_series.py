@@ -12,8 +12,9 @@ from leakrepro.analysis.results import ProcessKind
 from leakrepro.analysis.trends.series import Series
 from leakrepro.analysis.trends.timeline import Timeline
 from leakrepro.record.events import SnapshotSummary
-from leakrepro.record.journal_reader import Array, JournalReader
-from leakrepro.record.run import Process, counted_clock
+from leakrepro.record.journal_reader import JournalReader
+from leakrepro.record.process import Process, counted_clock
+from leakrepro.record.samples import Array
 
 _SHARING_COUNTERS = {"pss", "uss", "private_dirty", "shared_dirty"}
 _TEARDOWN_SECONDS = 0.1

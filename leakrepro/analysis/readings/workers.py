@@ -16,7 +16,7 @@ from leakrepro.analysis.trends.timeline import Timeline
 from leakrepro.analysis.trends.trend import Bar, find_trend
 from leakrepro.probe.resources import LEAST_PAGE_GROWTH, in_use_estimate
 from leakrepro.record.events import ClockDefined
-from leakrepro.record.run import Process
+from leakrepro.record.process import Process
 
 # Fewer added workers than this are no pile-up.
 _LEAST_PILE_UP = 2.5

@@ -7,14 +7,15 @@ from dataclasses import dataclass, field, replace
 
 from leakrepro.analysis.readings.reading import Reading
 from leakrepro.analysis.remark import Remark
-from leakrepro.analysis.results import Suspect
+from leakrepro.analysis.results import Suspect, TypeGrowth
 from leakrepro.analysis.suspects import unowned
+from leakrepro.analysis.suspects.by_type import growth_by_type
 from leakrepro.analysis.suspects.growth import Growth
 from leakrepro.analysis.suspects.retained import Candidate, retained
 from leakrepro.analysis.suspects.sites import order_sites
 from leakrepro.analysis.trends.trend import Bar, Shape
 from leakrepro.probe.resources import MIB, RESOURCES
-from leakrepro.record.run import Process
+from leakrepro.record.process import Process
 
 MAX_SUSPECTS = 6
 # Less than this share of the growth is not what the user is looking for.
@@ -35,6 +36,7 @@ class Explanation:
     identity: str = ""
     explained: float | None = None
     notes: list[Remark] = field(default_factory=list)
+    by_type: list[TypeGrowth] = field(default_factory=list)
 
 
 def explain(reading: Reading, rank: Process, room: float, home: str) -> Explanation:
@@ -65,6 +67,7 @@ def explain(reading: Reading, rank: Process, room: float, home: str) -> Explanat
         chosen[0].identity if chosen else "",
         min(_total(chosen) / slope, 1.0) if growths or chosen else None,
         notes,
+        growth_by_type(growths, reading.resource),
     )
 
 
@@ -198,4 +201,5 @@ def _suspect(candidate: Candidate, slope: float, home: str) -> Suspect:
         chain=list(candidate.chain),
         owner=candidate.owner,
         inherited=candidate.inherited,
+        other_chains=list(map(list, candidate.other_chains)),
     )

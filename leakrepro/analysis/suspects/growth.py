@@ -9,9 +9,16 @@ import numpy as np
 
 from leakrepro.analysis.readings.reading import Reading
 from leakrepro.analysis.trends.trend import Shape
-from leakrepro.record.events import Chain, SiteTally, SnapshotRow, SnapshotSummary
+from leakrepro.record.events import (
+    Chain,
+    OtherHolders,
+    SiteTally,
+    SnapshotRow,
+    SnapshotSummary,
+    TypeSummary,
+)
 from leakrepro.record.journal_reader import SnapshotJournal
-from leakrepro.record.run import Process, counted_clock
+from leakrepro.record.process import Process, counted_clock
 
 # Two intervals are three snapshots.
 LEAST_INTERVALS = 2
@@ -47,7 +54,7 @@ def rows_of(snapshot: SnapshotJournal) -> dict[Chain, SnapshotRow]:
 
 
 def summary_of(snapshot: SnapshotJournal) -> SnapshotSummary:
-    """The last line of a snapshot that is known to have finished."""
+    """The summary of a snapshot that is known to have finished."""
     return snapshot.events(SnapshotSummary)[-1]
 
 
@@ -112,6 +119,19 @@ class Growth:
         """Where a row's objects, or their blocks of data, were made when last traced."""
         rows = (rows[chain] for rows in reversed(self._all_rows) if chain in rows)
         return next(filter(None, (row.block_sites if of_blocks else row.sites for row in rows)), [])
+
+    def other_chains(self, way: list[Chain]) -> list[Chain]:
+        """What else held the objects of the rows on `way`, when that was last looked for."""
+        searched = [one for one in self.snapshots if one.last(TypeSummary)]
+        events = searched[-1].events(OtherHolders) if searched else []
+        # A chain through the suspect's own container goes when the container is cleared.
+        return [
+            other
+            for event in events
+            if event.chain in way
+            for other in event.others
+            if other[: len(way[-1])] != way[-1]
+        ]
 
     @cached_property
     def _all_rows(self) -> list[dict[Chain, SnapshotRow]]:

@@ -46,6 +46,7 @@ class Candidate:
     # As in `Suspect`.
     owner: str | None = None
     inherited: float | None = None
+    other_chains: list[Chain] = field(default_factory=list)
     tallies: list[SiteTally] = field(default_factory=list)
     # What it will have grown to when something stops it, and what that something is.
     ceiling: float | None = None
@@ -83,6 +84,7 @@ def candidate_at(growth: Growth, point: Chain, rate: float, total: str, resource
         path=write_path(shown, growth.row(shown[:1]).cycle),
         count_rate=count_rate if multiplies else None,
         detail=row.detail or ", ".join(row.handles) or None,
+        other_chains=growth.other_chains(way),
         tallies=[
             tally
             for of_blocks in (True, False)

@@ -14,7 +14,7 @@ from leakrepro.analysis.suspects.retained import Candidate, candidate_at
 from leakrepro.analysis.trends.trend import Shape
 from leakrepro.record.events import SiteTally, SnapshotRow
 from leakrepro.record.journal_reader import SnapshotJournal
-from leakrepro.record.run import Process
+from leakrepro.record.process import Process
 
 _PAGE_BYTES = 4096
 

@@ -8,7 +8,7 @@ from typing import Union
 
 import numpy as np
 
-from leakrepro.record.journal_reader import Array
+from leakrepro.record.samples import Array
 
 Numbers = Union[Array, Sequence[float]]
 

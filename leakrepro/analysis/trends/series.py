@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from leakrepro.analysis.trends.order_statistics import median, running
-from leakrepro.record.journal_reader import Array
+from leakrepro.record.samples import Array
 
 _MAD_TO_SIGMA = 1.4826
 
@@ -64,7 +64,7 @@ class Series:
 
     @property
     def spike_width(self) -> int:
-        """The most samples that a spike spans, counted at the run's end, where they are sparsest."""
+        """The most samples that a spike spans at the run's end, where they are sparsest."""
         return max(3, len(self) - int(self.x.searchsorted(self.at_share(0.98), "right")))
 
     @cached_property

@@ -16,7 +16,7 @@ import numpy as np
 
 from leakrepro.analysis.trends.order_statistics import Numbers, least, median
 from leakrepro.analysis.trends.series import Series
-from leakrepro.record.journal_reader import Array
+from leakrepro.record.samples import Array
 
 MIN_BLOCKS = 5
 MAX_BLOCKS = 12

@@ -11,9 +11,10 @@ from leakrepro.analysis.remark import Remark
 from leakrepro.analysis.trends.series import Series
 from leakrepro.probe.recording.journal import TIMER
 from leakrepro.record.events import End, Gone, LoopsUnwatched, Pause, Raised, SnapshotStarted, Stop
-from leakrepro.record.journal_reader import Array, JournalReader
-from leakrepro.record.process import CountedClock
-from leakrepro.record.run import Rank, counted_clock
+from leakrepro.record.journal_reader import JournalReader
+from leakrepro.record.process import CountedClock, counted_clock
+from leakrepro.record.run import Rank
+from leakrepro.record.samples import Array
 
 MIN_STEPS = 30
 MIN_SECONDS = 3.0

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from leakrepro.analysis.results import OwnPeak
 from leakrepro.record.events import SnapshotLost, SnapshotStarted, SnapshotSummary, SupervisorMemory
-from leakrepro.record.run import Node, Process, Run
+from leakrepro.record.process import Process
+from leakrepro.record.run import Node, Run
 
 # A start, an end, and the most that all the copies of one process cost between them.
 _CopyLife = tuple[float, float, float]

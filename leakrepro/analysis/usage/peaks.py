@@ -14,8 +14,10 @@ from leakrepro.analysis.trends.order_statistics import median
 from leakrepro.analysis.trends.timeline import Timeline
 from leakrepro.probe.resources import RSS
 from leakrepro.record.events import End, Gone, HighWaterMark
-from leakrepro.record.journal_reader import Array, JournalReader
-from leakrepro.record.run import Process, Rank
+from leakrepro.record.journal_reader import JournalReader, ProcessJournal
+from leakrepro.record.process import Process
+from leakrepro.record.run import Rank
+from leakrepro.record.samples import Array
 
 # A mark that creeps up by less than this was set when it first came so near.
 _SAME_PEAK = 0.995
@@ -85,7 +87,7 @@ def peak_notes(rank: Rank, timeline: Timeline, levels: Levels) -> Iterator[Remar
 
 
 def _step_of(
-    peak: float | None, marks: list[tuple[JournalReader, str]], timeline: Timeline
+    peak: float | None, marks: list[tuple[ProcessJournal, str]], timeline: Timeline
 ) -> int | None:
     if not peak:
         return None

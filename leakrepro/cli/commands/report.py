@@ -55,9 +55,9 @@ def report(folders: tuple[Path, ...], form: str | None, output: Path | None) -> 
     with refusing_damage(*folders):
         if form == "text":
             console = Console(file=text if output else stdout, highlight=False)
-            launch = run.node.header.get("launch") or {}
-            is_whole = folders == (run.folder,) and not launch.get("args_masked")
-            print_report(result, console, is_whole and bool(launch.get("source")))
+            launch = run.node.header.launch
+            is_whole = folders == (run.folder,) and not launch.args_masked
+            print_report(result, console, is_whole and bool(launch.source))
         elif form == "json":
             text.write(result.to_json() + "\n")
         elif form == "markdown":

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from leakrepro.analysis.suspects.growth import Chain, Growth, Interval, growth_points
+from leakrepro.analysis.suspects.growth import Growth, Interval, growth_points
 from leakrepro.analysis.suspects.retained import candidate_at
 from leakrepro.experiment.signature import Signature, of_path
 from leakrepro.probe.resources import RESOURCES
+from leakrepro.record.events import Chain
 from leakrepro.record.journal_reader import SnapshotJournal
 
 
@@ -19,7 +20,7 @@ def growth_between(earlier: SnapshotJournal, later: SnapshotJournal) -> list[Sig
         for point, rate in growth_points(growth, resource):
             candidate = candidate_at(growth, point, rate, resource, resource)
             inside = [chain for chain in growing if chain[: len(point)] == point]
-            lines = (frame[1] for tally in candidate.tallies for frame in tally["users"][:1])
+            lines = (frame[1] for tally in candidate.tallies for frame in tally.users[:1])
             leak = of_path(resource, candidate.mechanism, point, inside, candidate.type)
             is_bounded = candidate.ceiling is not None
             found.append(replace(leak, rate=rate, lines=frozenset(lines), is_bounded=is_bounded))

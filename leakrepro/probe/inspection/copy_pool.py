@@ -186,8 +186,9 @@ class CopyPool:
         # A copy keeps its own budget, unless it is stuck or inside a long call.
         if copies and (cost := self.budget.measure()):
             copies[0].note_cost(cost)
-            if cost > self.budget.allowance.size and copies[0].stage < clone.DONE:
-                copies[0].stage = clone.OVER_BUDGET
+            if cost > self.budget.allowance.size:
+                if copies[0].stage < clone.DONE:
+                    copies[0].stage = clone.OVER_BUDGET
                 copies[0].kill()
         ended = [one for one in copies if not one.is_running]
         for copy in ended:

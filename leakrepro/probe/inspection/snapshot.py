@@ -154,15 +154,17 @@ class _Snapshot:
         self._written = survey
 
     def add_extras(self) -> None:
-        """Appends the summary by type, and the other holders of the rows that multiplied."""
-        survey = self._written
-        if survey is None or self._request.budget is None or self._request.lists_largest:
+        """Appends the other holders of the rows that multiplied, and the summary by type."""
+        survey, depth = self._written, self._request.depth
+        # Where copies take turns, these would delay the next snapshot.
+        if not (survey and depth and self._request.budget) or depth.must_take_turns:
             return
         self._is_optional = True
         self._cpu_deadline = time.process_time() + _SECONDS_FOR_EXTRAS
-        self.journal.event("types", rows=summarize_types(survey.heap, survey.sizes))
         for row, holders in other_holders(survey.heap, self._multiplied[:_LARGEST_ROWS]):
             self.journal.event("holders", chain=row.chain, others=holders)
+        # Last, so that a reader which finds it knows that the holders are complete.
+        self.journal.event("types", rows=summarize_types(survey.heap, survey.sizes))
 
     def _own_surveys(self) -> list[Survey]:
         """Walks the program's own objects: a sample first, and then all of them if they fit."""

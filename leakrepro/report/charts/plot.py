@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from leakrepro.analysis.trends.series import Series
-from leakrepro.record.journal_reader import Array
+from leakrepro.record.samples import Array
 from leakrepro.report.charts.export import GREY, RED, Chart
 from leakrepro.report.control_characters import one_line
 

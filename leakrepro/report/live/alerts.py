@@ -10,8 +10,9 @@ from time import monotonic, thread_time
 from leakrepro.analysis.results import Finding, Report
 from leakrepro.launch.hangs import is_under_way
 from leakrepro.launch.monitor import Monitor
+from leakrepro.record.process import is_training
 from leakrepro.record.roles import is_trainer, world_size
-from leakrepro.record.run import Rank, Run, is_training, read_run
+from leakrepro.record.run import Rank, Run, read_run
 from leakrepro.report.build import build_report
 from leakrepro.report.sections.headlines import failure_line, leak_statement, most_urgent_first
 from leakrepro.report.sections.summary import forecasts

@@ -11,7 +11,7 @@ from leakrepro.report.sections import headlines
 from leakrepro.report.sections.environment import command_of, environment_facts
 from leakrepro.report.sections.series_table import make_table
 from leakrepro.report.sections.summary import distinct_stacks, note_lines, summary_lines
-from leakrepro.report.sections.suspects import leaks, links
+from leakrepro.report.sections.suspects import TYPE_TITLES, leaks, links, other_paths
 
 
 def html_report(run: Run, report: Report, results: list[RankResult] | None = None) -> str:
@@ -29,6 +29,8 @@ def html_report(run: Run, report: Report, results: list[RankResult] | None = Non
         plots=plot_ranks(results or read_ranks(run), report.failure),
         leaks=leaks(report),
         links=links,
+        other_paths=other_paths,
+        type_titles=TYPE_TITLES,
         stacks=distinct_stacks(report),
         notes=note_lines(report.notes),
         environment=environment_facts(run, report.framework),

@@ -13,7 +13,7 @@ from leakrepro.report.sections import headlines
 from leakrepro.report.sections.environment import command_of, environment_facts
 from leakrepro.report.sections.series_table import make_table
 from leakrepro.report.sections.summary import distinct_stacks, note_lines, summary_lines
-from leakrepro.report.sections.suspects import suspect_blocks
+from leakrepro.report.sections.suspects import TYPE_TITLES, leaks
 
 TRACEBACK_LINES = 40
 # Inside a word an underscore does nothing.
@@ -74,8 +74,10 @@ def measured_blocks(report: Report) -> list[str]:
 
 def leak_blocks(report: Report) -> list[str]:
     blocks = []
-    for heading, lines in suspect_blocks(report):
-        blocks += [f"### {escaped(heading)}", fenced("\n".join(map(one_line, lines)))]
+    for leak in leaks(report):
+        blocks += [f"### {escaped(leak.heading)}", fenced("\n".join(map(one_line, leak.lines())))]
+        if leak.by_type:
+            blocks.append(grid(TYPE_TITLES, leak.by_type))
     return ["## Suspects", *blocks] if blocks else []
 
 

@@ -58,19 +58,30 @@ def _dot(finding: Finding) -> str:
     held = [suspect for suspect in finding.suspects if suspect.chain]
     top = held[0]
     nodes: dict[tuple[tuple[str, str], ...], _StandIn] = {}
+
+    def add(chain: list[tuple[str, str]]) -> _StandIn:
+        holder = None
+        for length, (step, kind) in enumerate(chain, start=1):
+            node = nodes.setdefault(tuple(chain[:length]), _StandIn())
+            if not node.caption:
+                name = step.strip(" .->") or "__main__"
+                node.caption = "\n".join(map(one_line, filter(None, [name, kind])))
+                if holder is not None:
+                    holder[f"_{len(holder)}"] = node
+            holder = node
+        return node
+
     # Suspects that hang from the same root are drawn around the top one.
     for suspect in (one for one in held if one.chain[0][0] == top.chain[0][0]):
-        for length, (step, kind) in enumerate(suspect.chain, start=1):
-            chain = tuple(suspect.chain[:length])
-            if chain not in nodes:
-                nodes[chain] = _StandIn()
-                name = step.strip(" .->") or "__main__"
-                nodes[chain].caption = "\n".join(map(one_line, filter(None, [name, kind])))
-                if length > 1:
-                    nodes[chain[:-1]][f"_{len(nodes)}"] = nodes[chain]
+        end = add(suspect.chain)
+        for *way, (_, kind) in suspect.other_chains:
+            kinds = [kind for _, kind in suspect.chain]
+            shared = suspect.chain[: len(kinds) - kinds[::-1].index(kind)]
+            holder = add(way)
+            holder[f"_{len(holder)}"] = nodes[tuple(shared)]
         size = units.amount(suspect.per_step or 0, finding.resource)
         facts = [suspect.detail, f"{size} a step", *suspect.sites[:1]]
-        nodes[tuple(suspect.chain)].caption += "".join(f"\n{one_line(f)}" for f in facts if f)
+        end.caption += "".join(f"\n{one_line(f)}" for f in facts if f)
 
     output = io.StringIO()
     objgraph.show_refs(

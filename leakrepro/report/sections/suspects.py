@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 from leakrepro import units
 from leakrepro.analysis.results import Finding, Report, Suspect
+from leakrepro.analysis.suspects.paths import write_path
 from leakrepro.probe.heap.walk import GARBAGE, NATIVE
 from leakrepro.probe.resources import RESOURCES
 from leakrepro.report.sections.headlines import most_urgent_first
 
 MAX_SHOWN = 3
+TYPE_TITLES = ("type", "objects a step", "growth a step")
 _UNREMARKABLE = ("", "dict", "list", "tuple", "set", "collections.OrderedDict")
 _ROOTS = {NATIVE: "native code", GARBAGE: "unreachable cycle", "": "__main__"}
 
@@ -22,6 +24,8 @@ class LeakDescription:
     suspects: list[tuple[str, Suspect]]
     mends: list[str]
     unexplained: str | None
+    # The cells under `TYPE_TITLES`.
+    by_type: list[tuple[str, str, str]]
 
     def lines(self) -> list[str]:
         lines = [line for what, suspect in self.suspects for line in (what, *_details(suspect))]
@@ -50,6 +54,11 @@ def links(suspect: Suspect) -> list[tuple[str, str]]:
     return start + [(step.rpartition(" -> ")[2], kind) for step, kind in steps]
 
 
+def other_paths(suspect: Suspect) -> list[str]:
+    """The further paths that must let go before a suspect is freed."""
+    return list(dict.fromkeys(write_path(tuple(c)) for c in suspect.other_chains))[:MAX_SHOWN]
+
+
 def _leak(findings: list[Finding]) -> LeakDescription:
     first = findings[0]
     who = units.name_ranks(finding.rank for finding in findings)
@@ -63,6 +72,10 @@ def _leak(findings: list[Finding]) -> LeakDescription:
         [(_amount(suspect, first), suspect) for suspect in shown],
         list(dict.fromkeys(s.mend for s in shown if s.share >= shown[0].share / 3)),
         f"unexplained: {1 - explained:.0%}, {rest} a step" if explained < 0.9 else None,
+        [
+            (one.type, units.number(one.count_per_step), units.amount(one.per_step, first.resource))
+            for one in first.by_type
+        ],
     )
 
 
@@ -84,6 +97,7 @@ def _details(suspect: Suspect) -> list[str]:
     classes = [kind for kind in classes if " " not in kind]  # the path already names a function
     if classes:
         lines.append(f"  through  {' > '.join(classes)}")
+    lines += [f"  and by   {path}" for path in other_paths(suspect)]
     if suspect.origin:
         lines.append(f"  made at  {suspect.origin.site}  {suspect.origin.text}")
         if suspect.origin.library:

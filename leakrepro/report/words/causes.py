@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import signal
 from dataclasses import replace
+from typing import Any
 
 from leakrepro import units
 from leakrepro.analysis.postmortem.diagnosis import Diagnosis
@@ -46,7 +47,7 @@ _WAITS = {"collective": "waits in a collective", "loader": "waits for its loader
 
 def describe_failure(diagnosis: Diagnosis) -> Failure:
     """Puts a diagnosis into words. Its other fields are copied."""
-    fields = vars(diagnosis) | {
+    fields: dict[str, Any] = vars(diagnosis) | {
         "message": say(diagnosis.message, SENTENCES),
         "evidence": [say(remark, SENTENCES) for remark in diagnosis.evidence],
     }

@@ -9,6 +9,7 @@ cannot say it, the sentence is a function that takes the facts by name.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from string import Formatter
 from typing import Any, Union
 
@@ -37,7 +38,7 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
 
 class _UnitFormatter(Formatter):
     def __init__(self, resource: str) -> None:
-        self._formats = {**_FORMATS, "amount": lambda value: units.amount(value, resource)}
+        self._formats = _FORMATS | {"amount": partial(units.amount, resource=resource)}
 
     def format_field(self, value: Any, format_spec: str) -> str:
         write = self._formats.get(format_spec)
