@@ -82,7 +82,7 @@ class Folder:
         base = {"host.total": 16 * GIB, "host.free": 10 * GIB, "page_cache": GIB}
         self._fill(journal, range(1, self.steps + 1), None, base, growth)
 
-    def snapshots(self, journal, rows, steps=(100, 150, 200), **summary):
+    def snapshots(self, journal, rows, steps=(100, 150, 200), extras=None, **summary):
         """`rows(step)` gives each chain's facts: its `count` and `host` bytes, and any others."""
         before = {}
         for earlier, step in zip((None, *steps), steps):
@@ -97,6 +97,8 @@ class Folder:
             defaults = {"partial": False, "native_sites": [], "tracked": 280_000}
             said = {k: v(step) if callable(v) else v for k, v in (defaults | summary).items()}
             snapshot.event("summary", earlier_step=earlier, time=header["time"], **said)
+            for event in extras(step) if extras else ():
+                snapshot.event(**event)
 
     def report(self):
         for journal in self._journals:

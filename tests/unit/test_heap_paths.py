@@ -12,17 +12,19 @@ import numpy as np
 import pytest
 
 from leakrepro.analysis.suspects.paths import write_path
+from leakrepro.probe.heap.other_holders import other_holders
 from leakrepro.probe.heap.path_rows import TOTALS, describe, fold
 from leakrepro.probe.heap.retained_sizes import RetainedSizes
 from leakrepro.probe.heap.roots import Root, Roots
 from leakrepro.probe.heap.standard_readers import standard_readers
 from leakrepro.probe.heap.type_info import TypeInfos, load_pympler
+from leakrepro.probe.heap.type_summary import summarize_types
 from leakrepro.probe.heap.walk import Heap
 
 SIZE = 100_000
 
 
-def table_of(tracked=None, max_objects=10**6, **names):
+def walked(tracked=None, max_objects=10**6, **names):
     roots = Roots()
     roots.words = {"images", "file"}
     roots.users, roots.libraries = [Root("", names)], []
@@ -30,7 +32,11 @@ def table_of(tracked=None, max_objects=10**6, **names):
         TypeInfos(list(standard_readers()), str(files("pympler") / "asizeof.py")), max_objects, 60
     )
     heap.walk(tracked or [], roots)
-    sizes = RetainedSizes(heap, {})
+    return heap, RetainedSizes(heap, {})
+
+
+def table_of(*args, **names):
+    heap, sizes = walked(*args, **names)
     rows = [
         {"path": write_path(row.chain), "type": row.chain[-1][1]}
         | dict(zip(TOTALS, row.totals))
@@ -237,3 +243,31 @@ def test_numpy_can_still_be_imported_after_the_sizer_was_loaded_without_it(monke
     monkeypatch.delitem(sys.modules, "numpy")
     load_pympler.__wrapped__(str(files("pympler") / "asizeof.py"))
     assert "numpy" not in sys.modules
+
+
+def holders_of(**names):
+    heap, sizes = walked(**names)
+    rows = [row for row in fold(heap, sizes) if row.chain[-1][1] == "bytearray"]
+    return {
+        write_path(row.chain): list(map(write_path, others))
+        for row, others in other_holders(heap, rows)
+    }
+
+
+def test_a_second_container_of_the_same_objects_is_another_holder():
+    kept = [bytearray(SIZE) for _ in range(20)]
+    index = Plain(by_number=dict(enumerate(kept)))
+    assert holders_of(kept=kept, index=index) == {"kept[*]": ["index.by_number[*]"]}
+
+
+@pytest.mark.parametrize("which", [0, 5, 10, -1])
+def test_what_holds_a_single_one_of_the_objects_is_no_other_holder(which):
+    kept = [bytearray(SIZE) for _ in range(20)]
+    assert holders_of(kept=kept, best=Plain(inner=Plain(item=kept[which]))) == {}
+
+
+def test_a_summary_by_type_charges_each_object_once_and_without_its_contents():
+    heap, sizes = walked(kept=[Plain(data=bytearray(SIZE)) for _ in range(200)])
+    rows = {name: rest for name, *rest in summarize_types(heap, sizes)["host"]}
+    assert rows["bytearray"] == [200, pytest.approx(200 * SIZE, rel=0.01)]
+    assert sum(size for _, size in rows.values()) == pytest.approx(200 * SIZE, rel=0.02)

@@ -87,18 +87,18 @@ def test_a_window_is_planned_around_the_next_stair():
 
 
 @pytest.mark.parametrize(("extra", "kept"), [(0, 0), (900_000, 0), (2**21 + 500, 500)])
-def test_a_tracers_residue_is_not_the_programs_growth(extra, kept):
+def test_a_tracers_overhead_is_not_the_programs_growth(extra, kept):
     def sample(host):
         return [host, 0, 0, 0, 0, 0]
 
     schedule = Schedule(1024)
     schedule.observe(10, sample(10_000))
-    schedule.snapshot_taken(10, schedule.less_residue(10, sample(10_000)))
+    schedule.snapshot_taken(10, schedule.less_tracer_overhead(10, sample(10_000)))
     schedule.observe(18, sample(18_000))
-    assert schedule.less_residue(23, sample(23_000 + extra)) == sample(23_000 + kept)
+    assert schedule.less_tracer_overhead(23, sample(23_000 + extra)) == sample(23_000 + kept)
 
 
-def test_a_stair_that_a_window_waited_for_is_no_residue():
+def test_a_stair_that_a_window_waited_for_is_no_overhead():
     def sample(step):
         return [1500 * KIB * (step // 50), 0, 0, 0, 0, 0]
 
@@ -109,4 +109,4 @@ def test_a_stair_that_a_window_waited_for_is_no_residue():
     schedule.snapshot_taken(55, sample(55))
     schedule.observe(90, sample(90))
     assert end > 100
-    assert schedule.less_residue(end, sample(end)) == sample(end)
+    assert schedule.less_tracer_overhead(end, sample(end)) == sample(end)

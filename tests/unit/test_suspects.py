@@ -1,16 +1,20 @@
 """The accounting of suspects, on scripted snapshots."""
 
+import collections
 import functools
 import io
+import re
 from pathlib import Path
 
 import pytest
 from folders import GIB, KIB, MIB, Folder, found, note_kinds, really_leaking
 from rich.console import Console
 
+from leakrepro.analysis.results import TypeGrowth
 from leakrepro.report.render.reference_graph import draw_graph
 from leakrepro.report.render.text import print_report
 from leakrepro.report.saved import reopen
+from leakrepro.report.sections.suspects import suspect_blocks
 
 ROOT = (("fit() -> ", ""),)
 
@@ -222,3 +226,43 @@ def test_a_warm_up_between_snapshots_leaves_nothing_unexplained_of_a_known_leak(
     (finding,) = folder.report().findings
     assert finding.per_step == pytest.approx(MIB, rel=0.05)
     assert finding.explained == pytest.approx(explained, abs=0.05)
+
+
+def types_at(step):
+    rows = [["torch.Tensor", step, MIB * step], ["dict", 9, 9 * KIB], ["str", 9, GIB - step]]
+    return [{"kind": "types", "rows": {"host": rows}}]
+
+
+def test_growth_by_type_lists_only_what_grew():
+    report = judge(MIB, lambda step: container("kept", MIB, step), extras=types_at)
+    assert report.findings[0].by_type == [TypeGrowth("torch.Tensor", 1, MIB)]
+
+
+def test_growth_by_type_falls_back_on_earlier_snapshots_when_the_last_was_cut_short():
+    def extras(step):
+        return types_at(step) if step < 200 else []
+
+    report = judge(MIB, lambda step: container("kept", MIB, step), extras=extras)
+    assert report.findings[0].by_type == [TypeGrowth("torch.Tensor", 1, MIB)]
+
+
+def test_summaries_of_different_parts_of_the_heap_are_not_compared():
+    depths = {100: "own", 150: "sample", 200: "whole"}
+    rows = functools.partial(container, "kept", MIB)
+    assert judge(MIB, rows, extras=types_at, depth=depths.get).findings[0].by_type == []
+
+
+def test_a_second_holder_is_named_and_drawn_but_not_one_inside_the_first():
+    item = ("[*]", "torch.Tensor")
+    chain = (*ROOT, ("kept", "list"), item)
+    others = [(*ROOT, ("by_name", "dict"), item), (*chain, (".twin", "torch.Tensor"))]
+
+    def extras(step):
+        return [{"kind": "holders", "chain": chain, "others": others}, *types_at(step)]
+
+    report = judge(MIB, lambda step: container("kept", MIB, step), extras=extras)
+    ((_, lines),) = suspect_blocks(report)
+    assert [line for line in lines if "and by" in line] == ["  and by   fit() -> by_name[*]"]
+    draw_graph(report, Path("holders.dot"))
+    edges = re.findall(r"(\w+) -> (\w+)", Path("holders.dot").read_text())
+    assert sorted(collections.Counter(end for _, end in edges).values()) == [1, 1, 2]

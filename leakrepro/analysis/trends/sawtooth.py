@@ -34,13 +34,13 @@ def find_sawtooths(series: Series, tolerance: float) -> list[Sawtooth]:
         return []
     depth = max(deepest / 2, tolerance)
     lasting = levels.tolist()
-    teeth = []
+    sawtooths = []
     began, peak, trough = 0, 0, None
     for index in range(1, len(x) + 1):
         ended = index == len(x)
         if trough is not None and (ended or lasting[index] - lasting[trough] > depth / 2):
             points = (x[began], x[peak], lasting[peak], x[trough], y[trough])
-            teeth.append(Sawtooth(*map(float, points)))
+            sawtooths.append(Sawtooth(*map(float, points)))
             began, peak, trough = trough, index, None
         elif ended:
             break
@@ -50,47 +50,49 @@ def find_sawtooths(series: Series, tolerance: float) -> list[Sawtooth]:
             peak = index
         elif lasting[peak] - lasting[index] > depth:
             trough = index
-    return teeth
+    return sawtooths
 
 
-def repeats_earlier_cycle(series: Series, line: Line, teeth: list[Sawtooth]) -> bool:
+def repeats_earlier_cycle(series: Series, line: Line, sawtooths: list[Sawtooth]) -> bool:
     """Whether memory has risen this high and this slowly before, and was then freed."""
-    if not teeth or sum(tooth.trough_at > line.start for tooth in teeth) >= 3:
+    if not sawtooths or sum(sawtooth.trough_at > line.start for sawtooth in sawtooths) >= 3:
         return False  # a line through several falls has taken them into account
-    climb = series.end - teeth[-1].trough_at
+    climb = series.end - sawtooths[-1].trough_at
     level = float(series.without_spikes[-1])
     return any(
-        tooth.fall >= 0.5 * line.growth
-        and tooth.peak_at - tooth.began >= 0.5 * climb
-        and tooth.peak >= level - 0.3 * line.slope * climb
-        for tooth in teeth
+        sawtooth.fall >= 0.5 * line.growth
+        and sawtooth.peak_at - sawtooth.began >= 0.5 * climb
+        and sawtooth.peak >= level - 0.3 * line.slope * climb
+        for sawtooth in sawtooths
     )
 
 
-def trough_line(series: Series, teeth: list[Sawtooth]) -> Line | None:
-    """The line under three or more evenly spaced teeth of one depth."""
-    if len(teeth) < 3:
+def trough_line(series: Series, sawtooths: list[Sawtooth]) -> Line | None:
+    """The line under three or more evenly spaced sawtooths of one depth."""
+    if len(sawtooths) < 3:
         return None
-    at = np.array([tooth.trough_at for tooth in teeth])
-    falls = np.array([tooth.fall for tooth in teeth[:-1]])  # the run's end may cut the last short
+    at = np.array([sawtooth.trough_at for sawtooth in sawtooths])
+    falls = np.array(
+        [sawtooth.fall for sawtooth in sawtooths[:-1]]
+    )  # the run's end may cut the last short
     gaps = np.diff(at)
     uneven = np.ptp(gaps) > 0.3 * gaps.mean() or np.ptp(falls) > 0.3 * falls.mean()
     if uneven or series.end - at[-1] > 1.3 * gaps.mean():
         return None
-    levels = np.array([tooth.trough for tooth in teeth])
+    levels = np.array([sawtooth.trough for sawtooth in sawtooths])
     line = Line.through(at, levels, max(at[0] - gaps.mean(), series.start), series.end)
     # So few points would never pass the usual test, but their even spacing is evidence too.
     return replace(line, strict_margin=3 * line.margin)
 
 
-def rising_peaks(series: Series, teeth: list[Sawtooth], tolerance: float) -> Line | None:
-    """The line over three or more teeth, if each reaches higher than the one before."""
-    if len(teeth) < 3 or series.end - teeth[-1].peak_at > 2 * series.span / len(teeth):
+def rising_peaks(series: Series, sawtooths: list[Sawtooth], tolerance: float) -> Line | None:
+    """The line over three or more sawtooths, if each reaches higher than the one before."""
+    if len(sawtooths) < 3 or series.end - sawtooths[-1].peak_at > 2 * series.span / len(sawtooths):
         return None
-    tips = [np.flatnonzero((series.x >= t.began) & (series.x <= t.trough_at)) for t in teeth]
+    tips = [np.flatnonzero((series.x >= t.began) & (series.x <= t.trough_at)) for t in sawtooths]
     indices = np.array([tip[np.argmax(series.y[tip])] for tip in tips])
     at, levels = series.x[indices], series.y[indices]
-    # Between two samples, a tooth can climb this much further unseen.
+    # Between two samples, a sawtooth can climb this much further unseen.
     unseen = max(series.drift, 0) * (np.diff(series.x, append=series.end)[indices] - 1).clip(0)
     if np.any(np.diff(levels) <= tolerance + unseen[:-1]) or np.any(np.diff(at) <= 0):
         return None

@@ -34,10 +34,6 @@ class Timeline:
     unproven_loop: str | None = None
 
     @property
-    def track(self) -> JournalReader:
-        return self.journal
-
-    @property
     def has_steps(self) -> bool:
         return self.clock != TIMER
 

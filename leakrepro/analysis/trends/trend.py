@@ -69,7 +69,7 @@ class Bar:
 class Trend:
     shape: Shape
     line: Line
-    # Of the stair, tooth, step, spike or warm-up: its height, and its period or place.
+    # Of the stair, sawtooth, step, spike or warm-up: its height, and its period or place.
     size: float | None = None
     period: float | None = None
     at: float | None = None
@@ -103,8 +103,8 @@ def _find_trend(series: Series, bar: Bar, wants_quiet: bool) -> Trend | None:
     tolerance = max(6 * series.noise, bar.slope * series.span / 20, bar.growth / 8, 0.5)
     jumps = find_jumps(series, tolerance)
     staircase = find_staircase(series, jumps)
-    teeth = find_sawtooths(series, tolerance)
-    by_stairs = _staircase_trend(staircase, teeth, bar) if staircase else None
+    sawtooths = find_sawtooths(series, tolerance)
+    by_stairs = _staircase_trend(staircase, sawtooths, bar) if staircase else None
     if by_stairs and by_stairs.shape is Shape.PERIODIC:
         return by_stairs
 
@@ -113,7 +113,10 @@ def _find_trend(series: Series, bar: Bar, wants_quiet: bool) -> Trend | None:
     settled = _end_of_growth(level, tolerance)
     rest = level.since(settled)
     early_starts = list(map(rest.at_share, _EARLY_STARTS))
-    by_peaks, troughs = _peak_trend(series, teeth, tolerance, bar), trough_line(series, teeth)
+    by_peaks, troughs = (
+        _peak_trend(series, sawtooths, tolerance, bar),
+        trough_line(series, sawtooths),
+    )
     if not (wants_quiet or by_stairs or by_peaks or troughs):
         starts = {level.start, *early_starts, *map(level.at_share, _LATE_STARTS)}
         if not any(_clearing_line(level.since(start), bar) for start in starts):
@@ -121,13 +124,13 @@ def _find_trend(series: Series, bar: Bar, wants_quiet: bool) -> Trend | None:
     line = calmest_line(rest, early_starts) or fit_line(level)
     if line is None:
         return None
-    by_line = _growth_trend(level, line, settled, teeth, bar)
+    by_line = _growth_trend(level, line, settled, sawtooths, bar)
     growing = list(filter(None, [by_line, by_stairs, by_peaks]))
     if growing:
         return next((trend for trend in growing if trend.leaks), growing[0])
     if not wants_quiet:
         return None
-    return _quiet_trend(series, troughs or line, settled, steps, teeth, tolerance)
+    return _quiet_trend(series, troughs or line, settled, steps, sawtooths, tolerance)
 
 
 def _clearing_line(window: Series, bar: Bar) -> Line | None:
@@ -138,11 +141,11 @@ def _clearing_line(window: Series, bar: Bar) -> Line | None:
     return line if line and bar.is_cleared_by(line) else None
 
 
-def _staircase_trend(staircase: Staircase, teeth: list[Sawtooth], bar: Bar) -> Trend | None:
+def _staircase_trend(staircase: Staircase, sawtooths: list[Sawtooth], bar: Bar) -> Trend | None:
     line, count = staircase.line(), len(staircase.stairs)
     if not (staircase.goes_on and bar.is_cleared_by(line)):
         return None
-    if repeats_earlier_cycle(staircase.series, line, teeth):
+    if repeats_earlier_cycle(staircase.series, line, sawtooths):
         return None
     if staircase.is_regular:
         size, period = staircase.size, staircase.period
@@ -156,12 +159,14 @@ def _staircase_trend(staircase: Staircase, teeth: list[Sawtooth], bar: Bar) -> T
     return None
 
 
-def _peak_trend(series: Series, teeth: list[Sawtooth], tolerance: float, bar: Bar) -> Trend | None:
+def _peak_trend(
+    series: Series, sawtooths: list[Sawtooth], tolerance: float, bar: Bar
+) -> Trend | None:
     """The trend of a sawtooth whose peaks rise, which ends a job even if its troughs are level."""
-    line = rising_peaks(series, teeth, tolerance)
+    line = rising_peaks(series, sawtooths, tolerance)
     if line is None or not bar.is_cleared_by(line):
         return None
-    certain = len(teeth) >= 5 and line.certainly_rises
+    certain = len(sawtooths) >= 5 and line.certainly_rises
     return Trend(Shape.STEADY if certain else Shape.UNSETTLED, line)
 
 
@@ -188,17 +193,17 @@ def _end_of_growth(series: Series, tolerance: float) -> float:
 
 
 def _growth_trend(
-    series: Series, line: Line, settled: float, teeth: list[Sawtooth], bar: Bar
+    series: Series, line: Line, settled: float, sawtooths: list[Sawtooth], bar: Bar
 ) -> Trend | None:
     def convincing(candidate: Line) -> bool:
         return (
             candidate.certainly_rises
             and bar.is_cleared_by(candidate)
             and candidate.slope - candidate.margin >= bar.slope
-            and not repeats_earlier_cycle(series, candidate, teeth)
+            and not repeats_earlier_cycle(series, candidate, sawtooths)
         )
 
-    troughs = trough_line(series, teeth)
+    troughs = trough_line(series, sawtooths)
     if troughs and bar.is_cleared_by(troughs) and troughs.certainly_rises:
         return Trend(Shape.STEADY, troughs)
     if convincing(line):
@@ -224,7 +229,7 @@ def _quiet_trend(
     line: Line,
     settled: float,
     steps: list[Jump],
-    teeth: list[Sawtooth],
+    sawtooths: list[Sawtooth],
     tolerance: float,
 ) -> Trend:
     """The most striking thing about a series that does not leak."""
@@ -235,17 +240,17 @@ def _quiet_trend(
     until = max(settled, line.start)
     rise = float(np.interp(until, series.x, lasting) - series.y[0])
     rise -= sum(step.size for step in steps if step.at <= until)
-    if rise > 4 * tolerance and not teeth:
+    if rise > 4 * tolerance and not sawtooths:
         shape = Shape.PLATEAU if settled > series.at_share(0.25) else Shape.WARM_UP
         seen.append(Trend(shape, line, rise, at=until))
-    falls = [tooth for tooth in teeth if tooth.peak_at > series.at_share(0.1)]
+    falls = [sawtooth for sawtooth in sawtooths if sawtooth.peak_at > series.at_share(0.1)]
     if falls:
-        period = median([tooth.trough_at - tooth.began for tooth in falls])
-        size = median([tooth.fall for tooth in falls])
+        period = median([sawtooth.trough_at - sawtooth.began for sawtooth in falls])
+        size = median([sawtooth.fall for sawtooth in falls])
         seen.append(Trend(Shape.SAWTOOTH, line, size, period))
     above = np.where(series.x > series.at_share(0.03), series.y - lasting, 0.0)
     tallest = int(np.argmax(above))
-    # Cutting spikes also blunts the tip of every tooth.
+    # Cutting spikes also blunts the tip of every sawtooth.
     if above[tallest] > 2 * tolerance:
         recurring = np.flatnonzero(np.diff((above > above[tallest] / 2).astype(int)) > 0)
         if len(recurring) >= 3 and series.drift * median(np.diff(series.x)) > series.noise:

@@ -144,7 +144,7 @@ class TrialRunner:
             shutil.copytree(self._servers_workspace.guard.shadow, folder / SHADOW, symlinks=True)
             workspace = Workspace(folder, self.writable)
             work = workspace.copy_in(placement.companions, {REPRO_FILE: code.encode()})
-            order = {"watch" if isinstance(task, Watch) else "census": task}
+            order = {"watch" if isinstance(task, Watch) else "coverage": task}
             variables = workspace.variables(**self._orders(workspace), **order)
             variables |= self._rendezvous(placement.nproc)
             script, stops = str(work / REPRO_FILE), not to_the_end

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import shlex
 import shutil
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from leakrepro.errors import UsageError
 from leakrepro.experiment.project_files import Files, ProjectFile, lay_out
 from leakrepro.record.events import SecretPlace
 from leakrepro.record.folder import DEFAULT_PARENT, fresh_child, write_atomically
+from leakrepro.record.formats import FileFormat
 from leakrepro.record.minimization import FORMAT, REPRO_FILE, SUMMARY_FILE, Minimization
 from leakrepro.redaction.known import values_at
 
@@ -45,6 +45,9 @@ class SavedProgress:
         }
 
 
+_PROGRESS = FileFormat("record of progress", SavedProgress, FORMAT, indent=None)
+
+
 def claim_folder(out: Path | None, name: str) -> Path:
     try:
         folder = out or fresh_child(Path(DEFAULT_PARENT), f"{name}-minimized")
@@ -70,7 +73,7 @@ def save(folder: Path, source: str, summary: Minimization, progress: SavedProgre
     beside = {name: entry for name, entry in progress.files.items() if is_beside(name)}
     lay_out(folder, beside)
     write_atomically(folder / REPRO_FILE, source)
-    write_atomically(folder / _PROGRESS_FILE, json.dumps({"format": FORMAT, **asdict(progress)}))
+    _PROGRESS.write(folder / _PROGRESS_FILE, progress)
     summary.write(folder)
     for name in filter(is_beside, former.keys() - beside.keys()):
         _remove(folder, folder / name)
@@ -87,15 +90,7 @@ def keep_verifying_run(folder: Path, run: Path) -> None:
 
 
 def read_progress(folder: Path) -> SavedProgress:
-    path = folder / _PROGRESS_FILE
-    try:
-        fields = json.loads(path.read_bytes())
-        del fields["format"]  # that of minimize.json, which has been read
-        return SavedProgress(**fields)
-    except (OSError, ValueError, KeyError, TypeError):
-        raise UsageError(
-            f"{path} is missing or damaged; minimize again, without --resume"
-        ) from None
+    return _PROGRESS.read(folder / _PROGRESS_FILE, "minimize again, without --resume")
 
 
 def kept_secrets(folder: Path) -> list[str]:

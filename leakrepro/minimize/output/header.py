@@ -9,16 +9,10 @@ from functools import partial
 from leakrepro import units
 from leakrepro.analysis.results import Report
 from leakrepro.minimize.frameworks import launch_command
+from leakrepro.probe.resources import RESOURCES
 from leakrepro.record.minimization import REPRO_FILE, Minimization
 from leakrepro.report.sections import headlines
 
-_LEAKED = {
-    "host": "host memory",
-    "gpu": "GPU memory",
-    "shm": "shared memory",
-    "fds": "descriptors",
-    "threads": "threads",
-}
 _MOST_NAMED_FILES = 8
 _WIDTH = 96
 
@@ -33,7 +27,7 @@ def header_lines(
     else:
         rate = f"{units.amount(trial_rate or 0, resource)} a turn, in a trial (not verified)"
     lines = [
-        f"Leaks {_LEAKED[resource]}: {rate}.",
+        f"Leaks {RESOURCES[resource].label}: {rate}.",
         "",
         f"    {command_of(summary)}",
         "",

@@ -194,7 +194,7 @@ class Inspector:
         finally:
             self._close(windows)
         sample = levels(self._recorder.read())
-        self._copies.measured(self._schedule.less_residue(step, sample))
+        self._copies.measured(self._schedule.less_tracer_overhead(step, sample))
         # A window that missed its stair is tried again with the same tracer.
         self._useful_windows += bool(windows) and self._schedule.rose_unobserved(sample)
         self._schedule.snapshot_taken(step, sample)

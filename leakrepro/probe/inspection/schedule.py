@@ -27,7 +27,7 @@ _LEAST_STEPS_OF_THRESHOLD = 32
 _SETTLED_STEP = 96
 _EARLY_FACTOR = 8
 # What a tracer leaves behind, in "host" and "pages".
-_MOST_RESIDUE = 2 * MIB
+_MOST_OVERHEAD = 2 * MIB
 # What the schedule follows: each resource, and the host's pages, which show what malloc misses.
 LEVELS = ("host", "pages", *(name for name in RESOURCES if name != "host"))
 COUNTS = frozenset(name for name, resource in RESOURCES.items() if resource.is_count)
@@ -71,7 +71,7 @@ class Schedule:
         self._followed: Sequence[int] = _ALL
         self._streak_began = (0, [0] * len(LEVELS))
         self._after_snapshot: list[int] | None = None
-        self._residue = [0] * len(LEVELS)
+        self._overhead = [0] * len(LEVELS)
         self.snapshots = 0
 
     def observe(self, step: int, sample: list[int]) -> None:
@@ -126,7 +126,7 @@ class Schedule:
             self._followed = _ALL
         self._next_check = step + QUICK_GAP if self._streak < QUICK_SNAPSHOTS else 2 * step
 
-    def less_residue(self, step: int, sample: list[int]) -> list[int]:
+    def less_tracer_overhead(self, step: int, sample: list[int]) -> list[int]:
         """A sample, less what the tracers have left behind.
 
         That is whatever a window added beyond the rate that was observed before it.
@@ -138,8 +138,8 @@ class Schedule:
         for resource, start in [(r, starts[r]) for r in (_HOST, _PAGES)] if starts else ():
             rate = (self._levels[resource][last] - start) / max(observed, 1)
             extra = sample[resource] - start - int(rate * (step - self._last_snapshot))
-            self._residue[resource] += 0 if held_a_stair else min(max(extra, 0), _MOST_RESIDUE)
-        return [level - residue for level, residue in zip(sample, self._residue)]
+            self._overhead[resource] += 0 if held_a_stair else min(max(extra, 0), _MOST_OVERHEAD)
+        return [level - overhead for level, overhead in zip(sample, self._overhead)]
 
     def rose_unobserved(self, sample: list[int]) -> bool:
         """Whether the growth went on inside the window that has just ended."""

@@ -59,7 +59,7 @@ class Orders(NamedTuple):
     preload: list[str] | None = None
     sizer_path: str = ""
     watch: Watch | None = None
-    census: CoverageOrder | None = None
+    coverage: CoverageOrder | None = None
 
     def as_variables(self) -> dict[str, str]:
         return {TRIAL_VARIABLE: json.dumps(self)}
@@ -86,7 +86,7 @@ def read_orders() -> Orders:
     return orders._replace(
         guard=Guard(*orders.guard),
         watch=Watch(*orders.watch) if orders.watch else None,
-        census=CoverageOrder(*orders.census) if orders.census else None,
+        coverage=CoverageOrder(*orders.coverage) if orders.coverage else None,
     )
 
 

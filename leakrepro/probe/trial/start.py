@@ -26,8 +26,8 @@ def start() -> None:
 def install_hooks(orders: Orders) -> None:
     """Defines the builtins that the minimizer's calls in a candidate use."""
     older = warm_up(orders.preload or [], orders.sizer_path)
-    if orders.census:
-        coverage = CoverageRecorder(orders, orders.census)
+    if orders.coverage:
+        coverage = CoverageRecorder(orders, orders.coverage)
         vars(builtins).update({TURN: coverage.turn, RAN: coverage.ran, SEEN: coverage.seen})
     elif orders.watch:
         vars(builtins)[TURN] = TurnWatcher(orders, orders.watch, older).turn

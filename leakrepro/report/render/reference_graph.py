@@ -74,11 +74,10 @@ def _dot(finding: Finding) -> str:
     # Suspects that hang from the same root are drawn around the top one.
     for suspect in (one for one in held if one.chain[0][0] == top.chain[0][0]):
         end = add(suspect.chain)
+        ends = {kind: suspect.chain[: at + 1] for at, (_, kind) in enumerate(suspect.chain)}
         for *way, (_, kind) in suspect.other_chains:
-            kinds = [kind for _, kind in suspect.chain]
-            shared = suspect.chain[: len(kinds) - kinds[::-1].index(kind)]
             holder = add(way)
-            holder[f"_{len(holder)}"] = nodes[tuple(shared)]
+            holder[f"_{len(holder)}"] = add(ends.get(kind, suspect.chain))
         size = units.amount(suspect.per_step or 0, finding.resource)
         facts = [suspect.detail, f"{size} a step", *suspect.sites[:1]]
         end.caption += "".join(f"\n{one_line(f)}" for f in facts if f)
