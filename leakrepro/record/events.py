@@ -7,7 +7,9 @@ so that a value which a later leakrepro adds does not make an event unreadable.
 
 from __future__ import annotations
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from leakrepro.probe.heap.path_rows import TOTALS
 
@@ -270,7 +272,8 @@ class SnapshotRow(JournalEvent, frozen=True, tag="row"):
     # Whether the totals were extrapolated from a sample of a long container.
     estimated: bool = False
     # Of containers with a limit: their entries, the most allowed, and how many limits are guesses.
-    bound: tuple[int, int, int] | None = None
+    # The oldest folders lack the third.
+    bound: Annotated[list[int], Meta(min_length=2)] | None = None
     # Of garbage: the classes in its cycle.
     cycle: list[str] = []
     # The kinds of descriptor that the objects own.

@@ -200,7 +200,8 @@ class JournalReader:
             self.header = msgspec.convert(record, header_type, strict=False)
         except msgspec.ValidationError as error:
             raise UsageError(
-                f"{self.path} seems to hold damaged records (in its header: {error}); copy it again"
+                f"{self.path.parent.parent} seems to hold damaged records "
+                f"(the header of {self.path}: {error}); copy it again"
             ) from None
         self.has_header = True
 

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from pathlib import Path
 
 import msgspec
@@ -48,7 +49,10 @@ def holds(whole, part):
 
 
 def test_every_kind_that_is_written_has_a_type_and_every_type_is_written():
-    assert {kind for kind, _ in written_events()} == EVENT_TYPES.keys()
+    # The supervisor writes the types themselves.
+    launch = "".join(path.read_text() for path in (PACKAGE / "launch").glob("*.py"))
+    typed = {kind for kind, one in EVENT_TYPES.items() if re.search(rf"\b{one.__name__}\(", launch)}
+    assert {kind for kind, _ in written_events()} | typed == EVENT_TYPES.keys()
 
 
 def test_writers_give_every_field_that_is_required_and_none_that_is_unknown():
@@ -70,7 +74,7 @@ def test_a_released_folder_is_read_whole(folder):
         assert holds(msgspec.to_builtins(journal.header), header)
         for kind, event_type in EVENT_TYPES.items():
             written = [one for one in lines if isinstance(one, dict) and one["kind"] == kind]
-            parsed = msgspec.to_builtins(journal.events(event_type))
+            parsed = json.loads(msgspec.json.encode(journal.events(event_type)))
             assert event_type is Columns or holds(parsed, written)
         assert journal.damaged_lines == 0
 

@@ -27,7 +27,7 @@ _FATAL_SIGNALS = (*_TEARDOWN_SIGNALS, -signal.SIGKILL, -signal.SIGBUS, -signal.S
 # A rank goes on for as long as it has batches that were fetched ahead.
 _STEPS_FETCHED_AHEAD = 64
 _SAME_MOMENT_SECONDS = 0.5
-_OOM_COUNTER = {True: "oom-counter/rose", False: "oom-counter/level", None: "oom-counter/unknown"}
+_OOM_COUNTER = {True: "rose", False: "level", None: "unknown"}
 
 
 class Blame(IntEnum):
@@ -186,7 +186,7 @@ def _died(rank: Rank, process: Process, status: _ExitStatus) -> Ending:
             resource="host" if confirmed else None,
             memory=memory,
             oom_confirmed=confirmed,
-            evidence=[Remark(_OOM_COUNTER[confirmed])],
+            evidence=[Remark(f"oom-counter/{_OOM_COUNTER[confirmed]}")],
         )
     is_telling = kind == "worker" or diagnosis.kind != "crash"
     return Ending(rank, time, Blame.CAUSE if is_telling else Blame.STATUS_ONLY, diagnosis)

@@ -68,8 +68,10 @@ def _first_ending(ranks: list[Rank]) -> tuple[Ending | None, list[Remark]]:
             else:
                 survived.append(ending.diagnosis.message)
         if survived:
-            key = "worker-died/one" if len(survived) == 1 else "worker-died/several"
-            notes.append(Remark(key, rank.number, death=survived[0], others=len(survived) - 1))
+            variant, others = "several" if survived[1:] else "one", len(survived) - 1
+            notes.append(
+                Remark(f"worker-died/{variant}", rank.number, death=survived[0], others=others)
+            )
 
     # Times compare only within a node. Between nodes, the kind of ending and the step must do.
     firsts: dict[Node, Ending] = {}

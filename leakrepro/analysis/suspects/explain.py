@@ -131,9 +131,13 @@ def _bound_notes(reading: Reading, bounded: list[Candidate]) -> list[Remark]:
     for bound in dict.fromkeys(candidate.bound for candidate in bounded):
         parts = [candidate for candidate in bounded if candidate.bound == bound]
         if bound and _total(parts) >= LEAST_SHARE * reading.trend.line.slope:
-            key = "bounded/guessed" if parts[0].is_bound_a_guess else "bounded/known"
+            how = "guessed" if parts[0].is_bound_a_guess else "known"
             rate, ceiling = _total(parts), sum(part.ceiling or 0 for part in parts)
-            notes.append(reading.remark(key, rate=rate, bound=bound.remark, ceiling=ceiling))
+            notes.append(
+                reading.remark(
+                    f"bounded/{how}", rate=rate, bound=bound.as_remark(), ceiling=ceiling
+                )
+            )
     return notes
 
 

@@ -25,9 +25,10 @@ class Bound:
     entries: int = 0
     most: int = 0
 
-    @property
-    def remark(self) -> Remark:
-        return Remark("bound/container" if self.path else "bound/garbage", **vars(self))
+    def as_remark(self) -> Remark:
+        if self.path is None:
+            return Remark("bound/garbage")
+        return Remark("bound/container", path=self.path, entries=self.entries, most=self.most)
 
 
 @dataclass
@@ -127,8 +128,8 @@ def _find_bound(growth: Growth, point: Chain, total: str, candidate: Candidate) 
     declared = growth.row(point[:-1]).bound
     last = growth.intervals[-1].later
     if declared:
-        entries, most, guesses = declared
-        candidate.is_bound_a_guess = bool(guesses)
+        entries, most, *guesses = declared
+        candidate.is_bound_a_guess = any(guesses)
         candidate.ceiling = held * most / max(entries, 1)
         candidate.bound = Bound(write_path(point[:-1]), entries, most)
     elif point[0][0] == GARBAGE and last.header.gc_enabled and total in ("host", "gpu"):
