@@ -2,9 +2,12 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -12,6 +15,7 @@ import pytest
 from command_line import call
 from jobs import COMMAND, PATIENCE_SECONDS, ROOT, command, run, script, wait_until
 
+from leakrepro.minimize import minimizer
 from leakrepro.probe.write_guard import landlock
 
 STORE = """
@@ -278,15 +282,45 @@ def test_a_writable_folder_is_made_and_written():
 
 @needs_landlock
 def test_neither_making_nor_replaying_a_bundle_writes_outside():
-    saving("os.path.isabs(path) and open(path, 'w').write('lost')")
-    Path("job/train.py").write_text("import os\n" + Path("job/train.py").read_text())
-    assert command("run", "train.py", "--out", "../run", cwd="job").returncode == 1
-    Path("far/c.pt").write_text("new")
-    # A bundle turns the paths of the project and of home into others, but not this one.
-    made = command("bundle", "run", "-o", "bug.zip")
-    assert "leaked again" in made.stdout, made.stdout + made.stderr
-    assert "SAME" in command("run", "bug.zip", "--yes").stdout
-    assert Path("far/c.pt").read_text() == "new"
+    # A bundle masks the user's name in a path, and pytest's own folders have that name.
+    with tempfile.NamedTemporaryFile(dir="/tmp", prefix="checkpoint") as checkpoint:
+        source = f"""
+            kept = []
+            for step in range(200):
+                kept.append(bytearray(30000))
+                if step % 50 == 0:
+                    open({checkpoint.name!r}, "w").write("lost")
+        """
+        script(source, "job/train.py")
+        assert command("run", "train.py", "--out", "../run", cwd="job").returncode == 1
+        Path(checkpoint.name).write_text("new")
+        made = command("bundle", "run", "-o", "bug.zip")
+        assert "leaked again" in made.stdout, made.stdout + made.stderr
+        assert "were replaced" not in made.stdout
+        assert "SAME" in command("run", "bug.zip", "--yes").stdout
+        assert Path(checkpoint.name).read_text() == "new"
+
+
+def test_a_leak_whose_first_run_had_no_snapshots_is_minimized(monkeypatch):
+    first_run = minimizer.first_run
+
+    def without_snapshots(runner, files, root, out, say):
+        original, project = first_run(runner, files, root, out, say)
+        shutil.rmtree(out / "snapshots")
+        report = minimizer.build_report(minimizer.read_run(out))
+        assert not report.findings[0].suspects
+        return replace(original, report=report), project
+
+    monkeypatch.setattr(minimizer, "first_run", without_snapshots)
+    source = """
+        kept, total = [], 0
+        for step in range(200):
+            total += step
+            kept.append(bytearray(30000))
+    """
+    done = call("minimize", script(source, "job/train.py"), "--out", "out")
+    assert done.code == 0, done.stderr
+    assert len(code_in("out")) == 3
 
 
 def test_ctrl_c_leaves_a_leaking_file_and_no_process_and_resume_finishes_it(project):

@@ -95,8 +95,10 @@ class RunOracle(Oracle):
         return report, Sighting(rate, ranks, others, monotonic() - started)
 
     def _has_its_origin(self, finding: Finding, origin: set[int]) -> bool:
-        if not self._wanted:  # the first run named no holder, so one that has is another leak
-            return not any(suspect.chain for suspect in finding.suspects[:1])
+        if not self._wanted:
+            # Where the first run looked and found no holder, a leak that has one is another.
+            has_holder = any(suspect.chain for suspect in finding.suspects[:1])
+            return not (has_holder and self._original.was_inspected)
         wanted = filter(self._is_wanted, _suspects(finding))
         return any(not origin or not leak.lines or origin & leak.lines for leak in wanted)
 

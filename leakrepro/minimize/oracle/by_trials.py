@@ -95,6 +95,8 @@ class TrialOracle(Oracle):
             if leak.matches(suspect)
         )
         self.wanted = next(matches, None)
+        if not self._original.was_inspected:
+            self.wanted = self._chief_holder(readings)
         if self.wanted is None and self._original.has_objects:
             return False
         whole = self._sighting(readings, seconds, set())
@@ -108,6 +110,16 @@ class TrialOracle(Oracle):
         self._seconds[True] = seconds
         self._seen[program.code, True] = whole
         return True
+
+    def _chief_holder(self, readings: list[_Reading]) -> Signature | None:
+        """The holder that accounts for most of the counter's growth, if one does."""
+        chief = (
+            leak
+            for reading in readings
+            for leak in reading.grown
+            if leak.resource == self.resource and leak.rate > reading.counted / 2
+        )
+        return max(chief, key=lambda leak: leak.rate, default=None)
 
     def shorten(self, program: Program) -> None:
         """Finds the fewest turns that give the rate of the whole loop."""

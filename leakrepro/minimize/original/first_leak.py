@@ -42,6 +42,11 @@ class Original:
         return next(iter(self.finding.suspects), None)
 
     @property
+    def was_inspected(self) -> bool:
+        """If not, the lack of a suspect says nothing about what holds the leak."""
+        return self.suspect is not None or self.finding.explained is not None
+
+    @property
     def mechanism(self) -> str | None:
         return self.suspect.mechanism if self.suspect else None
 
