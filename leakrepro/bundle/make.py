@@ -22,10 +22,10 @@ from leakrepro.bundle.project import find_project
 from leakrepro.bundle.reproducer import Reproducer, make_reproducer
 from leakrepro.bundle.requirements import distributions, linked_wheels, requirements_text
 from leakrepro.bundle.rerun import compare_with_bundle, options_of, rerun
-from leakrepro.bundle.samples import copy_samples, identities
+from leakrepro.bundle.scrubbed_journals import copy_samples, identities
 from leakrepro.errors import UsageError
-from leakrepro.launch.description import installed_versions
 from leakrepro.launch.frameworks import PLAIN
+from leakrepro.launch.run_header import installed_versions
 from leakrepro.minimize.output.folder import kept_secrets
 from leakrepro.record.folder import PAGE_FILE, REPORT_FILE
 from leakrepro.record.minimization import REPRO_FILE, is_minimization, read_minimization

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from leakrepro.analysis.results import Finding
 from leakrepro.errors import UsageError
-from leakrepro.launch.description import TUNING_VARIABLES
 from leakrepro.launch.frameworks import FRAMEWORKS
+from leakrepro.launch.run_header import TUNING_VARIABLES
 from leakrepro.minimize.frameworks import launch_command
 from leakrepro.record.formats import DamagedContent, FileFormat
 from leakrepro.record.minimization import REPRO_FILE

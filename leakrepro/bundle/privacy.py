@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from leakrepro.launch.description import identity
+from leakrepro.launch.run_header import identity
 from leakrepro.redaction.redactor import Redactor
 
 # Not "~": a program that makes its output folder would leave one of that name to be removed.

@@ -13,9 +13,9 @@ from leakrepro.analysis.results import Report
 from leakrepro.bundle.manifest import Recipe
 from leakrepro.case_library.cases import library
 from leakrepro.errors import UsageError
-from leakrepro.launch.description import TUNING_VARIABLES
 from leakrepro.launch.frameworks import FRAMEWORKS, LAUNCHER_MODULE, PLAIN, variables_in_effect
 from leakrepro.launch.interpreter import question
+from leakrepro.launch.run_header import TUNING_VARIABLES
 from leakrepro.probe.secrets.values import mask_arguments
 from leakrepro.probe.user_code import is_library_folder
 from leakrepro.record.events import Exit, Hang, Stop

@@ -13,7 +13,7 @@ from leakrepro import units
 from leakrepro.bundle.program import RecordedProgram
 from leakrepro.bundle.static_search import files_needed, named_files, packages_imported
 from leakrepro.errors import UsageError
-from leakrepro.redaction import settings
+from leakrepro.redaction import settings_files
 from leakrepro.redaction.known import is_store
 
 MAX_FILES = 1000
@@ -79,20 +79,20 @@ def _why_not(path: Path, place: Path, data_sets: set[Path]) -> str | None:
         return "hidden"
     if path.suffix == ".py":
         return None
-    if path.suffix.lower() not in settings.SUFFIXES:
+    if path.suffix.lower() not in settings_files.SUFFIXES:
         return _DATA
     # JSON is as often data. YAML under configs/data/ is not.
     is_among_data = path.parent in data_sets or any(map(_DATA_FOLDER.fullmatch, place.parts[:-1]))
     if path.suffix.lower() == ".json" and is_among_data:
         return _DATA
     try:
-        return _DATA if settings.SettingsFile(path).is_table else None
-    except settings.UnreadableSettings as reason:
+        return _DATA if settings_files.SettingsFile(path).is_table else None
+    except settings_files.UnreadableSettings as reason:
         return str(reason)
 
 
 def _are_many(files: Iterable[Path]) -> bool:
-    return len(list(files)) >= settings.MAX_RECORDS
+    return len(list(files)) >= settings_files.MAX_RECORDS
 
 
 def _files_in(included: Sequence[Path]) -> Iterator[Path]:

@@ -17,7 +17,7 @@ from leakrepro.bundle.meter import meter
 from leakrepro.bundle.privacy import Scrubber
 from leakrepro.bundle.program import RecordedProgram, make_recipe
 from leakrepro.bundle.project import ChosenFiles
-from leakrepro.bundle.samples import PROJECT, identities
+from leakrepro.bundle.scrubbed_journals import PROJECT, identities
 from leakrepro.bundle.sources import read_sources
 from leakrepro.bundle.static_search import parse
 from leakrepro.record.minimization import REPRO_FILE

@@ -10,7 +10,7 @@ from pathlib import Path
 from leakrepro.bundle.privacy import Scrubber
 from leakrepro.bundle.project import ChosenFiles
 from leakrepro.errors import UsageError
-from leakrepro.redaction import settings
+from leakrepro.redaction import settings_files
 from leakrepro.redaction.redactor import Redactor
 from leakrepro.report.render.text import shortest
 
@@ -44,7 +44,7 @@ def read_sources(
         elif not is_binary(content):
             try:
                 safe = _masked(path, text, scrub.redactor, path in project.included)
-            except settings.UnreadableSettings as reason:
+            except settings_files.UnreadableSettings as reason:
                 project.left_out[path] = str(reason)
                 del project.places[path]
                 continue
@@ -78,9 +78,9 @@ def is_binary(content: bytes) -> bool:
 
 def _masked(path: Path, text: str, redactor: Redactor, is_asked_for: bool) -> str:
     try:
-        if path.suffix.lower() in settings.SUFFIXES:
-            return settings.SettingsFile(path).redacted(redactor)
-    except settings.UnreadableSettings:
+        if path.suffix.lower() in settings_files.SUFFIXES:
+            return settings_files.SettingsFile(path).redacted(redactor)
+    except settings_files.UnreadableSettings:
         if not is_asked_for:
             raise
     return redactor.text(text)

@@ -15,7 +15,7 @@ from leakrepro.analysis.trends.series import Series
 from leakrepro.analysis.trends.timeline import rank_timeline
 from leakrepro.analysis.usage.peaks import resident
 from leakrepro.compare.run_folders import find_jobs
-from leakrepro.launch.description import TUNING_VARIABLES
+from leakrepro.launch.run_header import TUNING_VARIABLES
 from leakrepro.probe.resources import RESOURCES
 from leakrepro.record.process import counted_clock
 from leakrepro.record.run import Run, read_run

@@ -44,7 +44,9 @@ def check_driver(runs: PlantedRuns) -> list[Check]:
     with contextlib.closing(Gpus()) as gpus:
         if gpus.gap:
             return [Check("NVML", "not measured", gpus.gap, _GIVE_GPUS)]
-    return runs.prove(PlantedLeak("driver.py", "driver", DRIVER_BYTES, pause=0.025), judge_driver)
+    return runs.prove(
+        PlantedLeak("cuda_driver.py", "driver", DRIVER_BYTES, pause=0.025), judge_driver
+    )
 
 
 def judge_driver(outcome: PlantedRun) -> list[Check]:

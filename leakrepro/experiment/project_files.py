@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from leakrepro.probe.trial.orders import Guard
+from leakrepro.probe.trial.messages import Guard
 from leakrepro.probe.write_guard.overlay import STAND_IN, way_through_shadow
 from leakrepro.record.folder import DEFAULT_PARENT
 

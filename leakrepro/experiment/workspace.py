@@ -11,7 +11,7 @@ from typing import Any
 from leakrepro.experiment.project_files import Files, working_copy
 from leakrepro.launch.frameworks import CACHE_VARIABLES
 from leakrepro.launch.options import Surroundings
-from leakrepro.probe.trial.orders import Guard, Orders
+from leakrepro.probe.trial.messages import Guard, Orders
 from leakrepro.probe.write_guard import landlock
 from leakrepro.probe.write_guard.overlay import REFUSAL, changes_in, make_shadow
 

@@ -8,11 +8,11 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from leakrepro.launch.description import run_header
 from leakrepro.launch.frameworks import asks_for_launcher, lone_rank_variables
 from leakrepro.launch.keeper_link import KeeperLink
 from leakrepro.launch.monitor import POLL_SECONDS, Monitor, Observer, refusing_a_full_disk
 from leakrepro.launch.plan import Plan, make_plan
+from leakrepro.launch.run_header import run_header
 from leakrepro.probe.settings import rank_log
 from leakrepro.record.events import Exit, Stop
 from leakrepro.record.folder import launcher_log, log_tail, prepare_second_start

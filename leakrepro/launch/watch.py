@@ -12,10 +12,10 @@ from pathlib import Path
 import psutil
 
 from leakrepro.errors import UsageError
-from leakrepro.launch.description import watch_header
 from leakrepro.launch.keeper import GRACE_SECONDS
 from leakrepro.launch.monitor import POLL_SECONDS, Monitor, refusing_a_full_disk
 from leakrepro.launch.options import Options
+from leakrepro.launch.run_header import watch_header
 from leakrepro.launch.watched_command import WatchedCommand
 from leakrepro.probe.counters import procfs
 from leakrepro.probe.counters.machine_limits import Machine

@@ -24,7 +24,7 @@ from leakrepro.minimize.original.first_run import first_run
 from leakrepro.minimize.original.project import Project
 from leakrepro.minimize.original.recorded_job import recorded_job
 from leakrepro.minimize.output import folder
-from leakrepro.minimize.reduction.requirements import Simplification
+from leakrepro.minimize.reduction.leak_conditions import Simplification
 from leakrepro.minimize.session import MinimizeSession, Status
 from leakrepro.minimize.syntax.program import Program
 from leakrepro.probe.write_guard import landlock

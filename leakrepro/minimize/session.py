@@ -21,8 +21,8 @@ from leakrepro.minimize.original.project import count_lines
 from leakrepro.minimize.output import folder
 from leakrepro.minimize.output.formatting import finished_source
 from leakrepro.minimize.output.header import header_lines
-from leakrepro.minimize.reduction import requirements
-from leakrepro.minimize.reduction.requirements import Simplification
+from leakrepro.minimize.reduction import leak_conditions
+from leakrepro.minimize.reduction.leak_conditions import Simplification
 from leakrepro.minimize.reduction.search import Search
 from leakrepro.minimize.syntax.flatten import arguments_of, with_arguments_masked
 from leakrepro.minimize.syntax.program import Effect, Program
@@ -85,12 +85,12 @@ class MinimizeSession:
         """Picks the first variant that shows the leak, with as few requirements as will do."""
         self._status.stage = "finding the leak in a trial"
         if not self._progress.conditions:
-            had = requirements.conditions_of(variants[0], self._used_gpu)
+            had = leak_conditions.conditions_of(variants[0], self._used_gpu)
             self._progress = replace(self._progress, conditions=had)
         # Most leaks need none of the conditions, and a trial without them is the quickest.
         for variant in variants if 0 in self._original.ranks else ():
             lightest = variant
-            for ease in requirements.lighter(variant, self._used_gpu):
+            for ease in leak_conditions.lighter(variant, self._used_gpu):
                 lightest = ease(lightest)
             if lightest != variant and (start := self._calibrator.for_trials(lightest)):
                 return self._with_fewer_files(start)
@@ -159,7 +159,7 @@ class MinimizeSession:
             return Simplification(one.program, one.oracle.placement, one.oracle.resource)
 
         is_quick = isinstance(start.oracle, TrialOracle)
-        for ease in requirements.lighter(variant_of(start), self._used_gpu):
+        for ease in leak_conditions.lighter(variant_of(start), self._used_gpu):
             self._status.stage = "fewer conditions"
             easier = ease(variant_of(start))
             if easier != variant_of(start):
@@ -216,7 +216,7 @@ class MinimizeSession:
         )
 
     def _described(self, variant: Simplification, finished: bool) -> Minimization:
-        present = requirements.conditions_of(variant, self._used_gpu)
+        present = leak_conditions.conditions_of(variant, self._used_gpu)
         had = self._progress.conditions
         return replace(
             self.summary,

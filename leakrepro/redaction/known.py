@@ -21,7 +21,7 @@ from leakrepro.record.events import SecretPlace, SecretPlaces
 from leakrepro.record.folder import LOG_TAIL_BYTES, journals_of
 from leakrepro.record.reads import files_read
 from leakrepro.record.run import Run
-from leakrepro.redaction import settings
+from leakrepro.redaction import settings_files
 from leakrepro.redaction.redactor import Redactor
 
 # A job that reads more such files than this reads them as data.
@@ -47,14 +47,16 @@ def find_places(folder: Path, node: str, arguments: Sequence[str]) -> list[Secre
     found = [*values.in_variables(os.environ), *values.in_arguments(arguments), *in_files(read)]
     wanted = {os.fsencode(one) for one in values.KnownValues(found).spellings}
     quotable = [path for path in read if path.suffix.lower() == ".py"][:_MAX_SOURCES]
-    quotable += [path for path in read if path.suffix.lower() in settings.SUFFIXES][:_MAX_FILES]
+    quotable += [path for path in read if path.suffix.lower() in settings_files.SUFFIXES][
+        :_MAX_FILES
+    ]
     logs = list((folder / LOG_FOLDER).glob("*.log"))
     places: list[SecretPlace] = []
     for path in [*journals_of(folder, node), *logs, *quotable] if wanted else ():
         with contextlib.suppress(OSError), path.open("rb") as file:
             skipped = max(path.stat().st_size - 2 * LOG_TAIL_BYTES, 0) if path in logs else 0
             file.seek(skipped)
-            content = file.read(16 * settings.MAX_BYTES)
+            content = file.read(16 * settings_files.MAX_BYTES)
             name = str(path.relative_to(folder) if path.is_relative_to(folder) else path)
             places += places_in(name, content, wanted, skipped)
     return places
@@ -73,14 +75,16 @@ def values_at(folder: Path, places: Iterable[SecretPlace]) -> list[str]:
 
 def in_files(paths: Iterable[Path]) -> Iterator[str]:
     """The secrets that files of settings and stores of credentials hold."""
-    wanted = (path for path in paths if path.suffix.lower() in settings.SUFFIXES or is_store(path))
+    wanted = (
+        path for path in paths if path.suffix.lower() in settings_files.SUFFIXES or is_store(path)
+    )
     for path in itertools.islice(
         sorted(wanted, key=lambda p: p.suffix.lower() == ".json"), _MAX_FILES
     ):
-        with contextlib.suppress(OSError, settings.UnreadableSettings):
-            if path.suffix.lower() in settings.SUFFIXES:
-                yield from settings.SettingsFile(path).secrets()
-            elif path.stat().st_size <= settings.MAX_BYTES:
+        with contextlib.suppress(OSError, settings_files.UnreadableSettings):
+            if path.suffix.lower() in settings_files.SUFFIXES:
+                yield from settings_files.SettingsFile(path).secrets()
+            elif path.stat().st_size <= settings_files.MAX_BYTES:
                 text = path.read_text("utf-8-sig", errors="replace")
                 is_one_word = len(text.split()) == 1 and "=" not in text.strip("=\n")
                 yield from [text] if is_one_word else values.in_text(text)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from leakrepro.probe.secrets.generated_text import looks_generated
 from leakrepro.probe.secrets.names import Secrecy, is_secret, secrecy_of
 from leakrepro.probe.secrets.nested import in_brackets
 from leakrepro.probe.secrets.text import Span, named_secrets, shape_spans
-from leakrepro.probe.secrets.words import looks_generated
 
 _VALUE = (
     r"""[rbu]?(?P<quote>"{3}|'{3}|["'])(?:(?:Basic|Bearer|Token) )?"""

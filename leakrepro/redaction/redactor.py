@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from leakrepro.probe.secrets.generated_text import looks_random
 from leakrepro.probe.secrets.text import Span, masked, text_spans
 from leakrepro.probe.secrets.values import KnownValues
-from leakrepro.probe.secrets.words import looks_random
 from leakrepro.redaction.literals import literal_spans
 from leakrepro.redaction.python_source import source_spans
 from leakrepro.redaction.scanner import scanner_spans

@@ -6,8 +6,8 @@ import functools
 import re
 from collections.abc import Iterator
 
+from leakrepro.probe.secrets.generated_text import looks_generated
 from leakrepro.probe.secrets.text import Span
-from leakrepro.probe.secrets.words import looks_generated
 
 # These match addresses, and placeholders such as "user:password@". URLs have their own rule.
 _UNUSED = ("Public IP (ipv4)", "Basic Auth Credentials")

@@ -9,7 +9,7 @@ import yaml
 
 from leakrepro.redaction.known import in_files
 from leakrepro.redaction.redactor import Redactor
-from leakrepro.redaction.settings import SettingsFile, UnreadableSettings, tomllib
+from leakrepro.redaction.settings_files import SettingsFile, UnreadableSettings, tomllib
 
 
 def redacted(name, text):

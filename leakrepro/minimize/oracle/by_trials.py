@@ -19,7 +19,7 @@ from leakrepro.minimize.original.first_leak import Original
 from leakrepro.minimize.syntax import marks
 from leakrepro.minimize.syntax.program import Program
 from leakrepro.probe.resources import RESOURCES
-from leakrepro.probe.trial.orders import Watch
+from leakrepro.probe.trial.messages import Watch
 from leakrepro.record.events import SnapshotSummary
 from leakrepro.record.journal_reader import SnapshotJournal
 

@@ -16,7 +16,7 @@ from leakrepro.minimize.oracle.trial_runner import Placement, TrialRunner
 from leakrepro.minimize.original.first_leak import Original
 from leakrepro.minimize.original.project import with_marks
 from leakrepro.minimize.passes.deletion import deletion_of
-from leakrepro.minimize.reduction.requirements import Simplification
+from leakrepro.minimize.reduction.leak_conditions import Simplification
 from leakrepro.minimize.syntax import marks
 from leakrepro.minimize.syntax.instrumentation import with_clock
 from leakrepro.minimize.syntax.program import Edit, Program

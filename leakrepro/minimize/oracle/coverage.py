@@ -18,10 +18,10 @@ from leakrepro.minimize.syntax import marks
 from leakrepro.minimize.syntax.instrumentation import Probed, probed
 from leakrepro.minimize.syntax.program import Program
 from leakrepro.minimize.syntax.tree import Node, Statement, body_of, code_of, find
+from leakrepro.probe.secrets.generated_text import looks_random
 from leakrepro.probe.secrets.names import is_secret_name
 from leakrepro.probe.secrets.text import has_secret_shape
-from leakrepro.probe.secrets.words import looks_random
-from leakrepro.probe.trial import orders
+from leakrepro.probe.trial import messages
 from leakrepro.probe.trial.coverage import COUNTS_SUFFIX
 
 LEAST_TURNS = 12
@@ -97,9 +97,9 @@ def measure_coverage(
     probes = probed(program, with_values=program.clock is not None)
     starts = program.marked(marks.ORIGIN) or [one for one in probes.statements if _is_loop(one)]
     timed_from = tuple(at for at, one in enumerate(probes.statements) if one in starts)
-    task = orders.CoverageOrder(len(probes.statements), enough, timed_from)
+    task = messages.CoverageOrder(len(probes.statements), enough, timed_from)
     if program.clock:
-        task = orders.CoverageOrder(len(probes.statements), turns=int(enough) if enough else None)
+        task = messages.CoverageOrder(len(probes.statements), turns=int(enough) if enough else None)
     with runner.trial(probes.code, placement, task, timeout, to_the_end=True) as trial:
         by_line = probes.statement_by_line()
         first_turn: dict[Statement, int] = {}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from leakrepro.probe.trial.orders import EVENTS_FILE, read_lines
+from leakrepro.probe.trial.messages import EVENTS_FILE, read_lines
 
 
 class TrialEvent(msgspec.Struct, frozen=True, tag_field="kind"):

@@ -28,7 +28,7 @@ from leakrepro.launch.plan import Plan
 from leakrepro.minimize.frameworks import LAZY_IMPORTS, STARTS_COLD
 from leakrepro.minimize.oracle.trial_events import TrialEvent, read_events
 from leakrepro.probe.settings import SETTINGS_VARIABLE, Settings
-from leakrepro.probe.trial.orders import (
+from leakrepro.probe.trial.messages import (
     SOCKET_FILE,
     CoverageOrder,
     Launch,

@@ -22,7 +22,7 @@ from leakrepro.minimize.original.first_leak import Original
 from leakrepro.minimize.original.project import Project
 from leakrepro.minimize.syntax.tree import walk
 from leakrepro.probe.settings import rank_log
-from leakrepro.probe.trial.orders import read_lines
+from leakrepro.probe.trial.messages import read_lines
 from leakrepro.record.folder import log_tail
 from leakrepro.record.run import read_run
 

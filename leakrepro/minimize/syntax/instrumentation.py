@@ -20,7 +20,7 @@ from leakrepro.minimize.syntax.tree import (
     rewrite,
     with_body,
 )
-from leakrepro.probe.trial.orders import RAN, SEEN, TURN
+from leakrepro.probe.trial.messages import RAN, SEEN, TURN
 
 _COMPUTED = (
     cst.Attribute,

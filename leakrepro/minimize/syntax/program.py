@@ -25,7 +25,7 @@ from leakrepro.minimize.syntax.tree import (
     small,
     walk,
 )
-from leakrepro.probe.trial.orders import TURN
+from leakrepro.probe.trial.messages import TURN
 
 STATEMENTS = (cst.SimpleStatementLine, cst.BaseCompoundStatement)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import re
 
-from .words import is_term, looks_generated
+from .generated_text import is_term, looks_generated
 
 _PASSWORD = re.compile(r"pass(word|wd|phrase)|(^|_)(pass|pw|pwd|pswd)$")
 # Wherever these stand in a name, such as `secrets.hub` or `PASSWORD_2`.

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
+from .generated_text import looks_generated, looks_random
 from .names import Secrecy, is_secret, is_secret_name, secrecy_of
 from .nested import OPENING, in_brackets, in_indented_lines
-from .words import looks_generated, looks_random
 
 MASK = "***"
 

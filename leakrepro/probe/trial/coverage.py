@@ -10,8 +10,8 @@ from time import monotonic
 from types import FrameType, FunctionType, MethodType
 from typing import Any, TypeVar
 
-from ..adapters.trials import stand_in_for
-from .orders import CoverageOrder, Orders
+from ..adapters.trial_support import stand_in_for
+from .messages import CoverageOrder, Orders
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from types import ModuleType
 
 from ..hooking.import_hooks import ask_later_finders
 from ..write_guard.overlay import Overlay
-from .orders import append
+from .messages import append
 
 
 class ImportLog:

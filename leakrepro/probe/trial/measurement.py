@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import os
 
-from ..adapters.trials import gpu_counters, heap_readers
+from ..adapters.trial_support import gpu_counters, heap_readers
 from ..counters import procfs
 from ..counters.allocators import MallocHeap, PythonHeap
 from ..inspection import clone
@@ -13,7 +13,7 @@ from ..inspection.snapshot import Request, take_snapshot
 from ..inspection.tracing_windows import ObjectWindow
 from ..resources import UNSHARED_PAGES
 from ..settings import COPY_SECONDS
-from .orders import Orders, Watch
+from .messages import Orders, Watch
 from .preload import Preloaded
 
 

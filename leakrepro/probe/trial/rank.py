@@ -12,7 +12,7 @@ import traceback
 from types import ModuleType
 from typing import Any, NoReturn
 
-from .orders import Launch, read_orders
+from .messages import Launch, read_orders
 from .start import install_hooks
 
 

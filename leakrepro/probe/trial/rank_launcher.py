@@ -13,7 +13,7 @@ from time import monotonic
 
 from ..counters import procfs
 from ..write_guard import confinement
-from .orders import EVENTS_FILE, Launch, read_lines, read_orders
+from .messages import EVENTS_FILE, Launch, read_lines, read_orders
 from .rank import run_rank
 
 _POLL_SECONDS = 0.004

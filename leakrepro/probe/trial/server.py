@@ -7,7 +7,7 @@ import os
 import signal
 import socket
 
-from .orders import SOCKET_FILE, Launch, read_orders
+from .messages import SOCKET_FILE, Launch, read_orders
 from .preload import warm_up
 from .rank_launcher import launch_trial
 

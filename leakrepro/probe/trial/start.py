@@ -9,7 +9,7 @@ from ..write_guard import confinement
 from .coverage import CoverageRecorder
 from .import_log import ImportLog
 from .measurement import TurnWatcher
-from .orders import RAN, SEEN, TURN, Orders, read_orders
+from .messages import RAN, SEEN, TURN, Orders, read_orders
 from .preload import warm_up
 
 

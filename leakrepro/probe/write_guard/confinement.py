@@ -10,7 +10,7 @@ import errno
 import sys
 from typing import Any
 
-from ..trial.orders import Guard
+from ..trial.messages import Guard
 from . import landlock
 from .overlay import REFUSAL, WRITING, Overlay
 from .redirects import Redirects, absolute

@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
-from ..adapters.trials import NATIVE_FILE_CALLS, FileCall
+from ..adapters.trial_support import NATIVE_FILE_CALLS, FileCall
 from ..hooking.import_hooks import AfterImport
 from ..hooking.patches import Patches
 from .overlay import Overlay

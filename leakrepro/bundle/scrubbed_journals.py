@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from leakrepro.bundle.privacy import Scrubber
-from leakrepro.launch.description import TUNING_VARIABLES
+from leakrepro.launch.run_header import TUNING_VARIABLES
 from leakrepro.record.run import Run
 from leakrepro.redaction.redactor import Redactor
 
