@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from leakrepro.analysis.account import job_accounts
 from leakrepro.analysis.caveats import harmless_growth, limitations
 from leakrepro.analysis.caveats.missing_ranks import find_gaps
 from leakrepro.analysis.findings import make_findings
 from leakrepro.analysis.ranks import RankResult, read_ranks
 from leakrepro.analysis.readings.gpu import GpuSources, gpu_sources, read_whole_devices
 from leakrepro.analysis.remark import Remark
-from leakrepro.analysis.results import Finding, Verdict
+from leakrepro.analysis.results import Account, Finding, Verdict
 from leakrepro.record.run import Node, Run
 
 
@@ -28,6 +29,10 @@ class Analysis:
     gpu: GpuSources
     missing_ranks: list[int]
     missing_nodes: list[int]
+
+    @property
+    def accounts(self) -> list[Account]:
+        return job_accounts(account for one in self.ranks for account in one.accounts)
 
     @property
     def verdict(self) -> Verdict:
@@ -67,6 +72,9 @@ def analyse(
         doubts += [missing] if whole_job else []
     if "gpu-unattributed" in kinds and not gpu.measured:
         doubts.append(Remark("gpu-owner-unknown"))
+    makes_files = any("shm_files" in journal.columns for journal in run.journals)
+    # A short-lived worker's files outlive its record.
+    doubts += [note for note in all_notes if note.kind == "shm-unattributed" and makes_files]
     all_notes += limitations.measurement_notes(run)
     missing_ranks = sorted(gaps.silent_ranks + gaps.remote_ranks)
     return Analysis(results, findings, all_notes, doubts, gpu, missing_ranks, gaps.nodes)
@@ -77,5 +85,9 @@ def _machine_notes(node: Node, results: list[RankResult], gpu: GpuSources) -> It
     if first is None or node.machine is None:
         return
     yield from harmless_growth.page_cache_note(node.machine, first.timeline)
+    # A rise that a process showed has been judged there, whatever came of it.
+    seen = {reading.resource for one in results for reading in one.readings}
+    if "shm" not in seen.union(note.resource for one in results for note in one.notes):
+        yield from harmless_growth.shm_note(node.machine, first.timeline)
     if not any(leak.reading.resource == "gpu" for one in results for leak in one.leaks):
         yield from read_whole_devices(node.machine, gpu, first.timeline, first.bar)

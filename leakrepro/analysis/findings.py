@@ -27,7 +27,7 @@ def _finding(
 ) -> Finding:
     reading, explained = explanation.reading, explanation.explained
     trend, line = reading.trend, reading.trend.line
-    kind = reading.cause or trend.shape.value
+    kind = reading.cause or reading.shape.value
     periodic = trend.shape is Shape.PERIODIC
     return Finding(
         rank=reading.source.processes[0].rank,
@@ -46,6 +46,7 @@ def _finding(
         explained=explained,
         unexplained=None if explained is None else 1 - explained,
         by_type=explanation.by_type,
+        after_steps=reading.source.timeline.is_final_phase,
     )
 
 

@@ -6,27 +6,31 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from leakrepro.analysis.caveats import advice, harmless_growth
+from leakrepro.analysis import thresholds
+from leakrepro.analysis.account import account_of
+from leakrepro.analysis.caveats import advice, harmless_growth, record_gaps
 from leakrepro.analysis.caveats.limitations import inspection_notes
 from leakrepro.analysis.caveats.slowdown import slowdown_notes
 from leakrepro.analysis.findings import room_left
 from leakrepro.analysis.readings.flight_recorder import as_recorder_fill
 from leakrepro.analysis.readings.gpu import read_gpu
 from leakrepro.analysis.readings.gpu_host_overhead import as_gpu_bookkeeping
-from leakrepro.analysis.readings.host import may_be_young_garbage, read_host
+from leakrepro.analysis.readings.host import read_host
+from leakrepro.analysis.readings.phases import read_final_phase, read_other_loops
 from leakrepro.analysis.readings.process_series import Source
-from leakrepro.analysis.readings.reading import MIB, Reading
+from leakrepro.analysis.readings.reading import Reading
 from leakrepro.analysis.readings.workers import (
     read_pile_up,
     read_replaced_workers,
     standing_workers,
 )
 from leakrepro.analysis.remark import Remark
+from leakrepro.analysis.results import Account
 from leakrepro.analysis.suspects.explain import Explanation, explain
 from leakrepro.analysis.trends.timeline import Timeline, rank_timeline
-from leakrepro.analysis.trends.trend import Bar, Shape
+from leakrepro.analysis.trends.trend import Bar
 from leakrepro.analysis.usage import peaks
-from leakrepro.record.events import Stop
+from leakrepro.analysis.verdict import Evidence, Status
 from leakrepro.record.roles import is_trainer
 from leakrepro.record.run import Rank, Run
 
@@ -43,12 +47,12 @@ class RankResult:
     leaks: list[Explanation] = field(default_factory=list)
     notes: list[Remark] = field(default_factory=list)
     doubts: list[Remark] = field(default_factory=list)
+    accounts: list[Account] = field(default_factory=list)
 
     @property
     def bar(self) -> Bar:
-        # Samples taken by time catch a step's passing allocations, so they must show more.
         threshold = self.rank.node.journal.header.threshold
-        return Bar(threshold, 0 if self.timeline.has_steps else MIB)
+        return Bar(threshold, 0 if self.timeline.has_steps else thresholds.LEAST_GROWTH_BY_TIME)
 
 
 def read_ranks(run: Run) -> list[RankResult]:
@@ -73,18 +77,22 @@ def _read_rank(rank: Rank) -> RankResult:
     line_never_ran = step_at and not timeline.has_steps
     if timeline.is_long_enough and not line_never_ran:
         seen = list(_observations(rank, timeline, result.bar))
-        readings = [one for one in seen if isinstance(one, Reading)]
-        # A leak on the GPU may explain some of the host's growth.
-        for reading in sorted(readings, key=lambda one: one.resource != "gpu"):
-            _add_reading(reading, result)
+        result.readings = _judge([one for one in seen if isinstance(one, Reading)], result)
         result.readings.sort(key=lambda one: (one.source.kind != "main", one.resource == "gpu"))
         result.notes += [one for one in seen if isinstance(one, Remark)]
+        _judge_other_phases(result)
     result.notes += peaks.peak_notes(rank, timeline, result.host_levels)
     result.notes += slowdown_notes(rank, timeline)
+
+    # The first doubt is the headline, so the most basic one comes first.
+    gaps = list(record_gaps.cut_short(rank))
+    not_begun = [] if result.leaks else list(record_gaps.before_the_work(rank, timeline))
+    is_loading = any(doubt.key == "still-loading" for doubt in not_begun)
     if not any((r.source.kind, r.resource) == ("main", "host") for r in result.readings):
-        result.doubts.append(advice.for_short_run(rank.number, timeline, step_at))
-    elif not result.leaks and _was_stopped_without_steps(rank, timeline):
-        result.doubts.append(Remark("before-any-step", rank.number))
+        gaps += not_begun if is_loading else [advice.for_short_run(rank.number, timeline, step_at)]
+    elif is_loading or not result.doubts:
+        gaps += not_begun
+    result.doubts[:0] = gaps
     if timeline.misses_turns:
         unwatched = Remark("not-measured/loops", rank.number, "main")
         result.notes.append(unwatched)
@@ -92,57 +100,77 @@ def _read_rank(rank: Rank) -> RankResult:
     return result
 
 
-def _was_stopped_without_steps(rank: Rank, timeline: Timeline) -> bool:
-    """Whether it was stopped before any step, and so may have been loading or stuck all along."""
-    return bool(rank.main.inside and rank.node.last(Stop) and not timeline.has_steps)
+def _judge_other_phases(result: RankResult) -> None:
+    rank, timeline = result.rank, result.timeline
+    for remark, may_be_the_main_loop in read_other_loops(rank, timeline, result.bar):
+        result.notes.append(remark)
+        result.doubts += [remark] if may_be_the_main_loop else []
+    # A leak that goes on after the last step is no second one.
+    leaking = {leak.reading.resource for leak in result.leaks}
+    rising = list(read_final_phase(rank, timeline, result.bar))
+    _judge([one for one in rising if one.resource not in leaking], result)
+    if not rising:
+        result.notes += harmless_growth.after_last_step_note(rank, timeline)
 
 
-def _add_reading(reading: Reading, result: RankResult) -> None:
-    """Adds a reading to the result: as a leak, a doubt, a note, or just a series."""
-    node = result.rank.node
-    was_rising = reading.trend.may_leak
-    if was_rising:
-        _, free = room_left(node.machine, reading) or (None, math.inf)
-        explanation = explain(reading, result.rank.main, free, node.journal.header.cwd)
-        reading = explanation.reading
-        result.notes += explanation.notes
-        if excused := as_recorder_fill(explanation) or as_gpu_bookkeeping(
-            explanation, result.leaks
-        ):
-            reading, why = excused
-            result.notes.append(why)
-        if reading.trend.leaks and (doubt := _doubt(explanation, result)):
-            unsettled = replace(reading.trend, shape=Shape.UNSETTLED)
-            result.readings.append(replace(reading, trend=unsettled))
-            result.doubts.append(doubt)
-            return
-        if reading.trend.leaks:
-            result.leaks.append(explanation)
-            if node.journal.header.inspect:
-                result.notes += inspection_notes(explanation)
-    result.readings.append(reading)
-    if reading.trend.is_open:
-        result.doubts.append(advice.for_open_reading(reading))
-    elif not was_rising and (note := harmless_growth.shape_note(reading)):
-        result.notes.append(note)
+def _judge(readings: list[Reading], result: RankResult) -> list[Reading]:
+    """Adds each resource's worst reading to the result, and returns those readings."""
+    signals: dict[tuple[object, ...], list[Reading]] = {}
+    # A leak on the GPU may explain some of the host's growth.
+    for one in sorted(readings, key=lambda one: one.resource != "gpu"):
+        # The driver's figure for a GPU is not another view of the allocator's.
+        subject = (one.source.kind, one.resource, one.device, one.cause == "outside-allocator")
+        signals.setdefault(subject, []).append(one)
+    judged = []
+    for alike in signals.values():
+        worst = max((_with_evidence(one, result) for one in alike), key=_severity)
+        _add(worst, result)
+        judged.append(worst.reading)
+    return judged
 
 
-def _doubt(explanation: Explanation, result: RankResult) -> Remark | None:
-    """Why a rise that has the shape of a leak may yet be none."""
+def _severity(explanation: Explanation) -> tuple[int, float, float]:
     reading = explanation.reading
-    if where := result.timeline.unproven_loop:
-        return reading.remark("unproven-loop", signal=reading.signal, where=where)
-    lacks_a_holder = result.rank.node.journal.header.inspect and not explanation.suspects
-    if lacks_a_holder and may_be_young_garbage(reading):
-        return advice.for_young_garbage(reading)
-    return None
+    return reading.status.value, reading.trend.line.slope * reading.may_leak, reading.bar.growth
+
+
+def _with_evidence(reading: Reading, result: RankResult) -> Explanation:
+    """Adds what the snapshots, the framework and the course of the run say of a rise."""
+    if not reading.may_leak:
+        return Explanation(reading)
+    node = result.rank.node
+    _, free = room_left(node.machine, reading) or (None, math.inf)
+    explanation = explain(reading, result.rank.main, free, node.journal.header.cwd)
+    reading, notes = explanation.reading, explanation.notes
+    if excused := as_recorder_fill(explanation) or as_gpu_bookkeeping(explanation, result.leaks):
+        reading, notes = excused[0], [*notes, excused[1]]
+    if reading.source.timeline.unproven_loop:
+        reading = reading.given(Evidence.MAY_BE_SET_UP)
+    is_small = reading.trend.line.growth < thresholds.MOST_YOUNG_GARBAGE
+    if is_small and reading.resource == "host" and node.journal.header.inspect:
+        reading = reading.given(Evidence.MAY_BE_GARBAGE)
+    return replace(explanation, reading=reading, notes=notes)
+
+
+def _add(explanation: Explanation, result: RankResult) -> None:
+    reading = explanation.reading
+    result.notes += explanation.notes
+    result.accounts.append(account_of(explanation))
+    if reading.status is Status.LEAK:
+        result.leaks.append(explanation)
+        if result.rank.node.journal.header.inspect:
+            result.notes += inspection_notes(explanation)
+    elif reading.status is Status.OPEN:
+        result.doubts.append(advice.for_open_reading(explanation))
+    elif note := harmless_growth.shape_note(reading):
+        result.notes.append(note)
 
 
 def _observations(rank: Rank, timeline: Timeline, bar: Bar) -> Iterator[Reading | Remark]:
     standing = standing_workers(rank.workers, timeline)
-    piled_up = list(read_pile_up(rank.workers, timeline, bar))
+    piled_up = list(read_pile_up(rank, timeline, bar))
     sources = [Source("main", [rank.main], timeline)]
-    if standing and not piled_up:
+    if standing and not any(one.leaks for one in piled_up):
         sources.append(Source("worker", standing, timeline))
     for source in sources:
         yield from read_host(source, bar)
@@ -150,5 +178,3 @@ def _observations(rank: Rank, timeline: Timeline, bar: Bar) -> Iterator[Reading 
     yield from piled_up
     staying = set(map(id, standing))
     yield from read_replaced_workers([w for w in rank.workers if id(w) not in staying], timeline)
-    yield from harmless_growth.other_loop_notes(rank, timeline, bar)
-    yield from harmless_growth.after_last_step_note(rank, timeline)

@@ -96,6 +96,11 @@ class Suspect:
     inherited: float | None = None
     # Chains that reach the same objects, or the objects that hold them, by another way.
     other_chains: list[list[tuple[str, str]]] = field(default_factory=list)
+    # The statement that puts it into its holder, as "file.py:LINE", and that statement's text.
+    kept_at: str | None = None
+    kept_by: str | None = None
+    # The installed package that holds or made it, with its version, where that is known.
+    package: str | None = None
 
 
 @dataclass(frozen=True)
@@ -125,6 +130,31 @@ class Finding:
     explained: float | None = None
     unexplained: float | None = None
     by_type: list[TypeGrowth] = field(default_factory=list)
+    # Whether it grows after the last step, and so has no rate per step.
+    after_steps: bool = False
+
+
+@dataclass(frozen=True)
+class Account:
+    """The whole job's growth in one resource after its warm-up, and the parts that add up to it."""
+
+    resource: Resource
+    growth: float
+    retained: float
+    # It has stopped, or a limit will stop it.
+    bounded: float
+    given_back: float
+    # Negative where free or untouched space was handed out, which takes no new pages.
+    slack: float
+    own: float
+    unexplained: float
+    # The most that could be retained or unexplained in a run that is called clean.
+    floor: float
+
+    @property
+    def parts(self) -> dict[str, float]:
+        names = ("retained", "bounded", "given_back", "slack", "own", "unexplained")
+        return {name: getattr(self, name) for name in names}
 
 
 @dataclass(frozen=True)
@@ -149,6 +179,8 @@ class SeriesSummary:
     smallest_visible: float
     warm_up_ends: float
     curve: list[float]
+    # For the heap: the smallest leak that would have shown in memory that bypasses malloc.
+    smallest_outside_malloc: float | None = None
 
 
 @dataclass(frozen=True)
@@ -203,6 +235,7 @@ class Report:
     missing_ranks: list[int] = field(default_factory=list)
     missing_nodes: list[int] = field(default_factory=list)
     own_peak: OwnPeak | None = None
+    accounts: list[Account] = field(default_factory=list)
 
     @property
     def exit_code(self) -> int:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from leakrepro.analysis.caveats.advice import ADVISED_STEPS
 from leakrepro.analysis.results import Report
-from leakrepro.analysis.trends.timeline import MIN_STEPS
+from leakrepro.analysis.thresholds import MIN_STEPS
 from leakrepro.check.config_keys import TargetKeys, read_table
 from leakrepro.check.pytest_capture import uncaptured
 from leakrepro.check.suite_entries import LONGER

@@ -13,6 +13,8 @@ from types import CodeType
 
 from .counters import procfs
 from .counters.allocators import MallocHeap, PythonHeap
+from .counters.children import read_children
+from .counters.shared_files import SharedFiles
 from .hooking import fault_isolation
 from .hooking.fault_isolation import guarded
 from .hooking.hidden_warnings import hide_thread_from_fork
@@ -20,6 +22,7 @@ from .identity import Identity, read_place
 from .inspection import clone
 from .inspection.framework_support import FrameworkSupport
 from .inspection.inspector import Inspector
+from .inspection.timed_inspector import TimedInspector
 from .inspection.tracer_sharing import shared_tracemalloc
 from .inspection.worker_flags import WorkerFlags
 from .recording.hang_stacks import Heartbeat
@@ -59,7 +62,13 @@ class ProcessProbe:
         self._malloc = MallocHeap()
         self._python = PythonHeap(settings.threshold)
         self._keeper = int(os.environ.get(KEEPER_VARIABLE, 0))
-        self._gauges: list[Gauge] = [self._malloc.read, self._python.read]
+        self.shared_files = SharedFiles()
+        self._gauges: list[Gauge] = [
+            self._malloc.read,
+            self._python.read,
+            self.shared_files.read,
+            read_children,
+        ]
         self._models: list[tuple[CodeType, tuple[str, ...]]] = []
         self._heartbeat = Heartbeat(settings) if settings.gives_stacks else None
         self._batches = 0
@@ -76,7 +85,7 @@ class ProcessProbe:
         self._begin(role, forked=False)
         fault_isolation.listeners.append(lambda message: self.note("fault", message=message))
         os.register_at_fork(after_in_child=self._become_forked_worker)
-        atexit.register(lambda: self._inspector.at_exit())
+        atexit.register(self._end_inspection)
 
     def act_as_rank(self, number: int | None = None) -> None:
         """Counts this process's steps and records its end, from here on."""
@@ -174,7 +183,12 @@ class ProcessProbe:
         self._inspector = Inspector(
             self.settings, self.recorder, self.frameworks, self._workers, role
         )
+        self._timed: TimedInspector | None = None
         if self.settings.sizer_path and clone.is_possible():
+            by_time = Inspector(
+                self.settings, self.recorder, self.frameworks, WorkerFlags(), "rank"
+            )
+            self._timed = TimedInspector(self.recorder, by_time, self._inspector)
             self.recorder.at_step = self._inspector.at_step
         self._fetches = Clock("fetch")
         # A worker that the script spawned may be the one that trains.
@@ -191,8 +205,17 @@ class ProcessProbe:
         self._may_be_rank &= not self._identity.has_own_slot
         self._identity = (Identity.of_owner() or self._identity).of_worker()
         self._inspector.forget_after_fork()
+        if self._timed:
+            self._timed.inspector.forget_after_fork()
+        self.shared_files.forget()
         self.recorder.journal.close()
         self._begin("worker", forked=True)
+
+    def _end_inspection(self) -> None:
+        timed, self._timed = self._timed, None
+        self._inspector.at_exit()
+        if timed:
+            timed.end()
 
     def _run_in_background(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -207,8 +230,10 @@ class ProcessProbe:
 
     @guarded("sampling in the background")
     def _idle(self) -> None:
-        self.recorder.idle()
+        sample = self.recorder.idle()
         self._inspector.idle()
+        if self.steps and (timed := self._timed):
+            timed.idle(sample)
         if self.steps:
             self.steps.watcher.idle()
         if self._heartbeat:

@@ -131,10 +131,19 @@ PYTHON_HEAP = MemorySignal("Python's heap", ("python",))
 ANONYMOUS_RSS = MemorySignal("anonymous RSS", ("anon",))
 UNSHARED_PAGES = MemorySignal("unshared pages", ("private_dirty",))
 SHARED_MEMORY = MemorySignal("shared memory", ("shm",))
+SHARED_FILES = MemorySignal("files in /dev/shm", ("shm_files",))
 PINNED_MEMORY = MemorySignal("pinned memory", ("pinned",))
 SIGNALS = {
     signal.name: signal
-    for signal in (HEAP, PYTHON_HEAP, ANONYMOUS_RSS, UNSHARED_PAGES, SHARED_MEMORY, PINNED_MEMORY)
+    for signal in (
+        HEAP,
+        PYTHON_HEAP,
+        ANONYMOUS_RSS,
+        UNSHARED_PAGES,
+        SHARED_MEMORY,
+        SHARED_FILES,
+        PINNED_MEMORY,
+    )
 }
 # Each of these has a counter for each device.
 GPU_ALLOCATED = MemorySignal("GPU allocated", (".allocated",))
@@ -143,7 +152,7 @@ GPU_DRIVER = MemorySignal("GPU driver", (".driver",))
 
 
 def sees_malloc(recorded: Container[str]) -> bool:
-    """Whether malloc's counter was recorded. It is missing with musl, jemalloc and tcmalloc."""
+    """Whether malloc's counter was recorded. It is missing with musl, and mimalloc preloaded."""
     return "heap" in recorded
 
 

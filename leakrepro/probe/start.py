@@ -37,10 +37,13 @@ def start() -> None:
         AfterImport(exit_hooks(open_journal(settings, role, None).event)).install()
         return
 
-    ReadFiles(settings).install()
     sys.meta_path.append(StandInPackage(step))
     _probe = ProcessProbe(settings, identity, role)
+    ReadFiles(settings, _probe.shared_files.made).install()
     hooks = exit_hooks(_probe.note)
+    hooks["multiprocessing.shared_memory"] = guarded("watching shared memory")(
+        _probe.shared_files.watch_shm_open
+    )
     for name, adapter in ADAPTERS.items():
         hooks[name] = functools.partial(guarded(f"attaching to {name}")(adapter.attach), _probe)
     AfterImport(hooks).install()

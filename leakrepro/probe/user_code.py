@@ -6,11 +6,13 @@ The first three functions judge any interpreter's paths, so the rest of leakrepr
 
 from __future__ import annotations
 
+import linecache
 import os
 import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from types import FrameType
 
 PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 PROBE_HOME = os.path.dirname(os.path.abspath(__file__)) + os.sep
@@ -80,6 +82,17 @@ class UserCode:
         if filename not in self._answers:
             self._answers[filename] = is_user_file(os.path.abspath(filename))
         return self._answers[filename]
+
+
+def running_user_lines(most: int = 3) -> list[tuple[str, int, str]]:
+    """The user's innermost frames on this thread's stack, each as a file, a line and its text."""
+    lines, includes = [], UserCode().includes
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        if includes(frame.f_code.co_filename):
+            lines.append((os.path.abspath(frame.f_code.co_filename), frame.f_lineno))
+        frame = frame.f_back
+    return [(*line, linecache.getline(*line).strip()[:200]) for line in lines[:most]]
 
 
 def _installed_package(path: str) -> str | None:

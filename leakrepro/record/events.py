@@ -40,6 +40,8 @@ class Counting(JournalEvent, frozen=True, tag="counting"):
 
     clock: int
     provisional: bool
+    # Of a loop. None in the oldest folders.
+    calls_model: bool | None = None
 
 
 class LoopsUnwatched(JournalEvent, frozen=True, tag="loops-unwatched"):
@@ -83,6 +85,19 @@ class Spawned(JournalEvent, frozen=True, tag="spawned"):
 
 class RendezvousSupplied(JournalEvent, frozen=True, tag="rendezvous"):
     """The process asked for a launcher's variables, and the probe gave it a lone rank's."""
+
+
+# A file, a line number and the line's text.
+SourceLine = tuple[str, int, str]
+
+
+class ProfilerOn(JournalEvent, frozen=True, tag="profiler"):
+    """The framework's profiler began to record. It is written again, with `end`, when it stops."""
+
+    start: float
+    # The user's frames that started it, innermost first.
+    users: list[SourceLine]
+    end: float | None = None
 
 
 class HighWaterMark(JournalEvent, frozen=True, tag="peak"):
@@ -254,10 +269,12 @@ class SiteTally(Struct, frozen=True):
     weight: int | float
     count: int
     # The user's frames as file, line and text, innermost first; and the library line below them.
-    users: list[tuple[str, int, str]]
+    users: list[SourceLine]
     library: tuple[str, int | None] | None
     # For native memory: the weight that the blocks from early in the window would extend to.
     lasting: int | None = None
+    # The installed package of the library line, with its version.
+    package: str | None = None
 
 
 class SnapshotRow(JournalEvent, frozen=True, tag="row"):
@@ -281,6 +298,10 @@ class SnapshotRow(JournalEvent, frozen=True, tag="row"):
     # Where the objects were made, and where their blocks of data were.
     sites: list[SiteTally] = []
     block_sites: list[SiteTally] = []
+    # The statement that stores the objects.
+    kept_at: SourceLine | None = None
+    # The installed package, with its version, whose global or native class holds them.
+    package: str | None = None
 
     def total(self, name: str) -> float:
         """One of `TOTALS`, in this snapshot."""

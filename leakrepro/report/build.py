@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from leakrepro import units
@@ -15,12 +13,12 @@ from leakrepro.analysis.remark import Remark
 from leakrepro.analysis.results import SCHEMA, GpuCoverage, Note, RankSummary, Report, SeriesSummary
 from leakrepro.analysis.usage.own_memory import own_peak
 from leakrepro.analysis.usage.peaks import highest_rss
-from leakrepro.probe.resources import RESOURCES
+from leakrepro.probe.resources import HEAP, LEAST_PAGE_GROWTH, RESOURCES
 from leakrepro.record.events import FrameworkImported, Stop
 from leakrepro.record.run import Run
 from leakrepro.redaction.known import redactor_for
 from leakrepro.report.redacted import redacted
-from leakrepro.report.words import advice, causes, harmless_growth, limitations
+from leakrepro.report.words import advice, causes, harmless_growth, limitations, mends
 from leakrepro.report.words.sentences import say
 
 CURVE_POINTS = 16
@@ -44,10 +42,7 @@ def build_report(
         schema=SCHEMA,
         verdict=analysis.verdict,
         failure=causes.describe_failure(failure) if failure else None,
-        findings=[
-            replace(finding, suspects=list(map(causes.describe_suspect, finding.suspects)))
-            for finding in analysis.findings
-        ],
+        findings=list(map(mends.with_mends, analysis.findings)),
         notes=list(dict.fromkeys(map(_note, [*failure_notes, *analysis.notes]))),
         advice=_advice(analysis.doubts),
         ranks=list(map(_rank_summary, analysis.ranks)),
@@ -60,6 +55,7 @@ def build_report(
         missing_ranks=analysis.missing_ranks,
         missing_nodes=analysis.missing_nodes,
         own_peak=own_peak(run),
+        accounts=analysis.accounts,
     )
     return redacted(report, redactor_for(run))
 
@@ -86,7 +82,7 @@ def _rank_summary(result: RankResult) -> RankSummary:
     timeline, rank = result.timeline, result.rank
     timed = timeline.has_steps and len(timeline.times) > 1
     host, gpu = result.host_levels, result.gpu_levels
-    shown = [r for r in result.readings if RESOURCES[r.resource].always_shown or r.trend.leaks]
+    shown = [r for r in result.readings if RESOURCES[r.resource].always_shown or r.may_leak]
     return RankSummary(
         rank=rank.number,
         steps=timeline.steps,
@@ -105,17 +101,18 @@ def _rank_summary(result: RankResult) -> RankSummary:
 
 
 def _series_summary(reading: Reading) -> SeriesSummary:
-    line, bar, series = reading.trend.line, reading.bar, reading.series
-    least_slope = bar.growth / (line.end - line.start)
+    line, series = reading.trend.line, reading.series
+    outside = max(LEAST_PAGE_GROWTH / (line.end - line.start), reading.smallest_visible)
     points = np.linspace(series.start, series.end, CURVE_POINTS)
     return SeriesSummary(
         process=reading.source.kind,
         resource=reading.resource,
         device=reading.device,
-        shape=reading.trend.shape.value,
+        shape=reading.shape.value,
         slope=line.slope,
         interval=(line.slope - line.margin, line.slope + line.margin),
-        smallest_visible=max(bar.slope, least_slope, line.strict_margin - min(line.slope, 0)),
+        smallest_visible=reading.smallest_visible,
         warm_up_ends=line.start,
         curve=np.interp(points, series.x, series.y).round().tolist(),
+        smallest_outside_malloc=outside if reading.signal == HEAP.name else None,
     )

@@ -40,6 +40,7 @@ def _suspect(suspect: Suspect, mask: Redactor) -> Suspect:
         other_chains=[_chain(chain, mask) for chain in suspect.other_chains],
         origin=origin and replace(origin, text=mask.code(origin.text)),
         detail=suspect.detail and mask.code(suspect.detail),
+        kept_by=suspect.kept_by and mask.code(suspect.kept_by),
         mend=mask.code(suspect.mend),
     )
 

@@ -63,8 +63,8 @@ def test_one_large_step_does_not_bend_a_small_slope():
 
 
 def test_a_count_leaks_at_any_sustained_rate_but_a_filling_pool_does_not():
-    assert trend_of(STEPS // 100, Bar(0, 2.5)).leaks
-    assert not trend_of(np.minimum(STEPS // 10, 8), Bar(0, 2.5)).leaks
+    assert trend_of(STEPS // 100, Bar(0, 2.5)).is_sustained
+    assert not trend_of(np.minimum(STEPS // 10, 8), Bar(0, 2.5)).is_sustained
 
 
 def test_a_handful_of_samples_has_no_trend():
@@ -82,12 +82,12 @@ def trials():
 
 @pytest.mark.parametrize("name", CLEAN)
 def test_at_most_one_in_a_hundred_clean_series_is_called_a_leak(trials, name):
-    assert np.mean([trend.leaks for trend, _ in trials[name]]) <= 0.01
+    assert np.mean([trend.is_sustained for trend, _ in trials[name]]) <= 0.01
 
 
 @pytest.mark.parametrize("name", LEAKING)
 def test_leaks_are_found(trials, name):
-    assert np.mean([trend.leaks for trend, _ in trials[name]]) >= 0.95
+    assert np.mean([trend.is_sustained for trend, _ in trials[name]]) >= 0.95
 
 
 @pytest.mark.parametrize("name", [*CLEAN, *LEAKING])
@@ -106,7 +106,7 @@ def test_the_quick_search_for_growth_finds_what_the_full_one_does(name):
         series = draw(name, seed)[0]
         for bar in (Bar(), Bar(KIB, 4 * MIB), Bar(100 * KIB)):
             trend = find_trend(series, bar)
-            assert find_growth(series, bar) == (trend if trend.leaks or trend.is_open else None)
+            assert find_growth(series, bar) == (trend if trend.rises else None)
 
 
 def test_no_fit_is_steeper_than_its_bound():

@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 
 from leakrepro import units
-from leakrepro.analysis.readings.reading import Reading
 from leakrepro.analysis.remark import Remark
-from leakrepro.analysis.trends.timeline import MIN_SECONDS, MIN_STEPS, Timeline
+from leakrepro.analysis.suspects.explain import Explanation
+from leakrepro.analysis.thresholds import MIN_SECONDS, MIN_STEPS
+from leakrepro.analysis.trends.timeline import Timeline
 from leakrepro.analysis.trends.trend import Shape
+from leakrepro.analysis.verdict import Evidence, doubt_in
 
 ADVISED_STEPS = 200
+_PAST_A_BOUND = 1.5
 
 
 def for_short_run(rank: int, timeline: Timeline, step_at: str | None) -> Remark:
@@ -25,30 +28,39 @@ def for_short_run(rank: int, timeline: Timeline, step_at: str | None) -> Remark:
     return Remark("short/time", rank, seconds=10 * MIN_SECONDS)
 
 
-def for_open_reading(reading: Reading) -> Remark:
+def for_open_reading(explanation: Explanation) -> Remark:
     """For a series that rises, but not yet in a way that proves a leak."""
-    trend, line = reading.trend, reading.trend.line
+    reading = explanation.reading
+    trend, line, timeline = reading.trend, reading.trend.line, reading.source.timeline
     is_main = reading.source.kind == "main"
     signal = Remark("signal/main" if is_main else "signal/worker", name=reading.signal)
-    unit, mend = reading.source.timeline.unit, _run_longer(reading)
+    unit, doubt = timeline.unit, doubt_in(reading.evidence)
+    mend = Remark("run-longer", length=_longer(line.end), unit=unit)
+    if timeline.is_final_phase:
+        return reading.remark("unsettled/final-phase", signal=signal, rise=line.growth)
+    if doubt is Evidence.BOUND_PLAUSIBLE and explanation.full_at:
+        # Far enough past the limit to show a plateau.
+        length = units.round_figure(
+            math.ceil(_PAST_A_BOUND * max(explanation.full_at, line.end)), 2
+        )
+        return reading.remark("unreached-bound", signal=signal, length=length, unit=unit)
+    if doubt is Evidence.MAY_BE_SET_UP:
+        return reading.remark("unproven-loop", signal=signal, where=timeline.unproven_loop)
+    if trend.is_sustained and doubt is Evidence.NOTHING_NEWLY_MAPPED:
+        return reading.remark("unexplained-pages", signal=signal, rise=line.growth, mend=mend)
+    if trend.is_sustained and doubt is Evidence.MAY_BE_GARBAGE:
+        return reading.remark("young-garbage", signal=signal, rise=line.growth, mend=mend)
     if trend.shape is Shape.SLOWING:
         return reading.remark(
             "unsettled/slowing", signal=signal, slope=line.slope, unit=unit, mend=mend
         )
-    if trend.size and trend.period:
+    if trend.size:
         return reading.remark("unsettled/few-stairs", signal=signal, size=trend.size, mend=mend)
+    if trend.at is not None:
+        return reading.remark(
+            "unsettled/late", signal=signal, rise=line.growth, at=trend.at, unit=unit, mend=mend
+        )
     return reading.remark("unsettled/uneven", signal=signal, slope=line.slope, unit=unit, mend=mend)
-
-
-def for_young_garbage(reading: Reading) -> Remark:
-    """For a small rise without a holder, which may be garbage that is not collected yet."""
-    rise, mend = reading.trend.line.growth, _run_longer(reading)
-    return reading.remark("young-garbage", signal=reading.signal, rise=rise, mend=mend)
-
-
-def _run_longer(reading: Reading) -> Remark:
-    length, unit = _longer(reading.trend.line.end), reading.source.timeline.unit
-    return Remark("run-longer", length=length, unit=unit)
 
 
 def _longer(length: float) -> int:

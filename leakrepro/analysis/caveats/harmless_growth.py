@@ -9,12 +9,10 @@ import numpy as np
 from leakrepro.analysis.readings.process_series import total
 from leakrepro.analysis.readings.reading import Reading
 from leakrepro.analysis.remark import Remark
-from leakrepro.analysis.trends.series import Series
 from leakrepro.analysis.trends.timeline import Timeline
 from leakrepro.analysis.trends.trend import Bar, Shape, find_growth
 from leakrepro.probe.recording.journal import TIMER
-from leakrepro.probe.resources import ANONYMOUS_RSS, MIB, RESOURCES, in_use_estimate
-from leakrepro.record.events import ClockDefined
+from leakrepro.probe.resources import ANONYMOUS_RSS, MIB, RESOURCES
 from leakrepro.record.journal_reader import JournalReader
 from leakrepro.record.run import Rank
 
@@ -48,21 +46,12 @@ def page_cache_note(machine: JournalReader, timeline: Timeline) -> Iterator[Rema
         yield Remark("page-cache", resource="host", rise=rise)
 
 
-def other_loop_notes(rank: Rank, timeline: Timeline, bar: Bar) -> Iterator[Remark]:
-    """Growth in a loop that was not counted, which may be the one that the user means."""
-    journal = rank.journal
-    in_use = total(journal, in_use_estimate(journal.columns))
-    for clock in journal.events(ClockDefined):
-        if clock.id == timeline.clock or not clock.where:
-            continue
-        rows = journal.column("clock") == clock.id
-        series = Series.of(journal.column("step")[rows], in_use[rows])
-        times = journal.column("time")[rows]
-        is_apart = not np.any((times > timeline.times[0]) & (times < timeline.times[-1]))
-        trend = find_growth(series, Bar(bar.slope, 8 * MIB)) if is_apart else None
-        if trend and trend.leaks:
-            slope = trend.line.slope
-            yield Remark("other-loop", rank.number, "main", "host", slope=slope, where=clock.where)
+def shm_note(machine: JournalReader, timeline: Timeline) -> Iterator[Remark]:
+    """A steady rise of all of /dev/shm, for a node on which no process showed one."""
+    used = timeline.series(machine, machine.column("shm.total") - machine.column("shm.free"))
+    trend = find_growth(used, Bar(0, _NOTEWORTHY_MACHINE_RISE))
+    if trend and trend.is_sustained:
+        yield Remark("shm-unattributed", resource="shm", rise=trend.line.growth)
 
 
 def after_last_step_note(rank: Rank, timeline: Timeline) -> Iterator[Remark]:

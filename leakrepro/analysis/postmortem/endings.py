@@ -79,7 +79,18 @@ def rank_ending(rank: Rank) -> Ending | None:
         return None
     ending = _died(rank, rank.main, status)
     tail = log_tail(Path(rank_log(str(rank.node.folder), rank.number)))
-    return replace(ending, diagnosis=replace(ending.diagnosis, traceback=tail))
+    diagnosis = replace(ending.diagnosis, traceback=tail)
+    # As under Hydra, which prints the exception itself and exits with 1.
+    if (status.code or 0) > 0 and (printed := errors.last_exception(tail or "")):
+        message = errors.without_advice(printed)
+        resource = errors.exhausted_resource(printed)
+        diagnosis = replace(
+            diagnosis,
+            kind="out-of-memory" if resource else "crash",
+            resource=resource,
+            message=Remark("raised/printed", message=message, death=diagnosis.message),
+        )
+    return replace(ending, diagnosis=diagnosis)
 
 
 def worker_endings(rank: Rank) -> Iterator[tuple[Ending, bool]]:

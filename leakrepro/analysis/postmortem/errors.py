@@ -25,6 +25,14 @@ def exhausted_resource(message: str) -> Resource | None:
     return None
 
 
+def last_exception(log: str) -> str | None:
+    """The exception of the last traceback in a log, which a script printed before it exited."""
+    _, found, rest = log.rpartition("Traceback (most recent call last):")
+    lines = (frameworks.RANK_PREFIX.sub("", line) for line in rest.splitlines()[1:])
+    unindented = (line[:_LONGEST_MESSAGE] for line in lines if line[:1].strip())
+    return next(unindented, None) if found else None
+
+
 def without_advice(message: str) -> str:
     """Cuts a GPU's out-of-memory error short. The traceback shows the rest."""
     found = frameworks.GPU_ERROR_BEFORE_ADVICE.match(message)

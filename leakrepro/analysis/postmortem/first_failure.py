@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from leakrepro.analysis.caveats.missing_ranks import find_gaps
+from leakrepro.analysis.postmortem import errors
 from leakrepro.analysis.postmortem.diagnosis import Diagnosis
 from leakrepro.analysis.postmortem.endings import (
     Blame,
@@ -128,7 +129,10 @@ def _launcher_failure(node: Node) -> Diagnosis | None:
         who = Remark("process/launcher")
         logs = (launcher_log(node.folder, name) for name in (header.node, None))
         output = next(filter(None, map(log_tail, logs)), None)
-    return Diagnosis("crash", None, None, Remark("died", who=who, code=command.code), output)
+    message = Remark("died", who=who, code=command.code)
+    if printed := errors.last_exception(output or ""):
+        message = Remark("raised/printed", message=printed, death=message)
+    return Diagnosis("crash", None, None, message, output)
 
 
 def _restart_notes(run: Run) -> Iterator[Remark]:

@@ -7,17 +7,15 @@ from dataclasses import dataclass, replace
 
 from leakrepro.analysis import frameworks
 from leakrepro.analysis.readings.process_series import Source
-from leakrepro.analysis.readings.reading import MIB, Reading, read, read_growth
+from leakrepro.analysis.readings.reading import Reading, read, read_growth
 from leakrepro.analysis.remark import Remark
+from leakrepro.analysis.thresholds import ACCOUNTS_FOR, LEAST_DRIVER_GROWTH, RSS_OVER_HEAP
 from leakrepro.analysis.trends.timeline import Timeline
 from leakrepro.analysis.trends.trend import Bar, find_growth
 from leakrepro.probe.resources import GPU_ALLOCATED, GPU_DRIVER, GPU_RESERVED
 from leakrepro.record.events import DeviceUsed
 from leakrepro.record.journal_reader import JournalReader
 from leakrepro.record.run import Run
-
-# The driver counts in pages of 2 MiB.
-LEAST_DRIVER_GROWTH = 6 * MIB
 
 
 @dataclass(frozen=True)
@@ -59,18 +57,25 @@ def read_gpu(source: Source, bar: Bar) -> Iterator[Reading]:
             continue
         if reserved is None:
             yield replace(reading, device=uuid)
-        elif reading.trend.leaks and reading.trend.line.growth > 2 * reading.rise_of(reserved):
+        elif reading.leaks and reading.rise_of(reserved) < ACCOUNTS_FOR * reading.trend.line.growth:
             yield replace(reading, device=uuid, cause="outside-allocator")
 
 
 def _read_allocator(source: Source, name: str, bar: Bar) -> Reading | None:
     allocated = read(source, "gpu", GPU_ALLOCATED.name, source.series(f"{name}.allocated"), bar)
-    if allocated is None or allocated.trend.leaks:
+    if allocated is None:
+        return None
+    allocated = replace(allocated, footprint=(f"{name}.reserved",))
+    if allocated.leaks:
         return allocated
     reserved_bar = Bar(bar.slope, frameworks.LEAST_RESERVED_GROWTH)
     series = source.series(f"{name}.reserved")
     reserved = read_growth(source, "gpu", GPU_RESERVED.name, series, reserved_bar)
-    if reserved and reserved.trend.leaks and reserved.rise > 3 * reserved.rise_of(allocated.series):
+    if (
+        reserved
+        and reserved.leaks
+        and reserved.rise > RSS_OVER_HEAP * reserved.rise_of(allocated.series)
+    ):
         return replace(reserved, cause="fragmentation")
     return allocated
 
@@ -98,5 +103,5 @@ def read_whole_devices(
             continue
         series = timeline.series(machine, machine.column(f"{uuid}.used"))
         trend = find_growth(series, Bar(bar.slope, LEAST_DRIVER_GROWTH))
-        if trend and trend.leaks:
+        if trend and trend.is_sustained:
             yield Remark("gpu-unattributed", resource="gpu", device=uuid, rise=trend.line.growth)

@@ -7,29 +7,29 @@ from dataclasses import replace
 from leakrepro.analysis.readings.reading import Reading
 from leakrepro.analysis.remark import Remark
 from leakrepro.analysis.suspects.explain import Explanation
-from leakrepro.analysis.trends.trend import Bar, Shape
+from leakrepro.analysis.trends.trend import Bar
+from leakrepro.analysis.verdict import Evidence
 from leakrepro.probe.adapters.torch_overhead import gpu_bookkeeping
 
 
 def as_gpu_bookkeeping(
     explanation: Explanation, leaks: list[Explanation]
 ) -> tuple[Reading, Remark] | None:
-    """If one of `leaks` explains the growth: the reading, now small, and a note that says why."""
+    """If one of `leaks` explains the growth: the reading, now excused, and a note that says why."""
     reading, trend = explanation.reading, explanation.reading.trend
     on_gpus = [
         leak
         for leak in leaks
         if leak.reading.resource == "gpu" and leak.reading.source.kind == reading.source.kind
     ]
-    rises_on_the_host = trend.may_leak and reading.resource == "host"
+    rises_on_the_host = reading.may_leak and reading.resource == "host"
     if not (on_gpus and rises_on_the_host and reading.source.timeline.has_steps):
         return None
     most = sum(gpu_bookkeeping(leak.reading.trend.line.slope, _tensors(leak)) for leak in on_gpus)
     if trend.line.slope > most or _has_a_holder_of_its_own(explanation, on_gpus):
         return None
     note = reading.remark("gpu-bookkeeping", slope=trend.line.slope)
-    bar, quiet = Bar(most, reading.bar.growth), replace(trend, shape=Shape.SMALL, size=None)
-    return replace(reading, bar=bar, trend=quiet), note
+    return replace(reading.given(Evidence.GPU_BOOKKEEPING), bar=Bar(most, reading.bar.growth)), note
 
 
 def _tensors(leak: Explanation) -> float:

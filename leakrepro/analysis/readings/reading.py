@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from leakrepro.analysis.readings.process_series import Source
 from leakrepro.analysis.remark import Remark
 from leakrepro.analysis.results import Resource
 from leakrepro.analysis.trends.series import Series
-from leakrepro.analysis.trends.trend import Bar, Trend, find_growth, find_trend
+from leakrepro.analysis.trends.trend import Bar, Shape, Trend, find_growth, find_trend
+from leakrepro.analysis.verdict import Evidence, Status, judge, shown_shape
 from leakrepro.probe.resources import MIB as MIB
 
 
@@ -23,6 +24,36 @@ class Reading:
     # The mechanism, where the signal alone tells it.
     cause: str | None = None
     device: str | None = None
+    evidence: frozenset[Evidence] = frozenset()
+    # Where the signal is what an allocator has handed out: the counters of all that it has taken.
+    footprint: tuple[str, ...] = ()
+
+    def given(self, *evidence: Evidence) -> Reading:
+        return replace(self, evidence=self.evidence.union(evidence))
+
+    @property
+    def status(self) -> Status:
+        return judge(self.trend, self.evidence)
+
+    @property
+    def leaks(self) -> bool:
+        return self.status is Status.LEAK
+
+    @property
+    def may_leak(self) -> bool:
+        return self.status is not Status.HARMLESS
+
+    @property
+    def shape(self) -> Shape:
+        return shown_shape(self.trend, self.evidence)
+
+    @property
+    def smallest_visible(self) -> float:
+        """The least slope that would have shown: if there is no leak, none is as steep."""
+        line = self.trend.line
+        least = max(self.bar.slope, self.bar.growth / (line.end - line.start))
+        fitted = 0.0 if self.trend.rises else line.slope + line.margin
+        return max(least, line.strict_margin - min(line.slope, 0), fitted)
 
     @property
     def rise(self) -> float:
@@ -48,6 +79,6 @@ def read(
 def read_growth(
     source: Source, resource: Resource, signal: str, series: Series, bar: Bar
 ) -> Reading | None:
-    """Like `read`, but quicker, and None unless the series leaks or may yet."""
+    """Like `read`, but quicker, and None unless the series rises."""
     trend = find_growth(series, bar)
     return Reading(source, resource, signal, series, bar, trend) if trend else None

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from leakrepro.analysis.readings.process_series import Source, total
-from leakrepro.analysis.readings.reading import MIB, Reading, read
+from leakrepro.analysis.readings.reading import MIB, Reading, read_growth
 from leakrepro.analysis.remark import Remark
+from leakrepro.analysis.thresholds import LEAST_PILE_UP, STANDING_FROM, STANDING_UNTIL
 from leakrepro.analysis.trends.order_statistics import median
 from leakrepro.analysis.trends.series import Series
 from leakrepro.analysis.trends.timeline import Timeline
-from leakrepro.analysis.trends.trend import Bar, find_trend
+from leakrepro.analysis.trends.trend import Bar, find_growth
+from leakrepro.probe.recording.recorder import LONGEST_GAP_SECONDS
 from leakrepro.probe.resources import LEAST_PAGE_GROWTH, in_use_estimate
-from leakrepro.record.events import ClockDefined
+from leakrepro.record.events import ClockDefined, Gone
 from leakrepro.record.process import Process
-
-# Fewer added workers than this are no pile-up.
-_LEAST_PILE_UP = 2.5
+from leakrepro.record.run import Rank
 
 
 def standing_workers(workers: list[Process], timeline: Timeline) -> list[Process]:
@@ -30,14 +31,13 @@ def standing_workers(workers: list[Process], timeline: Timeline) -> list[Process
         replaces_another = any(
             end <= born + 0.02 and end - start >= 0.6 * (seen - born) for start, end in lives
         )
-        if born <= 0.6 and _lived_to_the_end(worker, timeline) and not replaces_another:
+        if born <= STANDING_FROM and _lived_to_the_end(worker, timeline) and not replaces_another:
             standing.append(worker)
     return standing
 
 
 def _lived_to_the_end(worker: Process, timeline: Timeline) -> bool:
-    # A loader's workers finish a few batches ahead of the rank.
-    return timeline.share_at(worker.last_seen) >= 0.8
+    return timeline.share_at(worker.last_seen) >= STANDING_UNTIL
 
 
 def read_replaced_workers(workers: list[Process], timeline: Timeline) -> Iterator[Remark]:
@@ -57,22 +57,41 @@ def _rise_while_fetching(worker: Process) -> float | None:
     return None if np.isnan(rise) else float(rise)
 
 
-def read_pile_up(workers: list[Process], timeline: Timeline, bar: Bar) -> Iterator[Reading]:
+def read_pile_up(rank: Rank, timeline: Timeline, bar: Bar) -> Iterator[Reading]:
     """Finds workers that are started again and again, and never end."""
-    if len(workers) < _LEAST_PILE_UP:
-        return
+    crowd_bar = Bar(0, LEAST_PILE_UP, jump=math.inf)  # each loader adds its workers in a jump
+    page_bar = Bar(bar.slope, LEAST_PAGE_GROWTH)
+    for count, memory in (_children(rank, timeline), _descendants(rank.workers, timeline)):
+        if find_growth(count, crowd_bar):
+            source = Source("worker", rank.workers or [Process(rank.number, 0)], timeline)
+            if reading := read_growth(source, "host", "USS", memory, page_bar):
+                yield replace(reading, cause="workers-pile-up")
+                return
+
+
+def _children(rank: Rank, timeline: Timeline) -> tuple[Series, Series]:
+    """Their number and memory by the rank's own count, which misses none in a quick loop."""
+    own = Source("main", [rank.main], timeline)
+    count = own.series("children")
+    if not len(count) or np.ptp(count.y) < LEAST_PILE_UP:
+        return count, count
+    sizes = list(filter(None, map(_usual_size, rank.workers))) or own.series("child_anon").y
+    return count, Series(count.x, count.y * (median(sizes) if len(sizes) else 0))
+
+
+def _descendants(workers: list[Process], timeline: Timeline) -> tuple[Series, Series]:
+    """Their number and memory as the sampler found them, whichever process started them."""
     times = timeline.times
     count, memory = np.zeros(len(times)), np.zeros(len(times))
-    for worker in workers:
-        alive = (times >= worker.born) & (times <= worker.last_seen)
+    for worker in workers if len(workers) > LEAST_PILE_UP else ():
+        gone = worker.last(Gone)
+        last_alive = gone.last_alive if gone else worker.last_seen + LONGEST_GAP_SECONDS
+        alive = (times >= worker.born) & (times <= last_alive)
         count += alive
-        if worker.outside and "uss" in worker.outside.columns:
-            uss = worker.outside.column("uss")
-            memory += alive * np.nanmedian(uss)
-    crowd = find_trend(Series(timeline.positions, count), Bar(0, _LEAST_PILE_UP))
-    if crowd and crowd.leaks:
-        source = Source("worker", workers, timeline)
-        page_bar = Bar(bar.slope, LEAST_PAGE_GROWTH)
-        reading = read(source, "host", "USS", Series(timeline.positions, memory), page_bar)
-        if reading and reading.trend.leaks:
-            yield replace(reading, cause="workers-pile-up")
+        memory += alive * _usual_size(worker)
+    return Series(timeline.positions, count), Series(timeline.positions, memory)
+
+
+def _usual_size(worker: Process) -> float:
+    is_known = worker.outside and worker.outside.latest("uss") is not None
+    return float(np.nanmedian(worker.outside.column("uss"))) if worker.outside and is_known else 0.0

@@ -12,19 +12,18 @@ from leakrepro.analysis.suspects import unowned
 from leakrepro.analysis.suspects.by_type import growth_by_type
 from leakrepro.analysis.suspects.growth import Growth
 from leakrepro.analysis.suspects.retained import Candidate, retained
-from leakrepro.analysis.suspects.sites import order_sites
-from leakrepro.analysis.trends.trend import Bar, Shape
-from leakrepro.probe.resources import MIB, RESOURCES
+from leakrepro.analysis.suspects.sites import order_sites, short_path
+from leakrepro.analysis.thresholds import ESTIMATE_ERROR, MOST_HARMLESS_GARBAGE, SAME_RATE
+from leakrepro.analysis.trends.trend import Bar
+from leakrepro.analysis.verdict import Evidence
+from leakrepro.probe.resources import RESOURCES
 from leakrepro.record.process import Process
 
 MAX_SUSPECTS = 6
 # Less than this share of the growth is not what the user is looking for.
 LEAST_SHARE = 0.05
-# Sizes of objects are estimates, so bounded ones may leave this share unexplained.
-_ESTIMATE_ERROR = 0.15
-_SAME_RATE = 1.3
-# Garbage that reaches this before it is collected ends jobs, as a leak does.
-_MOST_HARMLESS_GARBAGE = 256 * MIB
+# A smaller remainder may be the error of the objects' sizes.
+_LEAST_NATIVE_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,8 @@ class Explanation:
     explained: float | None = None
     notes: list[Remark] = field(default_factory=list)
     by_type: list[TypeGrowth] = field(default_factory=list)
+    # Where a container with a plausible bound would be full.
+    full_at: float | None = None
 
 
 def explain(reading: Reading, rank: Process, room: float, home: str) -> Explanation:
@@ -47,13 +48,18 @@ def explain(reading: Reading, rank: Process, room: float, home: str) -> Explanat
     candidates = _merged([c for growth in growths for c in _candidates(growth, reading)])
     _rescale(candidates, measured, reading.trend.line.slope)
 
-    _charge_garbage_for_native_memory(candidates, reading.trend.line.slope)
+    slope = reading.trend.line.slope
+    _charge_garbage_for_native_memory(candidates, slope)
+    # What native objects own is bounded along with them, so it is looked for first.
+    owned = _owned_natively(reading, growths, slope - _total(candidates))
+    candidates += [one for one in owned if one.ceiling is not None]
     bounded = [candidate for candidate in candidates if _is_harmless(candidate, room)]
     candidates = [candidate for candidate in candidates if not _is_harmless(candidate, room)]
     notes = _bound_notes(reading, bounded)
     reading = _less_bounded(reading, bounded, candidates)
-    if not reading.trend.leaks:
-        return Explanation(reading, notes=notes)
+    full_at = max((one.full_at or 0 for one in bounded if one.is_bound_a_guess), default=None)
+    if not reading.may_leak or not _goes_on(reading):
+        return Explanation(reading, notes=notes, full_at=full_at)
 
     slope = reading.trend.line.slope
     candidates += _beyond_objects(reading, rank, growths, slope - _total(candidates))
@@ -62,13 +68,18 @@ def explain(reading: Reading, rank: Process, room: float, home: str) -> Explanat
     if chosen and chosen[0].mechanism == "cycle" and not reading.cause:
         reading = replace(reading, cause="garbage")
     return Explanation(
-        reading,
-        [_suspect(candidate, slope, home) for candidate in chosen],
+        reading.given(Evidence.HOLDER_FOUND) if chosen else reading,
+        [_suspect(candidate, reading, home) for candidate in _keeper_first(chosen)],
         chosen[0].identity if chosen else "",
         min(_total(chosen) / slope, 1.0) if growths or chosen else None,
         notes,
-        growth_by_type(growths, reading.resource),
+        growth_by_type(growths, reading.resource) if reading.source.timeline.has_steps else [],
     )
+
+
+def _goes_on(reading: Reading) -> bool:
+    is_sustained = reading.trend.is_sustained or Evidence.SLOWS_BY_NATURE in reading.evidence
+    return is_sustained and Evidence.BOUND_PLAUSIBLE not in reading.evidence
 
 
 def _total(candidates: list[Candidate]) -> float:
@@ -103,7 +114,7 @@ def _merged(candidates: list[Candidate]) -> list[Candidate]:
 
 def _rescale(candidates: list[Candidate], measured: float, slope: float) -> None:
     """Scales the candidates' rates to the fitted slope, of which the snapshots span only a part."""
-    if measured > slope and 1 / _SAME_RATE < _total(candidates) / slope < _SAME_RATE:
+    if measured > slope and 1 / SAME_RATE < _total(candidates) / slope < SAME_RATE:
         measured = slope  # they account for the fit, so the rest was a warm-up that it left out
     factor = slope / max(measured, _total(candidates))
     for candidate in candidates:
@@ -122,7 +133,7 @@ def _charge_garbage_for_native_memory(candidates: list[Candidate], slope: float)
 
 
 def _is_harmless(candidate: Candidate, room: float) -> bool:
-    most = min(room, _MOST_HARMLESS_GARBAGE) if candidate.mechanism == "cycle" else room
+    most = min(room, MOST_HARMLESS_GARBAGE) if candidate.mechanism == "cycle" else room
     return candidate.ceiling is not None and candidate.ceiling <= most
 
 
@@ -135,7 +146,11 @@ def _bound_notes(reading: Reading, bounded: list[Candidate]) -> list[Remark]:
             rate, ceiling = _total(parts), sum(part.ceiling or 0 for part in parts)
             notes.append(
                 reading.remark(
-                    f"bounded/{how}", rate=rate, bound=bound.as_remark(), ceiling=ceiling
+                    f"bounded/{how}",
+                    rate=rate,
+                    unit=reading.source.timeline.unit,
+                    bound=bound.as_remark(),
+                    ceiling=ceiling,
                 )
             )
     return notes
@@ -145,13 +160,13 @@ def _less_bounded(reading: Reading, bounded: list[Candidate], others: list[Candi
     if not bounded:
         return reading
     trend, line = reading.trend, reading.trend.line
-    rest, doubt = line.slope - _total(bounded), _ESTIMATE_ERROR * _total(bounded)
+    rest, doubt = line.slope - _total(bounded), ESTIMATE_ERROR * _total(bounded)
     seen = _total([one for one in others if one.rate >= reading.bar.slope])
     if rest <= max(doubt, reading.bar.slope) and not seen:
         bar = Bar(max(reading.bar.slope, doubt), reading.bar.growth)
         guessed = _total([one for one in bounded if one.is_bound_a_guess]) >= bar.slope
-        shape = Shape.UNSETTLED if guessed else Shape.BOUNDED
-        return replace(reading, bar=bar, trend=replace(trend, shape=shape, size=None))
+        evidence = Evidence.BOUND_PLAUSIBLE if guessed else Evidence.BOUND_OBSERVED
+        return replace(reading.given(evidence), bar=bar)
     slope = rest if rest > doubt + seen else seen or rest
     line = replace(line, slope=slope, margin=line.margin + min(doubt, slope / 2))
     return replace(reading, trend=replace(trend, line=line))
@@ -164,15 +179,24 @@ def _beyond_objects(
         yield unowned.free_space(reading)
     elif reading.cause == "copy-on-access":
         yield from unowned.inherited_objects(rank, reading)
-    elif reading.resource == "host" and remainder >= reading.trend.line.slope / 4:
-        each = remainder / max(len(growths), 1)
-        yield from _merged(
-            [
-                unowned.adopt(candidate, unowned.native_holder(growth, "host"))
-                for growth in growths
-                for candidate in unowned.native_memory(growth, reading, each)
-            ]
-        )
+    else:
+        native = [
+            replace(one, ceiling=None) for one in _owned_natively(reading, growths, remainder)
+        ]
+        is_large = remainder >= _LEAST_NATIVE_SHARE * reading.trend.line.slope
+        profiler = unowned.profiler(reading, native, remainder) if is_large else None
+        yield from [profiler] if profiler else native
+
+
+def _owned_natively(reading: Reading, growths: list[Growth], remainder: float) -> list[Candidate]:
+    """The suspects for host memory that no Python object's size accounts for."""
+    is_native = reading.resource == "host" and reading.cause in (None, "outside-malloc")
+    if not is_native or remainder < _LEAST_NATIVE_SHARE * reading.trend.line.slope:
+        return []
+    each = remainder / max(len(growths), 1)
+    return _merged(
+        [one for growth in growths for one in unowned.native_memory(growth, reading, each)]
+    )
 
 
 def _worth_naming(candidates: list[Candidate], slope: float) -> list[Candidate]:
@@ -189,14 +213,22 @@ def _worth_naming(candidates: list[Candidate], slope: float) -> list[Candidate]:
     return [one for one in candidates if one in large or one in related][:MAX_SUSPECTS]
 
 
-def _suspect(candidate: Candidate, slope: float, home: str) -> Suspect:
+def _keeper_first(chosen: list[Candidate]) -> list[Candidate]:
+    """Kept autograd graphs come before the free space that they pin: they are what to mend."""
+    is_fragmented = bool(chosen) and chosen[0].mechanism == "fragmentation"
+    return sorted(chosen, key=lambda one: is_fragmented and one.mechanism != "autograd")
+
+
+def _suspect(candidate: Candidate, reading: Reading, home: str) -> Suspect:
+    slope, has_steps = reading.trend.line.slope, reading.source.timeline.has_steps
+    kept = candidate.kept_at
     sites, origin = order_sites(candidate.tallies, home)
     return Suspect(
         type=candidate.type,
         path=candidate.path,
-        per_step=candidate.rate / candidate.scale,
+        per_step=candidate.rate / candidate.scale if has_steps else None,
         sites=sites,
-        count_per_step=candidate.count_rate,
+        count_per_step=candidate.count_rate if has_steps else None,
         share=min(candidate.rate / slope, 1.0),
         detail=candidate.detail,
         origin=origin,
@@ -206,4 +238,7 @@ def _suspect(candidate: Candidate, slope: float, home: str) -> Suspect:
         owner=candidate.owner,
         inherited=candidate.inherited,
         other_chains=list(map(list, candidate.other_chains)),
+        kept_at=kept and f"{short_path(kept[0], home)}:{kept[1]}",
+        kept_by=kept and kept[2],
+        package=candidate.package,
     )

@@ -8,15 +8,19 @@ from functools import cached_property
 import numpy as np
 
 from leakrepro.analysis.readings.reading import Reading
+from leakrepro.analysis.thresholds import REFUTES_A_BOUND, SAME_RATE
 from leakrepro.analysis.trends.trend import Shape
+from leakrepro.probe.recording.journal import TIMER
 from leakrepro.record.events import (
     Chain,
     OtherHolders,
     SiteTally,
     SnapshotRow,
     SnapshotSummary,
+    SourceLine,
     TypeSummary,
 )
+from leakrepro.record.headers import SnapshotHeader
 from leakrepro.record.journal_reader import SnapshotJournal
 from leakrepro.record.process import Process, counted_clock
 
@@ -28,7 +32,7 @@ _MOST_UNEVEN = 8
 
 @dataclass(frozen=True)
 class Interval:
-    """The stretch from one snapshot to the next. `start` and `end` are in the rank's steps."""
+    """The stretch from one snapshot to the next. `start` and `end` are on the rank's timeline."""
 
     start: float
     end: float
@@ -81,7 +85,7 @@ class Growth:
         slope, rate = self._reading.trend.line.slope, self._rate_of(self.latest)
         in_stairs = self._reading.trend.shape is Shape.PERIODIC
         # Over so few steps, a small difference from the fit is noise.
-        differs = in_stairs or not slope / 1.3 < rate < 1.3 * slope
+        differs = in_stairs or not slope / SAME_RATE < rate < SAME_RATE * slope
         return rate if differs and slope / 3 <= rate <= 3 * slope else slope
 
     @property
@@ -94,7 +98,9 @@ class Growth:
         later = series.since(1.1 * position)
         if len(later) < 2 or later.span < max(series.span / 10, trend.period or 0):
             return False
-        return bool(later.floor[-1] - later.floor[0] >= 0.7 * trend.line.slope * later.span)
+        return bool(
+            later.floor[-1] - later.floor[0] >= REFUTES_A_BOUND * trend.line.slope * later.span
+        )
 
     def rate(self, chain: Chain, total: str) -> float:
         return sum(one.change(chain, total) for one in self.latest) / self.length
@@ -119,6 +125,11 @@ class Growth:
         """Where a row's objects, or their blocks of data, were made when last traced."""
         rows = (rows[chain] for rows in reversed(self._all_rows) if chain in rows)
         return next(filter(None, (row.block_sites if of_blocks else row.sites for row in rows)), [])
+
+    def kept_at(self, point: Chain) -> SourceLine | None:
+        """The statement that stores a row's objects, from the last snapshot that could tell."""
+        rows = (rows.get(point) for rows in reversed(self._all_rows))
+        return next((row.kept_at for row in rows if row and row.kept_at), None)
 
     def other_chains(self, way: list[Chain]) -> list[Chain]:
         """What else held the objects of the rows on `way`, when that was last looked for."""
@@ -170,13 +181,21 @@ def growth_points(growth: Growth, total: str) -> list[tuple[Chain, float]]:
 def _intervals(process: Process, reading: Reading) -> list[Interval]:
     timeline = reading.source.timeline
     clock = counted_clock(process.inside) if process.inside else None
+
+    def is_on_the_timeline(header: SnapshotHeader) -> bool:
+        if header.clock == TIMER:
+            return not timeline.has_steps and header.time >= timeline.times[0]
+        return timeline.has_steps and clock is not None and header.clock == clock.id
+
     by_step = {
         one.header.step: one
         for one in process.snapshots
-        if clock and one.header.clock == clock.id and not one.header.lists_largest
+        if is_on_the_timeline(one.header) and not one.header.lists_largest
     }
 
     def position(snapshot: SnapshotJournal) -> float:
+        if not timeline.has_steps:
+            return snapshot.header.time - float(timeline.times[0])
         if process.inside is timeline.journal:
             return float(snapshot.header.step)
         # A worker's batches are spread evenly over the steps; its clock runs ahead of the rank's.

@@ -11,7 +11,7 @@ from leakrepro.analysis.suspects.growth import Growth, growth_points, summary_of
 from leakrepro.analysis.suspects.mechanisms import mechanism_of
 from leakrepro.analysis.suspects.paths import write_path
 from leakrepro.probe.heap.walk import GARBAGE
-from leakrepro.record.events import Chain, SiteTally
+from leakrepro.record.events import Chain, SiteTally, SourceLine
 
 # CPython runs a full collection once its oldest generation has grown by a quarter.
 _FULL_COLLECTION_GROWTH = 0.25
@@ -53,6 +53,9 @@ class Candidate:
     ceiling: float | None = None
     bound: Bound | None = None
     is_bound_a_guess: bool = False
+    full_at: float | None = None
+    kept_at: SourceLine | None = None
+    package: str | None = None
     # The fitted slope over the growth between the snapshots; `rate` is on the scale of the former.
     scale: float = 1.0
 
@@ -86,6 +89,8 @@ def candidate_at(growth: Growth, point: Chain, rate: float, total: str, resource
         count_rate=count_rate if multiplies else None,
         detail=row.detail or ", ".join(row.handles) or None,
         other_chains=growth.other_chains(way),
+        kept_at=growth.kept_at(point),
+        package=growth.row(point).package,
         tallies=[
             tally
             for of_blocks in (True, False)
@@ -140,5 +145,6 @@ def _find_bound(growth: Growth, point: Chain, total: str, candidate: Candidate) 
 
     if candidate.ceiling is not None and growth.rate(point, total) > 0:
         steps_left = max(candidate.ceiling - held, 0) / growth.rate(point, total)
-        if growth.went_on_past(growth.intervals[-1].end + steps_left):
+        candidate.full_at = growth.intervals[-1].end + steps_left
+        if growth.went_on_past(candidate.full_at):
             candidate.ceiling = candidate.bound = None

@@ -11,8 +11,9 @@ from leakrepro.analysis.readings.reading import Reading
 from leakrepro.analysis.suspects.growth import Growth, summary_of
 from leakrepro.analysis.suspects.paths import NATIVE_CODE_STEP, write_path
 from leakrepro.analysis.suspects.retained import Candidate, candidate_at
+from leakrepro.analysis.thresholds import PLATEAU_SHARE
 from leakrepro.analysis.trends.trend import Shape
-from leakrepro.record.events import SiteTally, SnapshotRow
+from leakrepro.record.events import ProfilerOn, SiteTally, SnapshotRow
 from leakrepro.record.journal_reader import SnapshotJournal
 from leakrepro.record.process import Process
 
@@ -35,11 +36,44 @@ def _kept_bytes(site: SiteTally) -> float:
     return site.weight if site.lasting is None else min(site.weight, site.lasting)
 
 
-def native_memory(growth: Growth, reading: Reading, remainder: float) -> Iterator[Candidate]:
-    """Suspects among memray's sites, for no more than the `remainder` that is left to explain.
+def native_memory(growth: Growth, reading: Reading, remainder: float) -> list[Candidate]:
+    """The suspects for no more than the `remainder` that is left to explain."""
+    holder, traced = native_holder(growth, "host"), list(_traced(growth, reading, remainder))
+    # memray does not see inside an allocator that takes its space ahead, as mimalloc does.
+    if holder and not traced and reading.cause == "outside-malloc":
+        traced = [Candidate("native memory", remainder, "native", "native")]
+    return [adopt(candidate, holder) for candidate in traced]
 
-    A window also sees blocks that the next step frees.
-    """
+
+def profiler(reading: Reading, native: list[Candidate], remainder: float) -> Candidate | None:
+    """The suspect for native growth while the framework's profiler was recording all along."""
+    journal, timeline = reading.source.processes[0].inside, reading.source.timeline
+    session = journal.last(ProfilerOn) if journal and reading.resource == "host" else None
+    line = reading.trend.line
+    if session is None or session.start > timeline.time_at((line.start + line.end) / 2):
+        return None
+    if (session.end or np.inf) < timeline.time_at(
+        line.end - PLATEAU_SHARE * (line.end - line.start)
+    ):
+        return None
+    # Released baselines know this leak by its largest native site.
+    identity = native[0].identity if native else ""
+    path = "<the running profiler>"
+    tallies = [SiteTally(0, 0, session.users, None)]
+    kept_at = session.users[0] if session.users else None
+    return Candidate(
+        "profiler events",
+        remainder,
+        "profiler",
+        identity,
+        path=path,
+        tallies=tallies,
+        kept_at=kept_at,
+    )
+
+
+def _traced(growth: Growth, reading: Reading, remainder: float) -> Iterator[Candidate]:
+    """Suspects among memray's sites. A window also sees blocks that the next step frees."""
     in_stairs = reading.trend.shape is Shape.PERIODIC
     least = remainder / 5
     for site, rate in native_tallies(growth):
@@ -48,7 +82,14 @@ def native_memory(growth: Growth, reading: Reading, remainder: float) -> Iterato
         if (site.count >= 2 or in_stairs) and min(rate, remainder) >= least:
             source = site.users[0][2] if site.users else _library_file(site)
             share = min(rate, remainder)
-            yield Candidate("native memory", share, "native", f"native {source}", tallies=[site])
+            yield Candidate(
+                "native memory",
+                share,
+                "native",
+                f"native {source}",
+                tallies=[site],
+                package=site.package,
+            )
             remainder -= share
 
 
@@ -89,7 +130,9 @@ def bare_handles(growth: Growth, resource: str) -> Iterator[Candidate]:
         rate = sum(changes) / growth.length
         if owner:
             fields = (owner.mechanism, owner.identity, owner.chain, owner.path)
-            yield Candidate(name, rate, *fields, owner=owner.type, tallies=owner.tallies)
+            yield Candidate(
+                name, rate, *fields, owner=owner.type, tallies=owner.tallies, kept_at=owner.kept_at
+            )
         elif resource == "fds":
             yield Candidate(name, rate, "descriptor", name, tallies=opened_at)
         else:
@@ -122,6 +165,9 @@ def adopt(candidate: Candidate, holder: Candidate | None) -> Candidate:
         tallies=candidate.tallies + holder.tallies,
         bound=holder.bound,
         is_bound_a_guess=holder.is_bound_a_guess,
+        full_at=holder.full_at,
+        kept_at=holder.kept_at,
+        package=holder.package,
         ceiling=holder.ceiling and holder.ceiling * candidate.rate / (holder.rate or 1),
     )
 

@@ -6,14 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from leakrepro.analysis import thresholds
 from leakrepro.analysis.readings.process_series import Source
-from leakrepro.analysis.readings.reading import MIB
 from leakrepro.analysis.trends.series import Series
 from leakrepro.record.events import Pause, SnapshotStarted
 
-_MOST_OF_A_WINDOW = 2 * MIB
-# Mostly freed blocks in malloc's per-thread cache, which count as in use.
-_MOST_OF_A_SNAPSHOT = MIB // 16
 # A tracer's buffers may be released a few samples late.
 _SAMPLES_AFTER = 2
 
@@ -27,13 +24,13 @@ def without_inspection_overhead(series: Series, source: Source) -> Series:
     elsewhere = excess.copy()
     for gaps, _ in inspections:
         elsewhere[gaps] = 0
-    elsewhere = elsewhere[series.x[1:] > series.at_share(0.03)]
+    elsewhere = elsewhere[series.x[1:] > series.at_share(thresholds.START_UP_SHARE)]
 
     removed = np.zeros(len(excess))
     for gaps, most in inspections:
         shift = excess[gaps].sum()
         is_usual = shift and np.any(np.abs(elsewhere / shift - 1) < 0.5)
-        if 6 * series.noise < abs(shift) < most and not is_usual:
+        if thresholds.NOISE_FACTOR * series.noise < abs(shift) < most and not is_usual:
             removed[gaps] = excess[gaps]
     return Series(series.x, series.y - np.concatenate([[0], np.cumsum(removed)]))
 
@@ -50,8 +47,8 @@ def _inspections(series: Series, source: Source) -> Iterator[tuple[slice, int]]:
     for journal in (process.inside for process in source.processes if process.inside):
         pauses = [(pause.start, pause.end) for pause in journal.events(Pause)]
         for start, end in pauses:
-            yield gaps(start, end, _SAMPLES_AFTER), _MOST_OF_A_WINDOW
+            yield gaps(start, end, _SAMPLES_AFTER), thresholds.MOST_OF_A_WINDOW
         for snapshot in journal.events(SnapshotStarted):
             time = snapshot.time
             if not any(start <= time <= end for start, end in pauses):
-                yield gaps(time, time + snapshot.seconds, 0), _MOST_OF_A_SNAPSHOT
+                yield gaps(time, time + snapshot.seconds, 0), thresholds.MOST_OF_A_SNAPSHOT

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from leakrepro.analysis import thresholds
 from leakrepro.analysis.trends.series import Series
 from leakrepro.analysis.trends.slope import Line
 
@@ -60,9 +61,9 @@ def repeats_earlier_cycle(series: Series, line: Line, sawtooths: list[Sawtooth])
     climb = series.end - sawtooths[-1].trough_at
     level = float(series.without_spikes[-1])
     return any(
-        sawtooth.fall >= 0.5 * line.growth
-        and sawtooth.peak_at - sawtooth.began >= 0.5 * climb
-        and sawtooth.peak >= level - 0.3 * line.slope * climb
+        sawtooth.fall >= thresholds.ACCOUNTS_FOR * line.growth
+        and sawtooth.peak_at - sawtooth.began >= climb / thresholds.PATIENCE
+        and sawtooth.peak >= level - thresholds.TOOTH_SLACK * line.slope * climb
         for sawtooth in sawtooths
     )
 
@@ -72,12 +73,11 @@ def trough_line(series: Series, sawtooths: list[Sawtooth]) -> Line | None:
     if len(sawtooths) < 3:
         return None
     at = np.array([sawtooth.trough_at for sawtooth in sawtooths])
-    falls = np.array(
-        [sawtooth.fall for sawtooth in sawtooths[:-1]]
-    )  # the run's end may cut the last short
-    gaps = np.diff(at)
-    uneven = np.ptp(gaps) > 0.3 * gaps.mean() or np.ptp(falls) > 0.3 * falls.mean()
-    if uneven or series.end - at[-1] > 1.3 * gaps.mean():
+    # The run's end may cut the last short.
+    falls = np.array([sawtooth.fall for sawtooth in sawtooths[:-1]])
+    gaps, slack = np.diff(at), thresholds.TOOTH_SLACK
+    uneven = np.ptp(gaps) > slack * gaps.mean() or np.ptp(falls) > slack * falls.mean()
+    if uneven or series.end - at[-1] > (1 + slack) * gaps.mean():
         return None
     levels = np.array([sawtooth.trough for sawtooth in sawtooths])
     line = Line.through(at, levels, max(at[0] - gaps.mean(), series.start), series.end)
@@ -87,7 +87,9 @@ def trough_line(series: Series, sawtooths: list[Sawtooth]) -> Line | None:
 
 def rising_peaks(series: Series, sawtooths: list[Sawtooth], tolerance: float) -> Line | None:
     """The line over three or more sawtooths, if each reaches higher than the one before."""
-    if len(sawtooths) < 3 or series.end - sawtooths[-1].peak_at > 2 * series.span / len(sawtooths):
+    if len(sawtooths) < 3 or series.end - sawtooths[
+        -1
+    ].peak_at > thresholds.PATIENCE * series.span / len(sawtooths):
         return None
     tips = [np.flatnonzero((series.x >= t.began) & (series.x <= t.trough_at)) for t in sawtooths]
     indices = np.array([tip[np.argmax(series.y[tip])] for tip in tips])

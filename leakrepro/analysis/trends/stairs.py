@@ -6,13 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from leakrepro.analysis import thresholds
 from leakrepro.analysis.trends.order_statistics import median
 from leakrepro.analysis.trends.series import Series
 from leakrepro.analysis.trends.slope import Line
-
-# Every program allocates in its first steps.
-_START_UP_SHARE = 0.03
-_MOST_ONE_OFF_STEPS = 2
 
 
 @dataclass(frozen=True)
@@ -45,17 +42,19 @@ class Staircase:
         gaps = np.diff([stair.at for stair in self.stairs])
         blur = max(stair.blur for stair in self.stairs)
         sizes = np.array([stair.size for stair in self.stairs])
-        # Few stairs fall into step by chance, so they must match more closely.
-        slack = 0.1 if len(self.stairs) < 5 else 0.25
+        are_few = len(self.stairs) < thresholds.FEW_STAIRS
+        slack = thresholds.STAIR_SLACK_OF_FEW if are_few else thresholds.STAIR_SLACK
         on_time = np.abs(gaps - median(gaps)) <= slack * median(gaps) + blur
-        alike = len(self.stairs) >= 5 or np.ptp(sizes) <= 0.25 * self.size
-        return bool(on_time.mean() >= 0.75 and alike)
+        alike = not are_few or np.ptp(sizes) <= thresholds.STAIR_SLACK * self.size
+        return bool(on_time.mean() >= 1 - thresholds.STAIR_SLACK and alike)
 
     @property
     def goes_on(self) -> bool:
         """Whether the run ended before another stair was overdue."""
         gaps = np.diff([stair.at for stair in self.stairs])
-        patience = 1.2 * median(gaps) if self.is_regular else 1.5 * gaps.max()
+        patience = thresholds.OVERDUE_IRREGULAR * gaps.max()
+        if self.is_regular:
+            patience = thresholds.OVERDUE_REGULAR * median(gaps)
         return bool(self.series.end - self.stairs[-1].at <= patience + self.stairs[-1].blur)
 
     @property
@@ -63,7 +62,12 @@ class Staircase:
         """The share of the run over which the stairs come."""
         return (self.series.end - self.stairs[0].at + self.period) / self.series.span
 
-    def count_since(self, share: float) -> int:
+    @property
+    def keeps_coming(self) -> bool:
+        least = max(thresholds.LEAST_REGULAR_STAIRS, thresholds.LATE_STAIRS * len(self.stairs))
+        return self._count_since(0.5) >= least and self._count_since(0.75) > 0
+
+    def _count_since(self, share: float) -> int:
         return sum(stair.at > self.series.at_share(share) for stair in self.stairs)
 
     def line(self) -> Line:
@@ -90,7 +94,7 @@ def find_jumps(series: Series, tolerance: float) -> list[Jump]:
     jumps = []
     for run in np.split(risers, np.flatnonzero(np.diff(risers) > 1) + 1) if len(risers) else []:
         first, last = int(run[0]), int(run[-1]) + 1
-        if series.x[first] >= series.at_share(_START_UP_SHARE):
+        if series.x[first] >= series.at_share(thresholds.START_UP_SHARE):
             blur = float(widths[last - 1])
             at = float(series.x[last]) - max(blur - 1, 0) / 2
             jumps.append(Jump(first, last, at, float(excess[run].sum()), blur))
@@ -100,20 +104,23 @@ def find_jumps(series: Series, tolerance: float) -> list[Jump]:
 def find_staircase(series: Series, jumps: list[Jump]) -> Staircase | None:
     """The jumps of the commonest large size, if they carry most of the growth."""
     by_size = sorted((jump.size for jump in jumps), reverse=True)
+    alike = thresholds.ALIKE_JUMPS
     # Skip over up to two larger one-off steps; failing that, try a staircase of just two.
     for usual in [*by_size[2:3], *by_size[3:5], *by_size[1:2]]:
-        stairs = [jump for jump in jumps if 0.4 * usual <= jump.size <= 2.5 * usual]
-        larger = [jump for jump in jumps if jump.size > 2.5 * usual]
-        if len(stairs) < 2 or len(larger) > _MOST_ONE_OFF_STEPS:
+        stairs = [jump for jump in jumps if usual / alike <= jump.size <= alike * usual]
+        larger = [jump for jump in jumps if jump.size > alike * usual]
+        if len(stairs) < 2 or len(larger) > thresholds.MOST_ONE_OFF_STEPS:
             continue
         first = stairs[0].first
         growth = series.floor[-1] - series.floor[first]
         growth -= sum(jump.size for jump in larger if jump.first > first)
         # A wandering series has jumps in its floor too, but does not rest on them.
-        rests = median((series.y - series.floor)[first:]) <= 0.25 * usual
+        rests = median((series.y - series.floor)[first:]) <= thresholds.STAIR_SLACK * usual
         underlying = max(series.since(series.x[first]).drift, 0.0) * (series.end - series.x[first])
         climbed = sum(stair.size for stair in stairs)
-        if rests and climbed >= max(0.5 * growth, 0.7 * (growth - underlying)):
+        if rests and climbed >= max(
+            thresholds.ACCOUNTS_FOR * growth, thresholds.STAIRS_CARRY * (growth - underlying)
+        ):
             return Staircase(series, stairs, larger)
     return None
 
@@ -121,10 +128,11 @@ def find_staircase(series: Series, jumps: list[Jump]) -> Staircase | None:
 def one_off_steps(series: Series, jumps: list[Jump]) -> list[Jump]:
     """The one or two sudden jumps that stand far above all others, if there are such."""
     by_size = sorted(jumps, key=lambda jump: -jump.size)
-    for count in range(min(_MOST_ONE_OFF_STEPS, len(by_size)), 0, -1):
+    for count in range(min(thresholds.MOST_ONE_OFF_STEPS, len(by_size)), 0, -1):
         chosen, rest = by_size[:count], by_size[count:]
-        sudden = all(jump.last - jump.first <= max(3, len(series) // 50) for jump in chosen)
-        if sudden and not (rest and 3 * rest[0].size > chosen[-1].size):
+        longest = max(3, int(thresholds.SUDDEN_SHARE * len(series)))
+        sudden = all(jump.last - jump.first <= longest for jump in chosen)
+        if sudden and not (rest and thresholds.ONE_OFF_FACTOR * rest[0].size > chosen[-1].size):
             return chosen
     return []
 

@@ -7,18 +7,25 @@ from functools import cached_property
 
 import numpy as np
 
+from leakrepro.analysis import thresholds
 from leakrepro.analysis.remark import Remark
+from leakrepro.analysis.thresholds import MIN_SECONDS, MIN_STEPS
 from leakrepro.analysis.trends.series import Series
 from leakrepro.probe.recording.journal import TIMER
-from leakrepro.record.events import End, Gone, LoopsUnwatched, Pause, Raised, SnapshotStarted, Stop
+from leakrepro.record.events import (
+    End,
+    Exit,
+    Gone,
+    LoopsUnwatched,
+    Pause,
+    Raised,
+    SnapshotStarted,
+    Stop,
+)
 from leakrepro.record.journal_reader import JournalReader
 from leakrepro.record.process import CountedClock, counted_clock
 from leakrepro.record.run import Rank
 from leakrepro.record.samples import Array
-
-MIN_STEPS = 30
-MIN_SECONDS = 3.0
-_IMPORT_BURST = 10
 
 
 @dataclass(frozen=True)
@@ -30,8 +37,10 @@ class Timeline:
     steps: int | None
     times: Array
     positions: Array
-    # Where the loop is, if the run was stopped in one that may be set-up.
+    # Where the loop is, if the record ends in one that may be set-up.
     unproven_loop: str | None = None
+    # Whether this is the time after the rank's main timeline.
+    is_final_phase: bool = False
 
     @property
     def has_steps(self) -> bool:
@@ -57,6 +66,9 @@ class Timeline:
     def share_at(self, time: float) -> float:
         """How far through the run a moment lies, from 0 to 1."""
         return float(np.interp(time, self.times, self.positions) / self.positions[-1])
+
+    def time_at(self, position: float) -> float:
+        return float(np.interp(position, self.positions, self.times))
 
     def step_at(self, time: float) -> int | None:
         """The step that was under way at a moment; 0 until the first had been counted."""
@@ -99,10 +111,38 @@ class Timeline:
 
 def rank_timeline(rank: Rank) -> Timeline:
     stop, last_step = rank.node.last(Stop), rank.node.journal.header.steps
-    timeline = make_timeline(rank.stepping_journal, last_step, stop.time if stop else None)
+    stopped_at = stop.time if stop else np.inf if is_running(rank) else None
+    timeline = make_timeline(rank.stepping_journal, last_step, stopped_at)
     if timeline.counted and timeline.journal is not rank.journal:
         return replace(timeline, counted=Remark("counted/in-worker", counted=timeline.counted))
     return timeline
+
+
+def is_running(rank: Rank) -> bool:
+    """Whether the record has no end, because the job goes on or its supervisor was killed."""
+    node = rank.node
+    has_ended = node.last(Exit) or node.last(Stop) or rank.main.last(End) or rank.main.last(Gone)
+    return bool(node.journal.header.mode and node.is_supervised and not has_ended)
+
+
+def final_phase(rank: Rank, timeline: Timeline) -> Timeline | None:
+    """The time after the last step, or after the last import of a job without steps."""
+    journal, stop, ending = timeline.journal, rank.node.last(Stop), timeline.journal.last(End)
+    times = journal.column("time")
+    keep = (journal.column("clock") == TIMER) & (times > timeline.times[-1])
+    keep &= times <= min((event.time for event in (stop, ending) if event), default=np.inf)
+    if keep.sum() < thresholds.MIN_SAMPLES or (stop and stop.reason == "steps"):
+        return None
+    # The last samples may be from after the script's variables were freed.
+    anon = journal.column("anon")[keep]
+    keep[np.flatnonzero(keep)[-2:][anon[-2:] < anon[-3]]] = False
+    times = _between_imports(times[keep], journal.column("modules")[keep])
+    pauses = np.diff(timeline.times)
+    # A phase like an earlier one between two steps, such as validation, was judged with the steps.
+    is_usual = stop and len(pauses) and np.ptp(times) < thresholds.PATIENCE * pauses.max()
+    if is_usual or len(times) < thresholds.MIN_SAMPLES:
+        return None
+    return Timeline(journal, TIMER, None, None, times, times - times[0], is_final_phase=True)
 
 
 def make_timeline(
@@ -133,18 +173,23 @@ def make_timeline(
 
 def _before_teardown(times: Array, anon: Array) -> float:
     """When the script ended, which from outside shows only as memory being freed."""
-    late = times >= times.max(initial=0) - max(2.0, 0.1 * np.ptp(times) if len(times) else 0)
+    late = times >= times.max(initial=0) - max(
+        thresholds.TEARDOWN_SECONDS, thresholds.TEARDOWN_SHARE * np.ptp(times) if len(times) else 0
+    )
     late &= np.isfinite(anon)
     return float(times[late][::-1][np.argmax(anon[late][::-1])]) if late.any() else np.inf
 
 
 def _between_imports(times: Array, modules: Array) -> Array:
     """The longest stretch without a burst of imports, whose growth is no leak."""
-    stretches = np.split(times, np.flatnonzero(np.diff(modules) >= _IMPORT_BURST) + 1)
+    stretches = np.split(times, np.flatnonzero(np.diff(modules) >= thresholds.IMPORT_BURST) + 1)
     return max(stretches, key=lambda stretch: stretch[-1] - stretch[0] if len(stretch) else 0)
 
 
 def _was_only_set_up(clock: CountedClock, times: Array, end: float) -> bool:
     """Whether the loop was over early, and the program then worked long without one."""
     afterwards = end - times[-1]
-    return bool(clock.provisional and afterwards > max(2.0, 2 * (times[-1] - times[0])))
+    return bool(
+        clock.provisional
+        and afterwards > max(thresholds.SECONDS_AFTER_SET_UP, 2 * (times[-1] - times[0]))
+    )

@@ -7,6 +7,8 @@ from enum import Enum
 
 import numpy as np
 
+from leakrepro.analysis import thresholds
+from leakrepro.analysis.trends.new_highs import late_rise, repeated_jumps
 from leakrepro.analysis.trends.order_statistics import median
 from leakrepro.analysis.trends.sawtooth import (
     Sawtooth,
@@ -26,13 +28,6 @@ from leakrepro.analysis.trends.stairs import (
     without,
 )
 
-MIN_SAMPLES = 12
-# A leak must have gone on for this share of the run, and a plateau must have held for that one.
-LEAK_SHARE = 0.33
-PLATEAU_SHARE = 0.08
-_EARLY_STARTS = (0.0, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5)
-_LATE_STARTS = (0.58, 0.66, 0.75, 0.85)
-
 
 class Shape(str, Enum):
     STEADY = "steady"
@@ -49,9 +44,9 @@ class Shape(str, Enum):
     FLAT = "flat"
 
 
-LEAKING_SHAPES = (Shape.STEADY, Shape.PERIODIC)
-# Rising, but only a longer run would tell whether it is a leak.
-OPEN_SHAPES = (Shape.SLOWING, Shape.UNSETTLED)
+SUSTAINED_SHAPES = (Shape.STEADY, Shape.PERIODIC)
+# Rising, but only a longer run would tell whether it goes on.
+UNSETTLED_SHAPES = (Shape.SLOWING, Shape.UNSETTLED)
 
 
 @dataclass(frozen=True)
@@ -60,6 +55,12 @@ class Bar:
 
     slope: float = 0.0
     growth: float = 0.0
+    # For a jump that has come only a few times.
+    jump: float = thresholds.LEAST_REPEATED_JUMP
+
+    def total_over(self, length: float) -> float:
+        """The least growth that matters in a window of this length."""
+        return max(self.slope * length, self.growth)
 
     def is_cleared_by(self, line: Line) -> bool:
         return line.slope > 0 and line.slope >= self.slope and line.growth >= self.growth
@@ -67,6 +68,8 @@ class Bar:
 
 @dataclass(frozen=True)
 class Trend:
+    """What a series does. Whether that is a leak is for `analysis.verdict` to say."""
+
     shape: Shape
     line: Line
     # Of the stair, sawtooth, step, spike or warm-up: its height, and its period or place.
@@ -75,16 +78,13 @@ class Trend:
     at: float | None = None
 
     @property
-    def leaks(self) -> bool:
-        return self.shape in LEAKING_SHAPES
+    def is_sustained(self) -> bool:
+        return self.shape in SUSTAINED_SHAPES
 
     @property
-    def is_open(self) -> bool:
-        return self.shape in OPEN_SHAPES
-
-    @property
-    def may_leak(self) -> bool:
-        return self.leaks or self.is_open
+    def rises(self) -> bool:
+        """Whether it has not been shown to have stopped."""
+        return self.is_sustained or self.shape in UNSETTLED_SHAPES
 
 
 def find_trend(series: Series, bar: Bar) -> Trend | None:
@@ -93,14 +93,19 @@ def find_trend(series: Series, bar: Bar) -> Trend | None:
 
 
 def find_growth(series: Series, bar: Bar) -> Trend | None:
-    """The trend if it leaks or is open. That is much quicker to rule out than to describe."""
+    """The trend if it rises. That is much quicker to rule out than to describe."""
     return _find_trend(series, bar, wants_quiet=False)
 
 
 def _find_trend(series: Series, bar: Bar, wants_quiet: bool) -> Trend | None:
-    if len(series) < MIN_SAMPLES:
+    if len(series) < thresholds.MIN_SAMPLES:
         return None
-    tolerance = max(6 * series.noise, bar.slope * series.span / 20, bar.growth / 8, 0.5)
+    tolerance = max(
+        thresholds.NOISE_FACTOR * series.noise,
+        thresholds.SHARE_OF_THRESHOLD * bar.slope * series.span,
+        thresholds.SHARE_OF_LEAST_GROWTH * bar.growth,
+        0.5,  # counters are whole numbers
+    )
     jumps = find_jumps(series, tolerance)
     staircase = find_staircase(series, jumps)
     sawtooths = find_sawtooths(series, tolerance)
@@ -112,25 +117,38 @@ def _find_trend(series: Series, bar: Bar, wants_quiet: bool) -> Trend | None:
     level = without(series, steps)
     settled = _end_of_growth(level, tolerance)
     rest = level.since(settled)
-    early_starts = list(map(rest.at_share, _EARLY_STARTS))
+    early_starts = list(map(rest.at_share, thresholds.EARLY_STARTS))
     by_peaks, troughs = (
         _peak_trend(series, sawtooths, tolerance, bar),
         trough_line(series, sawtooths),
     )
     if not (wants_quiet or by_stairs or by_peaks or troughs):
-        starts = {level.start, *early_starts, *map(level.at_share, _LATE_STARTS)}
+        starts = {level.start, *early_starts, *map(level.at_share, thresholds.LATE_STARTS)}
         if not any(_clearing_line(level.since(start), bar) for start in starts):
-            return None
+            return _unstopped_trend(series, tolerance, bar)
     line = calmest_line(rest, early_starts) or fit_line(level)
     if line is None:
         return None
     by_line = _growth_trend(level, line, settled, sawtooths, bar)
     growing = list(filter(None, [by_line, by_stairs, by_peaks]))
     if growing:
-        return next((trend for trend in growing if trend.leaks), growing[0])
-    if not wants_quiet:
-        return None
+        return next((trend for trend in growing if trend.is_sustained), growing[0])
+    unstopped = _unstopped_trend(series, tolerance, bar)
+    if unstopped or not wants_quiet:
+        return unstopped
     return _quiet_trend(series, troughs or line, settled, steps, sawtooths, tolerance)
+
+
+def _unstopped_trend(series: Series, tolerance: float, bar: Bar) -> Trend | None:
+    """The trend of a series that reached new highs too lately to be called level."""
+    least = max(thresholds.CLEAR_RISE * tolerance, bar.total_over(series.span))
+    if series.floor[-1] - series.y.min() <= least:
+        return None
+    if line := late_rise(series, least):
+        return Trend(Shape.UNSETTLED, line, at=line.start)
+    least_jump = max(thresholds.CLEAR_RISE * tolerance, bar.jump)
+    line, size = repeated_jumps(series, least_jump) or (None, None)
+    return Trend(Shape.UNSETTLED, line, size) if line and line.growth > least else None
 
 
 def _clearing_line(window: Series, bar: Bar) -> Line | None:
@@ -149,13 +167,15 @@ def _staircase_trend(staircase: Staircase, sawtooths: list[Sawtooth], bar: Bar) 
         return None
     if staircase.is_regular:
         size, period = staircase.size, staircase.period
-        if count >= 3 and staircase.reach >= LEAK_SHARE:
+        if count >= thresholds.LEAST_REGULAR_STAIRS and staircase.reach >= thresholds.LEAK_SHARE:
             return Trend(Shape.PERIODIC, line, size, period)
         # Two stairs mean something only if the first came one period in, as a checkpoint does.
-        if count >= 3 or abs(staircase.stairs[0].at / period - 1) <= 0.15:
+        one_period_in = abs(staircase.stairs[0].at / period - 1) <= thresholds.FIRST_STAIR_SLACK
+        if count >= thresholds.LEAST_REGULAR_STAIRS or one_period_in:
             return Trend(Shape.UNSETTLED, line, size, period)
-    elif staircase.count_since(0.5) >= max(3, 0.3 * count) and staircase.count_since(0.75):
-        return Trend(Shape.STEADY if count >= 8 else Shape.UNSETTLED, line)
+    elif staircase.keeps_coming:
+        are_many = count >= thresholds.LEAST_IRREGULAR_STAIRS
+        return Trend(Shape.STEADY if are_many else Shape.UNSETTLED, line)
     return None
 
 
@@ -166,7 +186,7 @@ def _peak_trend(
     line = rising_peaks(series, sawtooths, tolerance)
     if line is None or not bar.is_cleared_by(line):
         return None
-    certain = len(sawtooths) >= 5 and line.certainly_rises
+    certain = len(sawtooths) >= thresholds.LEAST_RISING_PEAKS and line.certainly_rises
     return Trend(Shape.STEADY if certain else Shape.UNSETTLED, line)
 
 
@@ -174,10 +194,10 @@ def _end_of_growth(series: Series, tolerance: float) -> float:
     """Where a clear rise came to a halt; the series' start if there was none, or it goes on."""
     settled = series.start
     # A large warm-up can hide a smaller one behind it.
-    while len(rest := series.since(settled)) >= MIN_SAMPLES:
+    while len(rest := series.since(settled)) >= thresholds.MIN_SAMPLES:
         floor = lowest_ahead(rest.without_spikes)
         rise = floor[-1] - floor[0]
-        if rise <= 4 * tolerance:
+        if rise <= thresholds.CLEAR_RISE * tolerance:
             break
         quantum = max(tolerance, rise / 100)
         halt = int(np.searchsorted(floor, floor[-1] - quantum))
@@ -186,7 +206,10 @@ def _end_of_growth(series: Series, tolerance: float) -> float:
         pause = rest.end - rest.x[halt]
         # Cutting spikes levels the last few samples of any series.
         too_few = len(rest) - halt < rest.spike_width + 5
-        if pause < max(2 * longest_pause, PLATEAU_SHARE * series.span) or too_few:
+        if (
+            pause < max(thresholds.PATIENCE * longest_pause, thresholds.PLATEAU_SHARE * series.span)
+            or too_few
+        ):
             break
         settled = float(rest.x[halt])
     return settled
@@ -207,20 +230,24 @@ def _growth_trend(
     if troughs and bar.is_cleared_by(troughs) and troughs.certainly_rises:
         return Trend(Shape.STEADY, troughs)
     if convincing(line):
-        if line.slowdown < 0.75:
+        if line.slowdown < thresholds.SLOWING:
             return Trend(Shape.SLOWING, line)
         return _lasting(series, line)
-    for start in map(series.at_share, _LATE_STARTS):
+    for start in map(series.at_share, thresholds.LATE_STARTS):
         late = _clearing_line(series.since(start), bar) if start >= settled else None
         if late and convincing(late):
-            return Trend(Shape.SLOWING, late) if late.slowdown < 0.75 else _lasting(series, late)
+            return (
+                Trend(Shape.SLOWING, late)
+                if late.slowdown < thresholds.SLOWING
+                else _lasting(series, late)
+            )
     if bar.is_cleared_by(line) and line.slope - line.margin > bar.slope and not troughs:
-        return Trend(Shape.SLOWING if line.slowdown < 0.75 else Shape.UNSETTLED, line)
+        return Trend(Shape.SLOWING if line.slowdown < thresholds.SLOWING else Shape.UNSETTLED, line)
     return None
 
 
 def _lasting(series: Series, line: Line) -> Trend:
-    lasted = line.end - line.start >= LEAK_SHARE * series.span
+    lasted = line.end - line.start >= thresholds.LEAK_SHARE * series.span
     return Trend(Shape.STEADY if lasted else Shape.UNSETTLED, line)
 
 
@@ -232,7 +259,7 @@ def _quiet_trend(
     sawtooths: list[Sawtooth],
     tolerance: float,
 ) -> Trend:
-    """The most striking thing about a series that does not leak."""
+    """The most striking thing about a series that does not rise."""
     lasting = series.without_spikes
     seen = []
     if steps:
@@ -240,7 +267,7 @@ def _quiet_trend(
     until = max(settled, line.start)
     rise = float(np.interp(until, series.x, lasting) - series.y[0])
     rise -= sum(step.size for step in steps if step.at <= until)
-    if rise > 4 * tolerance and not sawtooths:
+    if rise > thresholds.CLEAR_RISE * tolerance and not sawtooths:
         shape = Shape.PLATEAU if settled > series.at_share(0.25) else Shape.WARM_UP
         seen.append(Trend(shape, line, rise, at=until))
     falls = [sawtooth for sawtooth in sawtooths if sawtooth.peak_at > series.at_share(0.1)]
@@ -248,10 +275,10 @@ def _quiet_trend(
         period = median([sawtooth.trough_at - sawtooth.began for sawtooth in falls])
         size = median([sawtooth.fall for sawtooth in falls])
         seen.append(Trend(Shape.SAWTOOTH, line, size, period))
-    above = np.where(series.x > series.at_share(0.03), series.y - lasting, 0.0)
+    above = np.where(series.x > series.at_share(thresholds.START_UP_SHARE), series.y - lasting, 0.0)
     tallest = int(np.argmax(above))
     # Cutting spikes also blunts the tip of every sawtooth.
-    if above[tallest] > 2 * tolerance:
+    if above[tallest] > thresholds.CLEAR_SPIKE * tolerance:
         recurring = np.flatnonzero(np.diff((above > above[tallest] / 2).astype(int)) > 0)
         if len(recurring) >= 3 and series.drift * median(np.diff(series.x)) > series.noise:
             period = median(np.diff(series.x[recurring]))

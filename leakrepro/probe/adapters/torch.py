@@ -6,12 +6,13 @@ import functools
 import os
 import re
 import sys
+from time import monotonic
 from typing import Any
 
 from ..hooking.fault_isolation import guarded
 from ..process_probe import ProcessProbe
 from ..rendezvous import Rendezvous
-from ..user_code import GENERATED_FILES
+from ..user_code import GENERATED_FILES, running_user_lines
 from .hooks import call_after, call_before, watch_model_and_loader
 from .torch_cuda import CudaGauge, CudaWindow
 from .torch_heap import TorchReaders
@@ -29,6 +30,7 @@ def attach(probe: ProcessProbe, torch: Any) -> None:
     watch_model_and_loader(probe, torch, opaque)
     _count_optimizer_steps(probe, torch)
     _follow_spawned_trainers(probe)
+    _follow_profiler(probe, torch)
     if torch.distributed.is_available():
         _follow_process_group(probe, torch)
         if probe.rendezvous:
@@ -97,6 +99,25 @@ def _follow_spawned_trainers(probe: ProcessProbe) -> None:
         return wrap(train, index, *rest)
 
     module._wrap = wrap_and_follow
+
+
+def _follow_profiler(probe: ProcessProbe, torch: Any) -> None:
+    """Records when torch's profiler is on, since it keeps every event in C++ until it stops."""
+    session: dict[str, object] = {}
+
+    @guarded("following the profiler")
+    def started() -> None:
+        session.update(start=monotonic(), users=running_user_lines())
+        probe.note("profiler", **session)
+
+    @guarded("following the profiler")
+    def stopped() -> None:
+        if session:
+            probe.note("profiler", **session, end=monotonic())
+
+    if hasattr(torch.autograd.profiler, "_enable_profiler"):
+        call_after(torch.autograd.profiler, "_enable_profiler", started)
+        call_before(torch.autograd.profiler, "_disable_profiler", stopped)
 
 
 def _count_optimizer_steps(probe: ProcessProbe, torch: Any) -> None:

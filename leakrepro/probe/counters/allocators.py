@@ -6,6 +6,7 @@ import math
 import re
 import sys
 from collections.abc import Callable
+from typing import Any
 
 try:
     import ctypes
@@ -25,36 +26,84 @@ _TYPICAL_OBJECT_BYTES = 64
 # tens of bytes a step. Emptying it slows the next step, so that is done only for leaks that small.
 _FINE_THRESHOLD = 1024
 
+# Gives the bytes that an allocator has handed out, and those that it has taken from the kernel.
+Counters = Callable[[], tuple[int, int]]
+
 
 class MallocHeap:
-    """Reads glibc's counters. `gap` says why they are missing, if they are."""
+    """Reads the counters of glibc, jemalloc or tcmalloc. `gap` says why they are missing."""
 
     def __init__(self) -> None:
-        self.gap: str | None = None
-        try:
-            libc = ctypes.PyDLL(None)
-            self._mallinfo = libc.mallinfo2
-        except AttributeError:
-            self.gap = "the C library has no mallinfo2 (musl, or glibc before 2.33)"
-            return
-
-        class Mallinfo(ctypes.Structure):
-            _fields_ = tuple((name, ctypes.c_size_t) for name in _MALLINFO_FIELDS)
-
-        self._mallinfo.restype = Mallinfo
-        libc.malloc.restype = ctypes.c_void_p
-        before = self.read()["heap"]
-        block = libc.malloc(ctypes.c_size_t(_TEST_BLOCK))
-        seen = self.read()["heap"] - before
-        libc.free(ctypes.c_void_p(block))
-        if seen < _TEST_BLOCK // 2:
-            self.gap = "malloc is replaced by another allocator, such as jemalloc or tcmalloc"
+        self.gap: str | None = "the C library has no mallinfo2 (musl, or glibc before 2.33)"
+        self._counters: Counters | None = None
+        for find in (_glibc, _jemalloc, _tcmalloc):
+            try:
+                counters = find(ctypes.PyDLL(None))
+            except AttributeError:
+                continue
+            if _sees_malloc(counters):
+                self.gap, self._counters = None, counters
+                return
+            self.gap = "malloc is replaced by an allocator that gives no counters"
 
     def read(self) -> dict[str, int]:
-        if self.gap:
-            return {}
-        info = self._mallinfo()
-        return {"heap": info.uordblks + info.hblkhd, "arena": info.arena + info.hblkhd}
+        return dict(zip(("heap", "arena"), self._counters())) if self._counters else {}
+
+
+def _sees_malloc(counters: Counters) -> bool:
+    """No counter is trusted until it has shown a block of ours."""
+    libc = ctypes.PyDLL(None)
+    libc.malloc.restype = ctypes.c_void_p
+    before, _ = counters()
+    block = libc.malloc(ctypes.c_size_t(_TEST_BLOCK))
+    seen = counters()[0] - before
+    libc.free(ctypes.c_void_p(block))
+    return seen >= _TEST_BLOCK // 2
+
+
+def _glibc(libc: Any) -> Counters:
+    mallinfo = libc.mallinfo2
+
+    class Mallinfo(ctypes.Structure):
+        _fields_ = tuple((name, ctypes.c_size_t) for name in _MALLINFO_FIELDS)
+
+    def counters() -> tuple[int, int]:
+        info = mallinfo()
+        return info.uordblks + info.hblkhd, info.arena + info.hblkhd
+
+    mallinfo.restype = Mallinfo
+    return counters
+
+
+def _jemalloc(libc: Any) -> Counters:
+    control, value = libc.mallctl, ctypes.c_uint64()
+    size, none = ctypes.c_size_t(ctypes.sizeof(value)), ctypes.c_size_t(0)
+
+    def statistic(name: bytes) -> int:
+        return (
+            0 if control(name, ctypes.byref(value), ctypes.byref(size), None, none) else value.value
+        )
+
+    def counters() -> tuple[int, int]:
+        # Blocks in the thread's cache count as in use, and the figures are as of the last epoch.
+        control(b"thread.tcache.flush", None, None, None, none)
+        control(b"epoch", None, None, ctypes.byref(value), size)
+        return statistic(b"stats.allocated"), statistic(b"stats.resident")
+
+    return counters
+
+
+def _tcmalloc(libc: Any) -> Counters:
+    get, value = libc.MallocExtension_GetNumericProperty, ctypes.c_size_t()
+
+    def statistic(name: bytes) -> int:
+        return value.value if get(name, ctypes.byref(value)) else 0
+
+    def counters() -> tuple[int, int]:
+        taken = statistic(b"generic.heap_size") - statistic(b"tcmalloc.pageheap_unmapped_bytes")
+        return statistic(b"generic.current_allocated_bytes"), taken
+
+    return counters
 
 
 class PythonHeap:

@@ -31,6 +31,13 @@ def read(path: str, most: int = 16384) -> bytes:
     return b""
 
 
+def read_all(path: str, most: int) -> bytes:
+    """The same for a file of which the kernel gives a page at a time."""
+    with ignoring(OSError), open(path, "rb") as file:
+        return file.read(most)
+    return b""
+
+
 def sizes(path: str) -> dict[str, int]:
     """The "Name: N kB" lines of a file, in bytes."""
     return {name.decode(): int(kib) * 1024 for name, kib in _SIZE_LINE.findall(read(path, 4096))}

@@ -20,7 +20,7 @@ from types import (
 )
 from typing import Any
 
-from .introspection import attributes, class_field, is_interned, scope_name
+from .introspection import attributes, class_field, class_name, is_interned, scope_name
 from .walk import Heap
 
 ANY = "[*]"
@@ -28,9 +28,7 @@ UNNAMED = ".<ref>"
 _CACHED_FUNCTION = type(functools.lru_cache(len))
 # What lies between an object and its attributes or variables, and has no name in a path.
 _PLUMBING = (dict, tuple, CellType)
-_BOUND_NAMES = ("capacity", "maxsize")
-# These as often mean an image's size or a sequence's length.
-_DOUBTFUL_BOUND_NAMES = ("maxlen", "max_size")
+_QUEUE_LIMITS = {"queue.Queue": "maxsize", "asyncio.Queue": "_maxsize"}
 # In a namespace with more numbered names than this, they are made by the program, and fold.
 _MOST_NUMBERED_NAMES = 8
 
@@ -63,27 +61,24 @@ def label_of(heap: Heap, index: int, referent: object) -> str:
     return names.get(id(referent)) or fallback or UNNAMED
 
 
-def bound_of(heap: Heap, index: int) -> tuple[int, int, bool] | None:
-    """A container's length, its declared limit, and whether that limit is a guess. Else None."""
+def bound_of(heap: Heap, index: int) -> tuple[int, int] | None:
+    """The length and the limit of a cache, a deque or a queue that the standard library bounds."""
     owner: Any = heap.objects[index]
     if type(owner) is _CACHED_FUNCTION:
         info = owner.cache_info()
-        return (info.currsize, info.maxsize, False) if info.maxsize else None
+        return (info.currsize, info.maxsize) if info.maxsize else None
     container: Any = heap.types.of(owner).container
     if container is None:
         return None
-    limits = [(vars(deque)["maxlen"].__get__(owner), False)] if container is deque else []
+    limit = vars(deque)["maxlen"].__get__(owner) if container is deque else None
     holder = heap.parents[index]
     if holder >= 0 and type(heap.objects[holder]) is dict:
         holder = heap.parents[holder]
-    declarers = [attributes(owner), attributes(heap.objects[holder] if holder >= 0 else None)]
-    for name in (*_BOUND_NAMES, *_DOUBTFUL_BOUND_NAMES):
-        values = (fields.get(prefix + name) for fields in declarers for prefix in ("", "_"))
-        limits += [(value, name in _DOUBTFUL_BOUND_NAMES) for value in values]
-    length = container.__len__(owner)
-    return next(
-        ((length, n, guess) for n, guess in limits if type(n) is int and length <= n > 0), None
-    )
+    if not limit and holder >= 0:
+        classes = map(class_name, class_field(type(heap.objects[holder]), "__mro__") or ())
+        field = next(filter(None, map(_QUEUE_LIMITS.get, classes)), None)
+        limit = attributes(heap.objects[holder]).get(field)
+    return (container.__len__(owner), limit) if type(limit) is int and limit > 0 else None
 
 
 def _is_namespace(heap: Heap, index: int) -> bool:

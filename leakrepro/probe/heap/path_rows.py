@@ -11,6 +11,7 @@ from typing import Any
 from ..resources import RESOURCES
 from .edge_labels import ANY, bound_of, labelled_children
 from .introspection import scope_name
+from .packages import package_of_module
 from .retained_sizes import RetainedSizes
 from .walk import GARBAGE, NATIVE, Heap
 
@@ -79,7 +80,9 @@ def describe(heap: Heap, sizes: RetainedSizes, row: HeapRow) -> dict[str, Any]:
         facts["estimated"] = True
     bounds = list(takewhile(bool, (bound_of(heap, index) for index in row.members)))
     if len(bounds) == len(row.members):
-        facts["bound"] = [sum(part) for part in zip(*filter(None, bounds))]
+        facts["bound"] = [*(sum(part) for part in zip(*filter(None, bounds))), 0]
+    if row.members[0] in heap.in_libraries and (package := package_of_module(row.chain[0][0])):
+        facts["package"] = package
     if row.chain[0][0] == GARBAGE and len(row.chain) == 1:
         facts["cycle"] = _cycle_classes(heap, row.members[-1])
     return facts

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from threading import get_ident
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from threading import get_ident, main_thread
 from types import FrameType, GeneratorType, ModuleType
 from typing import Any, NamedTuple, cast
 
@@ -46,6 +47,8 @@ class Roots:
         self.libraries: list[Root] = list(scope.libraries) if scope else []
         # Every word of the user's source: a key that is among them is not their data.
         self.words: set[str] = set()
+        # The globals of each of the user's files.
+        self.user_modules: dict[str, Mapping[Any, object]] = {}
         self.probes: list[Root] = []
         # Objects that a path never passes through, since they are roots.
         self.boundaries: list[object] = []
@@ -97,6 +100,11 @@ class Roots:
 
     def _add_frames(self) -> None:
         ours = get_ident()
+        # A snapshot by time is taken from the probe's own thread.
+        if next(reversed(list(_outwards(sys._getframe())))).f_code.co_filename.startswith(
+            PROBE_HOME
+        ):
+            ours = main_thread().ident or ours
         stacks = sorted(sys._current_frames().items(), key=lambda item: item[0] != ours)
         for thread, top in stacks:
             for frame in reversed(list(_outwards(top))):
@@ -126,6 +134,7 @@ class Roots:
             is_users = type(filename) is str and self._user_code.includes(filename)
             if is_users:
                 self._add_words(str(filename))
+                self.user_modules[os.path.abspath(str(filename))] = names
             roots = self.users if is_users else self.libraries
             roots.append(Root("" if name in _MAIN_MODULES else f"{name}.", names))
             classes: list[Any] = [v for v in names.values() if issubclass(type(v), type)]

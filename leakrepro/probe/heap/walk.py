@@ -6,7 +6,7 @@ import gc
 import sys
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from time import process_time
 from types import GeneratorType
 from typing import Any
@@ -52,6 +52,7 @@ class Heap:
         self.links: dict[int, dict[int, str]] = {}
         self.payloads: dict[int, Payload] = {}
         self.words: set[str] = set()
+        self.user_modules: Mapping[str, Mapping[Any, object]] = {}
         self.boundaries: set[int] = set()
         self.in_libraries = range(0)
         self.is_partial = False
@@ -62,7 +63,7 @@ class Heap:
 
     def walk(self, tracked: list[object], roots: Roots) -> None:
         """Builds the tree. `tracked` is gc's list from before the snapshot, and gets changed."""
-        self.words = roots.words
+        self.words, self.user_modules = roots.words, roots.user_modules
         self.boundaries = set(map(address_of, roots.boundaries))
         self._seen = roots.older
         self._seen.update(self.boundaries)

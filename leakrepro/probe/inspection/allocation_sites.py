@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from ..heap.packages import package_of_file
 from ..heap.path_rows import HeapRow, claimed_by_other_rows
 from ..heap.walk import Heap
 from .traced_allocations import Stack, TracedAllocations
@@ -79,6 +80,7 @@ class AllocationSites:
                     "count": sum(variant[1] for variant in variants),
                     "users": [[*frame, linecache.getline(*frame).strip()[:200]] for frame in users],
                     "library": library[0] if library else None,
+                    "package": package_of_file(library[0][0]) if library else None,
                 }
             )
         return sorted(sites, key=lambda site: -site["weight"])[:most]

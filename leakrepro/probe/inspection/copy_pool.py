@@ -15,6 +15,7 @@ from ..recording.journal import new_path
 from ..recording.recorder import Recorder
 from ..resources import RSS
 from ..settings import SCRATCH_FOLDER, SNAPSHOT_FOLDER, Settings
+from ..steps.step_clock import Clock
 from . import clone
 from .budget import Budget
 from .descriptors_and_threads import native_threads
@@ -31,6 +32,8 @@ _SECONDS_BETWEEN_REQUESTS = 0.25
 _POLL_SECONDS = 0.02
 _NO_ROOM = "too little memory was free for a snapshot"
 _TOO_COSTLY = "each snapshot would have gone over its memory budget"
+# One for all of a process's pools, whose scratch files lie side by side.
+_serial = itertools.count()
 
 
 class CopyPool:
@@ -43,7 +46,6 @@ class CopyPool:
         self._recorder = recorder
         self._frameworks = frameworks
         self._name = os.path.basename(recorder.journal.path)
-        self._serial = itertools.count()
         self._tables: list[tuple[str, int]] = []
         self._depth: WalkDepth | None = None
         self._has_deepened = False
@@ -62,8 +64,12 @@ class CopyPool:
     def have_baseline(self) -> bool:
         return bool(self._tables)
 
+    @property
+    def are_running(self) -> bool:
+        return bool(self._running)
+
     def scratch_path(self) -> str:
-        name = f"{self._name}.{next(self._serial)}"
+        name = f"{self._name}.{next(_serial)}"
         return os.path.join(self._settings.folder, SCRATCH_FOLDER, name)
 
     def observe(self, sample: Mapping[str, int]) -> None:
@@ -94,11 +100,16 @@ class CopyPool:
         return False
 
     def start(
-        self, step: int, windows: list[Window], traced_steps: int, lists_largest: bool
+        self,
+        clock: Clock | None,
+        step: int,
+        windows: list[Window],
+        traced_steps: int,
+        lists_largest: bool,
     ) -> None:
         """Starts a copy that takes a snapshot, and reads what `windows` traced."""
         values, journal = self._recorder.read(), self._recorder.journal
-        started, clock = monotonic(), self._recorder.counted
+        started = monotonic()
         python_threads = {getattr(one, "_native_id", 0) for one in threading.enumerate()}
         header = {
             "node": self._settings.node,

@@ -7,6 +7,7 @@ from time import monotonic
 
 from ..hooking.fault_isolation import guarded
 from ..hooking.hidden_warnings import no_warnings
+from ..recording.journal import TIMER
 from ..recording.recorder import Recorder
 from ..resources import HEAP_IN_USE, MIB
 from ..settings import Settings
@@ -62,6 +63,18 @@ class Inspector:
             self._is_over = True
             self.abandon_window()
 
+    @property
+    def is_tracing(self) -> bool:
+        return bool(self._open)
+
+    @property
+    def is_busy(self) -> bool:
+        return self.is_tracing or self._copies.are_running
+
+    @property
+    def has_taken_snapshots(self) -> bool:
+        return self._schedule.snapshots > 0
+
     def idle(self) -> None:
         """Checks the copies from the background thread, and ends a stale or oversized window."""
         if lost := self._copies.look_after():
@@ -94,7 +107,7 @@ class Inspector:
     def _advance(self, clock: Clock, sample: dict[str, int] | None) -> bool:
         """Takes one step of the schedule, and returns whether to go on inspecting."""
         if clock is not self._clock:
-            self._start_over(clock)
+            self.start_over(clock)
         step, now = clock.steps, monotonic()
         seconds_each = (now - clock.first_sample_time) / step
         self._give_up_at = now + _PATIENCE_SECONDS + _PATIENCE_STEPS * seconds_each
@@ -123,7 +136,8 @@ class Inspector:
             clock.due_step = min(clock.due_step, max(self._planned[0], step + 1))
         return True
 
-    def _start_over(self, clock: Clock) -> None:
+    def start_over(self, clock: Clock | None) -> None:
+        """Forgets the snapshots so far, since their steps no longer count."""
         self.abandon_window()
         self._copies.drop()
         self._clock, self._schedule = clock, Schedule(self._threshold)
@@ -135,7 +149,7 @@ class Inspector:
         elif self._workers.is_copying_pages and not self._has_listed_largest:
             self._has_listed_largest = self._copies.have_room()
             if self._has_listed_largest:
-                self._copies.start(step, [], 0, lists_largest=True)
+                self._copies.start(self._clock, step, [], 0, lists_largest=True)
                 self._copies.hold_the_job()
 
     def _plan(self, step: int) -> None:
@@ -163,7 +177,9 @@ class Inspector:
             self._planned = None
             return
         windows = [make() for make in self._frameworks.windows]
-        native = self._native_window() if self._useful_windows % 2 else None
+        # Starting memray from the background thread would show that thread to the program.
+        is_by_time = self._clock is not None and self._clock.id == TIMER
+        native = self._native_window() if self._useful_windows % 2 and not is_by_time else None
         windows += [native] if native else [DescriptorWindow(), ObjectWindow()]
         self._windows += 1
         self._recorder.pause()
@@ -190,7 +206,7 @@ class Inspector:
             for window in reversed(windows):  # memray first, lest it trace the others' work
                 window.before_copy()
             traced_steps = step - self._opened_at[0] if windows else 0
-            self._copies.start(step, windows, traced_steps, lists_largest=False)
+            self._copies.start(self._clock, step, windows, traced_steps, lists_largest=False)
         finally:
             self._close(windows)
         sample = levels(self._recorder.read())

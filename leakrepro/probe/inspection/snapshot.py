@@ -19,6 +19,7 @@ from ..heap.type_summary import summarize_types
 from ..heap.walk import MAX_OBJECTS
 from ..recording.journal import Journal
 from ..settings import COPY_SECONDS
+from ..source.row_facts import RowFacts
 from . import clone
 from .allocation_sites import AllocationSites
 from .budget import Budget, OverBudget
@@ -125,11 +126,16 @@ class _Snapshot:
         else:
             chosen = most_changed(survey.totals, before) if earlier else []
         sites = AllocationSites(heap, traced, self._copy.descriptors)
+        multiplied = {
+            key for key in chosen if key in rows and rows[key].totals[0] > before.get(key, [0])[0]
+        }
+        in_source = RowFacts(heap, [rows[key] for key in multiplied] if earlier else [])
         for key in chosen:
             self._check()
-            row = rows.get(key)
-            grew = row is not None and row.totals[0] > before.get(key, [0])[0]
+            row, grew = rows.get(key), key in multiplied
             facts = {**describe(heap, sizes, row), **sites.of_row(row, grew)} if row else {}
+            if row and earlier:
+                facts = in_source.of_row(row, facts) | facts
             if row and grew:
                 self._multiplied.append(row)
             chain = [step.split("\t") for step in key.split("\n")]

@@ -9,8 +9,10 @@ import json
 import os
 import sys
 from array import array
+from collections.abc import Callable
 from typing import Any
 
+from ..counters import shared_files
 from ..hooking.fault_isolation import ignoring
 from ..settings import READS_FOLDER, Settings
 from ..user_code import is_user_file
@@ -25,11 +27,14 @@ _REMEMBERED = 4096
 class ReadFiles:
     """Appends each of the user's files that this process reads to its node's lists."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, made_in_shm: Callable[[str], None]) -> None:
+        """One hook serves both, as each costs every audited call."""
+        self._made_in_shm = made_in_shm
         stem = os.path.join(settings.folder, READS_FOLDER, settings.node)
         # By whether a file has a program's suffix. A full list is taken out.
         self._lists = {True: f"{stem}-program.txt", False: f"{stem}-other.txt"}
-        self._skipped = (*_SYSTEM_FOLDERS, os.path.join(settings.folder, ""))
+        self._own = os.path.join(settings.folder, "")
+        self._skipped = (*_SYSTEM_FOLDERS, self._own)
         # Of a fixed size, or a job that opens a new file at each step would seem to leak.
         self._recent = array("q", bytes(8 * _REMEMBERED))
 
@@ -51,7 +56,14 @@ class ReadFiles:
             if event == "exec":
                 self._add(args[0].co_filename, is_read=True)
             elif not isinstance(args[0], int):
-                self._add(os.fsdecode(args[0]), is_read=not args[2] & (os.O_WRONLY | os.O_TRUNC))
+                name, flags = os.fsdecode(args[0]), args[2]
+                if (
+                    flags & os.O_CREAT
+                    and name.startswith(shared_files.FOLDER)
+                    and not name.startswith(self._own)
+                ):
+                    self._made_in_shm(name)
+                self._add(name, is_read=not flags & (os.O_WRONLY | os.O_TRUNC))
 
     def _add(self, name: str, is_read: bool) -> None:
         is_program = name.endswith(PROGRAM_SUFFIXES)

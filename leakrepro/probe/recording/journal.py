@@ -19,7 +19,7 @@ RECENT_ROWS = 1024
 OLD_ROWS = 1024
 # Events that can recur without end, and how many of the newest of each kind thinning keeps.
 RECURRING_KINDS = {"exit": 512} | dict.fromkeys(
-    ("counting", "teardown", "beat", "joined", "hang", "resumed"), 1
+    ("counting", "teardown", "beat", "joined", "hang", "resumed", "profiler"), 1
 )
 _BYTES_A_ROW = 256
 # Then the line is dropped: the other thread may be in a finalizer that waits for this one.
@@ -144,13 +144,15 @@ def _as_span(record: Any) -> dict[str, Any]:
 
 
 def _merged(spans: list[dict[str, Any]], axis: int, cells: int) -> list[dict[str, Any]]:
-    """Merges spans into one for each cell: its last real sample, and the extremes of all."""
+    """Merges spans into one for each cell: each column's last value, and the extremes of all."""
     start = spans[0]["row"][axis]
     width = (spans[-1]["row"][axis] - start) / cells or 1
     merged: dict[int, dict[str, Any]] = {}
     for span in spans:
         cell = min(int((span["row"][axis] - start) / width), cells - 1)
         if cell in merged:
+            # The sampler's rows have different columns, as the GPU's are read at another pace.
+            span["row"] = _combine(lambda _, later: later, merged[cell]["row"], span["row"])
             span["min"] = _combine(min, merged[cell]["min"], span["min"])
             span["max"] = _combine(max, merged[cell]["max"], span["max"])
         merged[cell] = span

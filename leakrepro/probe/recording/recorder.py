@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from time import monotonic, sleep, thread_time
+from time import monotonic, process_time, sleep, thread_time
 
 from ..counters import procfs
 from ..hooking.fault_isolation import guarded
@@ -26,6 +26,11 @@ DENSE_STEPS = 400
 _GOLDEN_RATIO = 0.6180339887
 _LEAST_CREDIT_SHARE = 1 / 16
 LONGEST_GAP_SECONDS = 1.0
+# After a pause of this many steps, another phase of the program has begun, and the timer samples
+# it: often at first, and then this many times in as long as the phase has lasted.
+_STEPS_OF_A_PAUSE = 4
+_LEAST_PAUSE_SECONDS = 0.1
+_SAMPLES_IN_A_PHASE = 200
 PEAK_FACTOR = 1.02
 # Asking for the peak is a system call, which a step shorter than this would feel.
 _SECONDS_BETWEEN_PEAKS = 0.002
@@ -56,7 +61,8 @@ class Recorder:
         self.gauges = [procfs.status, _interpreter, *gauges]
         self.counted: Clock | None = None
         self.last_step = last_step
-        self._is_provisional = False
+        self._nature = (False, False)
+        self.last_step_time = 0.0
         self._clocks = 0
         self._busy = threading.Lock()
         self._started = self._last_sample = monotonic()
@@ -72,11 +78,16 @@ class Recorder:
 
     def count(self, clock: Clock) -> None:
         """Makes this clock the one whose steps the report counts."""
-        if clock is not self.counted or clock.is_provisional != self._is_provisional:
-            self.counted, self._is_provisional = clock, clock.is_provisional
+        if clock is not self.counted or (clock.is_provisional, clock.calls_model) != self._nature:
+            self.counted, self._nature = clock, (clock.is_provisional, clock.calls_model)
             clock.due_step = 0
             clock_id = self._introduce(clock)
-            self.journal.event("counting", clock=clock_id, provisional=clock.is_provisional)
+            self.journal.event(
+                "counting",
+                clock=clock_id,
+                provisional=clock.is_provisional,
+                calls_model=clock.calls_model,
+            )
 
     def advance(self, clock: Clock, steps: int) -> None:
         """Counts steps of a clock that outranks all others."""
@@ -86,7 +97,7 @@ class Recorder:
 
     def tick(self, clock: Clock) -> None:
         """Takes a sample if one is due. A clock calls this at every step, after counting it."""
-        now = monotonic()
+        now = self.last_step_time = monotonic()
         if clock.steps >= clock.due_step or now >= clock.due_time:
             sample = self._sample_step(clock)
             if self.at_step and clock is self.counted:
@@ -135,14 +146,23 @@ class Recorder:
             lowest = {name: min(n, lowest.get(name, n)) for name, n in self.read().items()}
         return lowest
 
-    def idle(self) -> None:
+    def idle(self) -> dict[str, int] | None:
         """Takes a sample by the timer, if no step has done so lately. Runs in the background."""
         now = monotonic()
-        age = now - self._started
-        quiet = LONGEST_GAP_SECONDS if self.counted else min(age / 200, LONGEST_GAP_SECONDS)
-        if now >= self._timer_due and now - self._last_sample >= quiet:
-            self._sample(TIMER, self.steps)
-            self._timer_due = now + (monotonic() - now) / TIME_SHARE
+        pause, clock = now - max(self.last_step_time, self._started), self.counted
+        quiet = min(pause / _SAMPLES_IN_A_PHASE, LONGEST_GAP_SECONDS)
+        if clock:
+            step = (self.last_step_time - clock.first_sample_time) / max(clock.steps - 1, 1)
+            if pause < max(_STEPS_OF_A_PAUSE * step, _LEAST_PAUSE_SECONDS):
+                quiet = LONGEST_GAP_SECONDS
+        if now < self._timer_due or now - self._last_sample < quiet:
+            return None
+        own_time = thread_time()
+        sample = self._sample(
+            TIMER, self.steps, cpu_microseconds=int(1e6 * (process_time() - own_time))
+        )
+        self._timer_due = now + (thread_time() - own_time) / TIME_SHARE
+        return sample
 
     @property
     def steps(self) -> int:
@@ -186,14 +206,14 @@ class Recorder:
         clock.due_time = start + min(max(2 * cost / TIME_SHARE, age / 500), LONGEST_GAP_SECONDS)
         return sample
 
-    def _sample(self, clock_id: int, step: int) -> dict[str, int] | None:
+    def _sample(self, clock_id: int, step: int, **more: int) -> dict[str, int] | None:
         # Never wait: the holder may be this very thread, interrupted by a signal handler.
         if self._paused_at is not None or not self._busy.acquire(blocking=False):
             return None
         try:
             self._last_sample = monotonic()
             values = self.read()
-            self.journal.sample(clock_id, step, self._last_sample, values)
+            self.journal.sample(clock_id, step, self._last_sample, values | more)
             return values
         finally:
             self._busy.release()

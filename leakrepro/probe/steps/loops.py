@@ -25,7 +25,6 @@ class Loop(Clock):
         self.is_endless = endless
         self.lines = lines
         self.parent: Loop | None = None
-        self.calls_model = False
         self.retired = False
         self.first_iteration = 0.0
         self.last_iteration = 0.0

@@ -12,6 +12,8 @@ class Clock:
         self.steps = 0
         # It may be set-up, such as loading data, with the real work still to come.
         self.is_provisional = False
+        # Of a loop: whether its turns call a model.
+        self.calls_model = False
         # The rest is the recorder's schedule for this clock.
         self.id: int | None = None
         self.due_step = 0

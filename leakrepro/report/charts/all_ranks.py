@@ -56,7 +56,7 @@ def fit(reading: Reading) -> Series:
 def least_height(reading: Reading) -> float:
     """The least that the y axis must span, so that jitter does not look like a leak."""
     least = max(reading.bar.slope * reading.series.span, reading.bar.growth)
-    return least if reading.trend.leaks or quantity(reading) == "count" else max(least, MIB)
+    return least if reading.leaks or quantity(reading) == "count" else max(least, MIB)
 
 
 def by_subject(readings: Iterable[Reading]) -> list[list[Reading]]:
@@ -68,14 +68,14 @@ def by_subject(readings: Iterable[Reading]) -> list[list[Reading]]:
     worth_a_plot = (
         group
         for group in groups.values()
-        if RESOURCES[group[0].resource].always_shown or any(one.trend.leaks for one in group)
+        if RESOURCES[group[0].resource].always_shown or any(one.leaks for one in group)
     )
-    return sorted(worth_a_plot, key=lambda group: not any(one.trend.leaks for one in group))
+    return sorted(worth_a_plot, key=lambda group: not any(one.leaks for one in group))
 
 
 def split(readings: list[Reading], leaks: bool) -> tuple[list[Reading], list[Reading]]:
     """Splits the readings that leak, or those that do not, into outliers and the rest."""
-    alike = [reading for reading in readings if reading.trend.leaks == leaks]
+    alike = [reading for reading in readings if reading.leaks == leaks]
     if len(alike) <= MAX_LINES:
         return alike, []
     settled = _warm_up(readings)
@@ -97,7 +97,7 @@ def overview(readings: list[Reading]) -> Plot:
         palette = itertools.cycle(colours[leaks and bool(crowd) :])
         for reading, colour in zip(single, palette):
             curves.append(Curve(_name(reading, readings), _growth(reading, settled), colour))
-    leaking = [reading for reading in readings if reading.trend.leaks]
+    leaking = [reading for reading in readings if reading.leaks]
     first = max(leaking or readings, key=lambda reading: reading.trend.line.slope)
     if leaking:
         line = fit(first)
@@ -119,8 +119,8 @@ def overview(readings: list[Reading]) -> Plot:
 
 
 def _warm_up(readings: list[Reading]) -> float:
-    judged = [reading for reading in readings if reading.trend.leaks] or readings
-    warming = [reading for reading in readings if reading.trend.shape is Shape.WARM_UP]
+    judged = [reading for reading in readings if reading.leaks] or readings
+    warming = [reading for reading in readings if reading.shape is Shape.WARM_UP]
     starts = ([one.trend.line.start for one in group] for group in (judged, warming) if group)
     settled = max(median(group) for group in starts)
     return min(settled, *(reading.series.end for reading in readings))
@@ -134,7 +134,7 @@ def _growth(reading: Reading, settled: float) -> Series:
 def _name(reading: Reading, readings: list[Reading]) -> str:
     siblings = [id(one) for one in readings if rank_of(one) == rank_of(reading)]
     number = f" ({siblings.index(id(reading)) + 1})" if len(siblings) > 1 else ""
-    state = slope_of(reading) if reading.trend.leaks else reading.trend.shape.value
+    state = slope_of(reading) if reading.leaks else reading.shape.value
     return f"rank {rank_of(reading)}{number}: {state}"
 
 
@@ -147,5 +147,5 @@ def _band(crowd: list[Reading], settled: float, colour: str) -> Band:
         nearest = np.searchsorted((x[1:] + x[:-1]) / 2, series.x)
         np.maximum.at(high, nearest, series.y)
     count = len(set(map(rank_of, crowd)))
-    name = f"{count} ranks: {'leak' if crowd[0].trend.leaks else 'no leak'}"
+    name = f"{count} ranks: {'leak' if crowd[0].leaks else 'no leak'}"
     return Band(name, x, low, np.median(values, axis=0), high, colour)

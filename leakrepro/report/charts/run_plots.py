@@ -89,8 +89,8 @@ def _rank_plots(result: RankResult) -> RankPlots:
 
 
 def _state(reading: Reading) -> str:
-    shape = reading.trend.shape.value
-    return f"{shape}, {all_ranks.slope_of(reading)}" if reading.trend.leaks else shape
+    shape = reading.shape.value
+    return f"{shape}, {all_ranks.slope_of(reading)}" if reading.leaks else shape
 
 
 def _judged(reading: Reading) -> Plot:
@@ -98,12 +98,12 @@ def _judged(reading: Reading) -> Plot:
     fit = all_ranks.fit(reading)
     low, high = min(series.y.min(), fit.y.min()), max(series.y.max(), fit.y.max())
     curves = [
-        Curve(reading.signal, series, RED if trend.leaks else COLOURS[0]),
+        Curve(reading.signal, series, RED if reading.leaks else COLOURS[0]),
         Curve(f"fit: {all_ranks.slope_of(reading)}", fit),
     ]
     return Plot(
         all_ranks.subject(reading),
-        ", ".join(filter(None, [trend.shape.value, reading.cause, reading.device])),
+        ", ".join(filter(None, [reading.shape.value, reading.cause, reading.device])),
         all_ranks.x_title(reading),
         curves,
         quantity=all_ranks.quantity(reading),

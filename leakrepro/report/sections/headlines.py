@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from leakrepro import units
-from leakrepro.analysis.results import Failure, Finding, Report
+from leakrepro.analysis.results import Failure, Finding, RankSummary, Report
 from leakrepro.probe.resources import RESOURCES
 
 
@@ -21,13 +21,23 @@ def headline(report: Report) -> str:
         return leak_statement(report) + _ranks_without_leak(report)
     if report.verdict == "inconclusive":
         return report.advice[0]
-    rows = [(rank, row) for rank in report.ranks for row in rank.series]
-    rank, row = max(rows, key=lambda pair: pair[1].smallest_visible)
-    unit = "step" if rank.steps else "s"
-    smallest = units.size(row.smallest_visible)
     seen = units.name_ranks(rank.rank for rank in report.ranks)
     where = f"{seen} (the rest are on other nodes)" if report.missing_ranks else "any rank"
-    return f"no leak on {where}; this run would have shown one of {smallest}/{unit} or more"
+    return f"no leak on {where}; this run would have shown one of {_floor(report.ranks)}"
+
+
+def _floor(ranks: list[RankSummary]) -> str:
+    """The smallest leak that would have shown on all these ranks."""
+    rows = [(rank, row) for rank in ranks for row in rank.series]
+    rank, row = max(rows, key=lambda pair: pair[1].smallest_visible)
+    unit = "step" if rank.steps else "s"
+    text = f"{units.size(row.smallest_visible)}/{unit} or more"
+    outside = max(row.smallest_outside_malloc or 0 for _, row in rows)
+    return (
+        f"{text} ({units.size(outside)}/{unit} outside malloc)"
+        if outside > row.smallest_visible
+        else text
+    )
 
 
 def most_urgent_first(report: Report) -> list[Finding]:
@@ -57,6 +67,8 @@ def leak_statement(report: Report) -> str:
     row = RESOURCES[top.resource]
     if not row.is_count and row.name != "host":  # a count names its own unit
         text += f" of {row.label}"
+    if top.after_steps:
+        text += " after the last step"
     if top.stair:
         every = f"{units.number(top.stair.period)} {'steps' if top.per_step else 's'}"
         text += f" ({units.amount(top.stair.size, top.resource)} every {every})"
@@ -65,10 +77,11 @@ def leak_statement(report: Report) -> str:
 
 def _ranks_without_leak(report: Report) -> str:
     leaking = {finding.rank for finding in report.findings}
-    others = [rank.rank for rank in report.ranks if rank.rank not in leaking and rank.series]
+    others = [rank for rank in report.ranks if rank.rank not in leaking and rank.series]
     if not others or report.advice:
         return ""
-    return f"; {units.name_ranks(others)} {'does' if len(others) == 1 else 'do'} not leak"
+    who, verb = units.name_ranks(rank.rank for rank in others), "does" if len(others) == 1 else "do"
+    return f"; {who} {verb} not leak {_floor(others)}"
 
 
 def failure_line(failure: Failure) -> str:

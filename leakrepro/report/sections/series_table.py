@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from leakrepro import units
 from leakrepro.analysis.results import RankSummary, Report, SeriesSummary
-from leakrepro.analysis.trends.trend import LEAKING_SHAPES, OPEN_SHAPES, Shape
+from leakrepro.analysis.trends.trend import SUSTAINED_SHAPES, UNSETTLED_SHAPES, Shape
 from leakrepro.probe.resources import MIB, RESOURCES
 
 MAX_ROWS = 24
@@ -27,14 +27,14 @@ class SeriesTable:
 
 def make_table(report: Report, encoding: str = "utf-8") -> SeriesTable:
     pairs = [(rank, row) for rank in report.ranks for row in rank.series]
-    kept = sorted(pairs, key=lambda pair: pair[1].shape not in LEAKING_SHAPES)[:MAX_ROWS]
+    kept = sorted(pairs, key=lambda pair: pair[1].shape not in SUSTAINED_SHAPES)[:MAX_ROWS]
     unit = "step" if pairs and pairs[0][0].steps else "second"
     rows = []
     for rank, row in sorted(kept, key=lambda pair: pair[0].rank):
         figures = (_slope(rank, row, unit), _sparkline(row, encoding), row.shape)
         rows.append(
             SeriesRow(
-                (str(rank.rank), row.process, row.resource, *figures), row.shape in LEAKING_SHAPES
+                (str(rank.rank), row.process, row.resource, *figures), row.shape in SUSTAINED_SHAPES
             )
         )
     more = len(pairs) - len(kept)
@@ -48,7 +48,7 @@ def make_table(report: Report, encoding: str = "utf-8") -> SeriesTable:
 def _slope(rank: RankSummary, row: SeriesSummary, unit: str) -> str:
     low, high = row.interval
     by_time = "/s" if unit == "step" and not rank.steps else ""
-    if row.shape not in (*LEAKING_SHAPES, *OPEN_SHAPES, Shape.BOUNDED):
+    if row.shape not in (*SUSTAINED_SHAPES, *UNSETTLED_SHAPES, Shape.BOUNDED):
         return f"under {units.amount(max(high, 1), row.resource)}{by_time}"
     if RESOURCES[row.resource].is_count:
         return f"{units.number(row.slope)}{by_time} ({units.number(low)} to {units.number(high)})"
@@ -61,6 +61,6 @@ def _sparkline(row: SeriesSummary, encoding: str) -> str:
     marks = "▁▂▃▄▅▆▇█" if encoding.startswith("utf") else "_.-=*#"
     low = min(row.curve)
     # Else the jitter of a flat series would be blown up to full height.
-    least = 0 if row.shape in LEAKING_SHAPES else MIB
+    least = 0 if row.shape in SUSTAINED_SHAPES else MIB
     height = max(max(row.curve) - low, least, 1)
     return "".join(marks[round((value - low) / height * (len(marks) - 1))] for value in row.curve)

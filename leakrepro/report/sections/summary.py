@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 
 from leakrepro import units
 from leakrepro.analysis.results import Note, RankSummary, Report
@@ -14,10 +15,19 @@ _MAX_STACKS = 24
 _CAUSES = {
     "garbage": "garbage: nothing refers to it, but no collection frees it in time",
     "fragmentation": "fragmentation: the allocator's free space grows, not what is in use",
-    "outside-malloc": "memory mapped directly, outside malloc and Python's heap",
+    "outside-malloc": "memory outside malloc: mapped directly, or by a library's own allocator",
     "outside-allocator": "GPU memory outside torch's allocator, such as a library's own buffers",
     "copy-on-access": "copy-on-access: forked workers copy each page of the parent that they touch",
+    "shm-files": "files are made in /dev/shm and never removed; unlink each one after use",
     "workers-pile-up": "worker processes are started again and again, and never end",
+}
+_PARTS = {
+    "retained": "retained",
+    "bounded": "bounded",
+    "given_back": "given back",
+    "slack": "the allocator's slack",
+    "own": "leakrepro's own",
+    "unexplained": "unexplained",
 }
 _STOPS = {
     "steps": "--steps",
@@ -35,6 +45,7 @@ def summary_lines(report: Report) -> list[str]:
     lines = [f"Cause: {_CAUSES[kind]}." for kind in kinds if kind in _CAUSES]
     lines += forecasts(report)
     lines += [f"Unsettled: {doubt}" for doubt in report.advice[report.verdict == "inconclusive" :]]
+    lines += account_lines(report)
     if report.ranks:
         lines.append("Counted: " + "; ".join(_counted_lines(report)))
     if peaks := _peak_lines(report):
@@ -44,6 +55,21 @@ def summary_lines(report: Report) -> list[str]:
         lines.append(f"leakrepro's own peak: {units.size(own.bytes)}{part}")
     gpu = report.gpu
     return [*lines, f"GPU: {gpu.detail}" if gpu.measured else f"GPU: not measured ({gpu.detail})"]
+
+
+def account_lines(report: Report) -> list[str]:
+    """Where the whole job's growth went, for each resource that grew or is always shown."""
+    lines = []
+    for account in report.accounts:
+        row, amount = RESOURCES[account.resource], partial(units.amount, resource=account.resource)
+        if row.always_shown or account.retained or account.unexplained > account.floor:
+            parts = [
+                f"{'-' * (size < 0)}{amount(abs(size))} {_PARTS[name]}"
+                for name, size in account.parts.items()
+                if size or name == "unexplained"
+            ]
+            lines.append(f"Growth of {row.label}: {amount(account.growth)} = {', '.join(parts)}")
+    return lines
 
 
 def forecasts(report: Report) -> list[str]:

@@ -65,13 +65,13 @@ def _leak(findings: list[Finding]) -> LeakDescription:
     where = f"in the workers of {who}" if first.process == "worker" else f"on {who}"
     shown = first.suspects[:MAX_SHOWN]
     explained = min(sum(suspect.share for suspect in shown), 1.0)
-    rest = units.amount((1 - explained) * (first.per_step or 0), first.resource)
+    rest = units.amount((1 - explained) * (first.per_step or first.per_second), first.resource)
     heading = RESOURCES[first.resource].suspects_heading
     return LeakDescription(
         f"{heading} {where} ({explained:.0%} of the growth)",
         [(_amount(suspect, first), suspect) for suspect in shown],
-        list(dict.fromkeys(s.mend for s in shown if s.share >= shown[0].share / 3)),
-        f"unexplained: {1 - explained:.0%}, {rest} a step" if explained < 0.9 else None,
+        list(dict.fromkeys(s.mend for s in shown if s.mend and s.share >= shown[0].share / 3)),
+        f"unexplained: {1 - explained:.0%}, {rest} {_each(first)}" if explained < 0.9 else None,
         [
             (one.type, units.number(one.count_per_step), units.amount(one.per_step, first.resource))
             for one in first.by_type
@@ -79,15 +79,20 @@ def _leak(findings: list[Finding]) -> LeakDescription:
     )
 
 
+def _each(finding: Finding) -> str:
+    return "a second" if finding.per_step is None else "a step"
+
+
 def _amount(suspect: Suspect, finding: Finding) -> str:
-    steps, each = (finding.stair.period, "a stair") if finding.stair else (1.0, "a step")
+    steps, each = (finding.stair.period, "a stair") if finding.stair else (1.0, _each(finding))
     what = " ".join(filter(None, [suspect.type, suspect.detail and f"({suspect.detail})"]))
     if suspect.count_per_step:
         count = suspect.count_per_step * steps
         is_whole = abs(round(count) - count) < count / 10
         what = f"{units.number(round(count) if is_whole else count)} x {what}"
     # Snapshots do not fall exactly on the stairs, so a stair's size comes from the share.
-    size = suspect.share * finding.stair.size if finding.stair else suspect.per_step or 0
+    size = suspect.share * finding.per_second if suspect.per_step is None else suspect.per_step
+    size = suspect.share * finding.stair.size if finding.stair else size
     return f"{what}, {units.amount(size, finding.resource)} {each}"
 
 
@@ -98,6 +103,8 @@ def _details(suspect: Suspect) -> list[str]:
     if classes:
         lines.append(f"  through  {' > '.join(classes)}")
     lines += [f"  and by   {path}" for path in other_paths(suspect)]
+    if suspect.kept_at:
+        lines.append(f"  kept at  {suspect.kept_at}  {suspect.kept_by}")
     if suspect.origin:
         lines.append(f"  made at  {suspect.origin.site}  {suspect.origin.text}")
         if suspect.origin.library:

@@ -24,6 +24,36 @@ SENTENCES: Sentences = {
         "it was stopped before any step was seen, and may not have reached its loop; "
         "run for longer, or mark a step with --step-at FILE:LINE"
     ),
+    "still-loading": (
+        "the job has made no step yet, and seems to be still loading; report again once it trains"
+    ),
+    "stopped-in-set-up": (
+        "it was stopped in the loop at {where}, which may only be loading data; run for longer, "
+        "or give --step-at {where} if that is the main loop"
+    ),
+    "only-waited": (
+        "no steps were seen, and the job only waited for part of its run; give it work to repeat, "
+        "or mark a step with --step-at FILE:LINE"
+    ),
+    "record-cut": (
+        "its record is cut short or damaged, as by a full disk or `ulimit -f`; "
+        "run it again with --out on a disk that has room"
+    ),
+    "unreached-bound": (
+        "{signal} rises, in a container whose limit may stop it; run to {unit} {length:,}"
+    ),
+    "unexplained-pages": (
+        "{signal} rose {rise:size} in space that was mapped earlier, and no holder was found: a "
+        "buffer is being filled, or a library's own allocator leaks; {mend}"
+    ),
+    "unsettled/late": (
+        "{signal} has risen {rise:amount} since {unit} {at:,.0f}, and was still rising at the end; "
+        "{mend}"
+    ),
+    "unsettled/final-phase": (
+        "{signal} rose {rise:amount} after the last step, too briefly or unevenly to be sure; "
+        "give --step-at a line of the loop that runs there"
+    ),
     "run-longer": "run at least {length:,} {unit}s",
     "unsettled/slowing": ("{signal} rises {slope:amount} a {unit}, but ever more slowly; {mend}"),
     "unsettled/few-stairs": (

@@ -1,47 +1,15 @@
-"""The words for why a job failed, and for what retains a leak."""
+"""The words for why a job failed, and for what bounds a suspect."""
 
 from __future__ import annotations
 
 import signal
-from dataclasses import replace
 from typing import Any
 
 from leakrepro import units
 from leakrepro.analysis.postmortem.diagnosis import Diagnosis
-from leakrepro.analysis.results import Failure, LastMemory, Suspect
+from leakrepro.analysis.results import Failure, LastMemory
 from leakrepro.report.words.sentences import Sentences, say
 
-# By mechanism.
-MENDS = {
-    "cycle": "Break the reference cycle (close the object, or hold a weakref), or call "
-    "gc.collect() now and then.",
-    "native-hook": "Remove the hook through its handle, or let it reach its owner by a weakref: "
-    "Python cannot collect a cycle that runs through C++.",
-    "hook": "Register the hook once, or remove it through the handle that registering returns.",
-    "autograd": "Detach the tensor before keeping it (.detach() or .item()), or compute it under "
-    "no_grad().",
-    "shared-tensor": "Clone what you keep of a worker's batch: each tensor holds a shared-memory "
-    "segment open.",
-    "view": "Clone the view before keeping it: it pins the whole storage that it looks into.",
-    "exception": "Keep the error's text, not the exception: its traceback holds every local "
-    "variable of every frame.",
-    "generator": "Close the generator, or run it to its end: until then it keeps its variables.",
-    "cache": "Give the cache a maxsize, or keep per-step objects out of its keys.",
-    "process-group": "Make the process group once and reuse it, or destroy each one after use.",
-    "descriptor": "Close it when done, best in a `with` block.",
-    "thread": "Let the thread end and join it, or reuse one pool and shut that down.",
-    "container": "Clear or bound the container, or keep a summary in place of each item.",
-    "accumulation": "Keep a running summary or write the data out, in place of one growing object.",
-    "native-holder": "Release or close the native object that refers to it.",
-    "native": "Free or close what this call returns; if it is a library's cache, bound that or "
-    "feed it fewer distinct shapes.",
-    "fragmentation": "Write the small results that you keep into one preallocated tensor, or set "
-    "MALLOC_MMAP_THRESHOLD_=131072.",
-    "gpu-fragmentation": "Use fewer distinct tensor sizes, or set "
-    "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
-    "copy-on-access": "Keep the data in a numpy array or a tensor: merely reading a Python object "
-    "writes to its page.",
-}
 _WAITS = {"collective": "waits in a collective", "loader": "waits for its loader"}
 
 
@@ -52,16 +20,6 @@ def describe_failure(diagnosis: Diagnosis) -> Failure:
         "evidence": [say(remark, SENTENCES) for remark in diagnosis.evidence],
     }
     return Failure(**fields)
-
-
-def describe_suspect(suspect: Suspect) -> Suspect:
-    """Adds the mend, and the detail where that is a phrase."""
-    detail = suspect.detail
-    if suspect.owner is not None:
-        detail = f"of a {suspect.owner}"
-    elif suspect.inherited is not None:
-        detail = f"{suspect.inherited:,} objects, inherited from the rank"
-    return replace(suspect, detail=detail, mend=MENDS[suspect.mechanism])
 
 
 def describe_memory(memory: LastMemory) -> str:
@@ -133,6 +91,7 @@ _NO_CULPRIT = "no step for {seconds:duration}, and no rank stands out: they wait
 SENTENCES: Sentences = {
     # A failure's message, and its parts.
     "raised": "{message}",
+    "raised/printed": "{message} (then {death})",
     "died": _died,
     "killed": _killed,
     "hang": _hang,
@@ -177,10 +136,10 @@ SENTENCES: Sentences = {
     "stall/often": "steps stopped for longer than --hang-timeout {stalls} times, and it went on",
     # Notes on suspects that will stop growing.
     "bounded/known": (
-        "rises {rate:amount} a step, but {bound}, so it will stop near {ceiling:amount}"
+        "rises {rate:amount} a {unit}, but {bound}, so it will stop near {ceiling:amount}"
     ),
     "bounded/guessed": (
-        "rises {rate:amount} a step, but {bound}, so it may stop near {ceiling:amount}"
+        "rises {rate:amount} a {unit}, but {bound}, so it may stop near {ceiling:amount}"
     ),
     "bound/container": "{path} holds {entries:,} of at most {most:,} entries",
     "bound/garbage": "it is garbage that awaits Python's next full collection",

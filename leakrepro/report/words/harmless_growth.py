@@ -49,8 +49,12 @@ SENTENCES: Sentences = {
         "{device} as a whole rose {rise:size}; NVML does not say in which process, and it may be "
         "another job's"
     ),
+    "shm-unattributed": (
+        "/dev/shm as a whole rose {rise:size}, in no process that was sampled throughout; "
+        "`ls -lt /dev/shm` shows whether the files are this job's"
+    ),
     "other-loop": (
-        "rose {slope:size} a turn in the loop at {where}, which is not the main loop; "
+        "rose {slope:size} a turn in the loop at {where}, which was not the one counted; "
         "give --step-at {where} to judge it"
     ),
     "after-last-step": (

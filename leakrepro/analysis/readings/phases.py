@@ -1,0 +1,69 @@
+"""Reads the phases of a program that lie before or after its counted steps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from leakrepro.analysis import thresholds
+from leakrepro.analysis.readings.gpu import read_gpu
+from leakrepro.analysis.readings.host import read_host
+from leakrepro.analysis.readings.process_series import Source, total
+from leakrepro.analysis.readings.reading import Reading
+from leakrepro.analysis.remark import Remark
+from leakrepro.analysis.trends.series import Series
+from leakrepro.analysis.trends.timeline import Timeline, final_phase, is_running
+from leakrepro.analysis.trends.trend import Bar, find_growth
+from leakrepro.analysis.verdict import Evidence
+from leakrepro.probe.resources import in_use_estimate
+from leakrepro.record.events import ClockDefined, Counting, Stop
+from leakrepro.record.run import Rank
+
+
+def read_final_phase(rank: Rank, timeline: Timeline, bar: Bar) -> Iterator[Reading]:
+    """What rises after the last step, by time."""
+    phase = final_phase(rank, timeline)
+    if phase is None:
+        return
+    stop = rank.node.last(Stop)
+    evidence = [] if phase.is_long_enough else [Evidence.BRIEF]
+    if is_running(rank) or (stop and not stop.limit):
+        evidence.append(Evidence.PHASE_UNFINISHED)
+    least = thresholds.LEAST_GROWTH_IN_A_BRIEF_PHASE
+    least = thresholds.LEAST_GROWTH_IN_A_PHASE if phase.is_long_enough else least
+    process = next(one for one in (rank.main, *rank.workers) if phase.journal in one.journals)
+    source = Source("main" if process is rank.main else "worker", [process], phase)
+    phase_bar = Bar(bar.slope, least, least)
+    for seen in (*read_host(source, phase_bar), *read_gpu(source, phase_bar)):
+        if isinstance(seen, Reading) and seen.may_leak:
+            yield seen.given(*evidence)
+
+
+def read_other_loops(rank: Rank, timeline: Timeline, bar: Bar) -> Iterator[tuple[Remark, bool]]:
+    """Growth in each loop that was not counted, and whether that loop may be the main one."""
+    journal = rank.journal
+    in_use = total(journal, in_use_estimate(journal.columns))
+    for clock in journal.events(ClockDefined):
+        if clock.id == timeline.clock or not clock.where:
+            continue
+        rows = journal.column("clock") == clock.id
+        series = Series.of(journal.column("step")[rows], in_use[rows])
+        times = journal.column("time")[rows]
+        if np.any((times > timeline.times[0]) & (times < timeline.times[-1])):
+            continue
+        trend = find_growth(series, Bar(bar.slope, thresholds.LEAST_GROWTH_IN_A_PHASE))
+        if trend and trend.is_sustained:
+            slope = trend.line.slope
+            note = Remark("other-loop", rank.number, "main", "host", slope=slope, where=clock.where)
+            is_longer = series.span > timeline.positions[-1] or np.ptp(times) > np.ptp(
+                timeline.times
+            )
+            yield note, bool(is_longer and _is_only_a_guess(timeline))
+
+
+def _is_only_a_guess(timeline: Timeline) -> bool:
+    """Whether the counted loop was chosen for coming last, and not for training a model."""
+    counting = timeline.journal.last(Counting)
+    is_a_loop = timeline.counted is not None and timeline.counted.key == "counted/loop"
+    return is_a_loop and counting is not None and counting.calls_model is False
