@@ -56,11 +56,11 @@ class Folder:
         self.node = self._journal("nodes", nproc=nproc, **header)
         self.launcher = self._journal("probe", role="launcher")
 
-    def rank(self, number=0, heap_gap=None, clock="optimizer", header=None, **growth):
+    def rank(self, number=0, heap_gap=None, clock="optimizer", header=None, sampled=None, **growth):
         own = {"role": "rank", "rank": number, "pid": 100 + number, "heap_gap": heap_gap}
         journal = self._journal("probe", **own | (header or {}))
         base = {k: v for k, v in AT_REST.items() if not (heap_gap and k in ("heap", "arena"))}
-        self._fill(journal, range(1, self.steps + 1), clock, base, growth)
+        self._fill(journal, sampled or range(1, self.steps + 1), clock, base, growth)
         return journal
 
     def worker(self, pid, life=None, rank=0, outside=None, **growth):

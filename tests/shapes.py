@@ -51,6 +51,10 @@ def sawtooth(rng, x, longest=0.6):
     return rng.uniform(5, 50) * MIB * (x % period) / period
 
 
+def short_teeth(rng, x):
+    return rng.uniform(0.2, 2) * MIB * ((x - 1) % rng.integers(4, 16))
+
+
 def spike(rng, x):
     y = np.zeros_like(x)
     for _ in range(rng.integers(1, 4)):
@@ -111,6 +115,7 @@ CLEAN = {
         plateau,
         one_step,
         sawtooth,
+        short_teeth,
         spike,
         filling_cache,
         kept_last_few,
@@ -128,10 +133,75 @@ LEAKING = {
 }
 
 
+def late_onset(rng, x):
+    return _rate(rng) * np.maximum(x - x[-1] * rng.uniform(0.6, 0.93), 0)
+
+
+def rare_blocks(rng, x):
+    """Two to six, at uneven gaps. The next is not yet due when the run ends."""
+    at = np.cumsum(rng.uniform(0.5, 1.5, rng.integers(2, 7)))
+    at *= x[-1] / (at[-1] + rng.uniform(0.1, 0.5))
+    sizes = rng.uniform(8, 60) * MIB * rng.uniform(0.7, 1.3, len(at))
+    return (x[:, None] > at) @ sizes
+
+
+def doubling(rng, x):
+    factor, first = rng.choice([1.5, 2]), rng.uniform(1, 8)
+    return _rate(rng) * first * factor ** np.ceil(np.log(np.maximum(x / first, 1)) / np.log(factor))
+
+
+def on_and_off(rng, x):
+    """It leaks in one phase of each epoch, such as validation."""
+    period, share = x[-1] / rng.uniform(2.5, 8), rng.uniform(0.1, 0.4)
+    inside = np.maximum(x % period - (1 - share) * period, 0)
+    return _rate(rng) * 4 * (x // period * share * period + inside)
+
+
+def partly_given_back(rng, x):
+    rate, at = _rate(rng), x[-1] * rng.uniform(0.3, 0.98)
+    return rate * x - rng.uniform(0.1, 0.5) * rate * at * (x > at)
+
+
+def ever_slower(rng, x):
+    return _rate(rng) * x[-1] * (x / x[-1]) ** rng.uniform(0.4, 0.9)
+
+
+def ever_faster(rng, x):
+    return _rate(rng) * x[-1] * (x / x[-1]) ** rng.uniform(2, 6)
+
+
+def resumed(rng, x):
+    return plateau(rng, np.minimum(x, x[-1] / 2)) + late_onset(rng, x)
+
+
+def two_at_once(rng, x):
+    return steady(rng, x)[0] + rare_blocks(rng, x)
+
+
+# Still growing at the end, at no one rate.
+UNSTOPPED = {
+    shape.__name__: shape
+    for shape in (
+        late_onset,
+        rare_blocks,
+        doubling,
+        on_and_off,
+        partly_given_back,
+        ever_slower,
+        ever_faster,
+        resumed,
+        two_at_once,
+    )
+}
+
+
 def draw(name, seed):
-    """A series of this shape, with noise, and the slope that it ends on."""
+    """A series of this shape, with noise, and the slope that it ends on, if it has one."""
     rng = np.random.default_rng([seed, *name.encode()])
     x = steps_of(rng)
-    y, rate = LEAKING[name](rng, x) if name in LEAKING else (CLEAN[name](rng, x), 0.0)
+    if name in LEAKING:
+        y, rate = LEAKING[name](rng, x)
+    else:
+        y, rate = (CLEAN | UNSTOPPED)[name](rng, x), 0.0 if name in CLEAN else None
     sigma = rng.choice([0.2, 5, 50]) * KIB
     return Series(x, 200 * MIB + y + noise_of(rng, len(x), sigma)), rate

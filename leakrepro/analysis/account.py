@@ -8,9 +8,9 @@ from dataclasses import astuple, replace
 import numpy as np
 
 from leakrepro.analysis import thresholds
-from leakrepro.analysis.readings.reading import Reading
+from leakrepro.analysis.readings.reading import HELD_OUTSIDE_THE_PROCESS, Reading
 from leakrepro.analysis.readings.resident import PAGES, outside_malloc
-from leakrepro.analysis.results import Account
+from leakrepro.analysis.results import Account, Resource
 from leakrepro.analysis.suspects.explain import Explanation
 from leakrepro.analysis.trends.series import Series
 from leakrepro.analysis.verdict import Evidence, is_excused
@@ -21,14 +21,17 @@ def account_of(explanation: Explanation) -> Account:
     """The account of one reading, from the end of its warm-up."""
     reading = explanation.reading
     series, line = reading.series, reading.trend.line
-    start = line.start if reading.may_leak else series.at_share(thresholds.START_UP_SHARE)
+    start = series.at_share(thresholds.START_UP_SHARE)
+    length = series.end - start
     footprint = reading.source.series(*reading.footprint) if reading.footprint else series
     footprint = footprint if len(footprint.since(start)) else series
     kept = _rise(footprint, start)
     growth = max(footprint.rise_since(start), kept)
-    in_use = _rise(series, start)
+    in_use = max(_rise(series, start) - reading.rounding * length, 0.0)
 
-    going_on = min(max(line.slope, 0) * (line.end - max(line.start, start)), in_use)
+    # A rise began before the stretch that was fitted. A level series was fitted after its warm-up.
+    fitted = length if reading.may_leak else line.end - max(line.start, start)
+    going_on = min(max(line.slope, 0) * fitted, in_use)
     retained = unexplained = 0.0
     if Evidence.GPU_BOOKKEEPING in reading.evidence:
         retained = going_on
@@ -38,7 +41,7 @@ def account_of(explanation: Explanation) -> Account:
         retained = going_on * _share_with_a_holder(explanation)
         unexplained = going_on - retained
     bounded = in_use - retained - unexplained
-    floor = reading.smallest_visible * (line.end - max(line.start, start))
+    floor = reading.smallest_visible * fitted
 
     own = 0.0
     if reading.footprint == PAGES:
@@ -52,6 +55,10 @@ def account_of(explanation: Explanation) -> Account:
     slack = kept - retained - bounded - own - unexplained
     parts = (retained, bounded, growth - kept, slack, own, unexplained)
     return Account(reading.resource, growth, *parts, floor)
+
+
+def unexplained_account(resource: Resource, growth: float) -> Account:
+    return Account(resource, growth, 0, 0, 0, 0, 0, growth, 0)
 
 
 def job_accounts(accounts: Iterable[Account]) -> list[Account]:
@@ -68,7 +75,7 @@ def job_accounts(accounts: Iterable[Account]) -> list[Account]:
 
 
 def _share_with_a_holder(explanation: Explanation) -> float:
-    if explanation.reading.cause == "workers-pile-up":
+    if explanation.reading.cause in HELD_OUTSIDE_THE_PROCESS:
         return 1.0
     return (explanation.explained or 0.0) if explanation.reading.leaks else 0.0
 

@@ -56,9 +56,9 @@ def _fingerprint(explanation: Explanation) -> str:
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:12]
 
 
-def _per_second(reading: Reading) -> float:
+def _per_second(reading: Reading, more: float = 0.0) -> float:
     line = reading.trend.line
-    return line.slope / reading.source.timeline.seconds_each(line.start)
+    return (line.slope + more) / reading.source.timeline.seconds_each(line.start)
 
 
 def _exhaustion(
@@ -68,7 +68,8 @@ def _exhaustion(
     if room is None:
         return None
     limit, free = room
-    seconds = max(free, 0.0) / sum(_per_second(o) for o in leaks if _draws_on_same(reading, o))
+    drains = (other for other in leaks if _draws_on_same(reading, other))
+    seconds = max(free, 0.0) / sum(_per_second(one, one.rounding) for one in drains)
     timeline = reading.source.timeline
     steps = seconds / timeline.seconds_each(reading.trend.line.start)
     step = int(timeline.positions[-1] + steps) if timeline.has_steps else None

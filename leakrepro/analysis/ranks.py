@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from leakrepro.analysis import thresholds
-from leakrepro.analysis.account import account_of
+from leakrepro.analysis.account import account_of, unexplained_account
 from leakrepro.analysis.caveats import advice, harmless_growth, record_gaps
 from leakrepro.analysis.caveats.limitations import inspection_notes
 from leakrepro.analysis.caveats.slowdown import slowdown_notes
@@ -18,7 +18,7 @@ from leakrepro.analysis.readings.gpu_host_overhead import as_gpu_bookkeeping
 from leakrepro.analysis.readings.host import read_host
 from leakrepro.analysis.readings.phases import read_final_phase, read_other_loops
 from leakrepro.analysis.readings.process_series import Source
-from leakrepro.analysis.readings.reading import Reading
+from leakrepro.analysis.readings.reading import HELD_OUTSIDE_THE_PROCESS, Reading
 from leakrepro.analysis.readings.workers import (
     read_pile_up,
     read_replaced_workers,
@@ -102,9 +102,11 @@ def _read_rank(rank: Rank) -> RankResult:
 
 def _judge_other_phases(result: RankResult) -> None:
     rank, timeline = result.rank, result.timeline
-    for remark, may_be_the_main_loop in read_other_loops(rank, timeline, result.bar):
+    for remark, growth, may_be_the_main_loop in read_other_loops(rank, timeline, result.bar):
         result.notes.append(remark)
-        result.doubts += [remark] if may_be_the_main_loop else []
+        if may_be_the_main_loop:
+            result.doubts.append(remark)
+            result.accounts.append(unexplained_account("host", growth))
     # A leak that goes on after the last step is no second one.
     leaking = {leak.reading.resource for leak in result.leaks}
     rising = list(read_final_phase(rank, timeline, result.bar))
@@ -158,7 +160,8 @@ def _add(explanation: Explanation, result: RankResult) -> None:
     result.accounts.append(account_of(explanation))
     if reading.status is Status.LEAK:
         result.leaks.append(explanation)
-        if result.rank.node.journal.header.inspect:
+        is_inside = reading.cause not in HELD_OUTSIDE_THE_PROCESS
+        if is_inside and result.rank.node.journal.header.inspect:
             result.notes += inspection_notes(explanation)
     elif reading.status is Status.OPEN:
         result.doubts.append(advice.for_open_reading(explanation))

@@ -102,6 +102,8 @@ TOOTH_SLACK = 0.3
 
 # RSS overstates what is allocated by up to twice. Beyond this factor it shows something else.
 RSS_OVER_HEAP = 3
+# A rise is of whole huge pages if it is within this share of one of being so.
+HUGE_PAGE_SLACK = 0.02
 # One counter accounts for another's rise if it rose by this share of it.
 ACCOUNTS_FOR = 0.5
 # Free space grows without end only between blocks that are kept. With none, malloc may still take

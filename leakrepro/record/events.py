@@ -354,4 +354,11 @@ class OtherHolders(JournalEvent, frozen=True, tag="holders"):
     others: list[Chain]
 
 
+class PublicWay(JournalEvent, frozen=True, tag="public"):
+    """A chain without private names to the object at the end of `chain`."""
+
+    chain: Chain
+    public: Chain
+
+
 EVENT_TYPES = {str(one.__struct_config__.tag): one for one in JournalEvent.__subclasses__()}

@@ -3,6 +3,7 @@
 import collections
 import functools
 import gc
+import queue
 import sys
 import threading
 import weakref
@@ -160,17 +161,24 @@ def test_views_pin_their_base_which_counts_once():
     assert (views["traits"], views["detail"]) == (["view"], "float64 [1000] on cpu")
 
 
+def queue_of(items):
+    waiting = queue.Queue(maxsize=50)
+    for item in items:
+        waiting.put(item)
+    return waiting
+
+
 @pytest.mark.parametrize(
     ("holder", "bound"),
     [
         (lambda items: collections.deque(items, maxlen=50), [3, 50, 0]),
-        (lambda items: Plain(capacity=50, items=items), [3, 50, 0]),
-        (lambda items: Plain(capacity=2, items=items), None),
-        (lambda items: Plain(max_size=50, items=items), [3, 50, 1]),
+        (queue_of, [3, 50, 0]),
+        (lambda items: Plain(capacity=50, items=items), None),
+        (lambda items: Plain(maxsize=50, items=items), None),
         (collections.deque, None),
     ],
 )
-def test_a_declared_bound_is_seen(holder, bound):
+def test_a_bound_is_what_the_container_enforces_and_never_a_name(holder, bound):
     rows, _ = table_of(x=holder([bytearray(SIZE) for _ in range(3)]))
     assert next((row["bound"] for row in rows if "bound" in row), None) == bound
 

@@ -62,15 +62,26 @@ def test_modest_fragmentation_is_a_leak_only_between_blocks_that_are_kept(kept, 
 
 @pytest.mark.parametrize(
     ("counter", "kind"),
-    [("anon", "preallocated"), ("shm", "preallocated"), ("file", "mapped-files")],
+    [("shm", "preallocated"), ("file", "mapped-files")],
 )
 def test_pages_that_are_only_being_touched_are_a_note(counter, kind):
     report = judge(**{counter: per_step(800 * KIB)})
     assert (report.verdict, note_kinds(report)) == ("clean", {kind})
 
 
+def test_touched_pages_are_harmless_only_in_space_that_malloc_is_known_to_have_given_out():
+    buffer = dict.fromkeys(("heap", "arena", "data"), lambda _: GIB)
+    report = judge(**buffer, anon=per_step(800 * KIB))
+    assert (report.verdict, note_kinds(report)) == ("clean", {"preallocated"})
+
+
+def test_touched_pages_in_a_reserve_of_unknown_use_are_not_clean():
+    assert judge(data=lambda _: GIB, anon=per_step(800 * KIB)).verdict == "inconclusive"
+
+
 def test_a_buffer_being_touched_does_not_inflate_a_small_leak():
-    report = judge(**{**really_leaking(4 * KIB), "anon": per_step(800 * KIB)})
+    leak = dict.fromkeys(really_leaking(0), lambda step: GIB + 4 * KIB * step)
+    report = judge(**leak | {"anon": per_step(800 * KIB)})
     assert [finding.per_step for finding in report.findings] == [pytest.approx(4 * KIB)]
 
 

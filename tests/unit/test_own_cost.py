@@ -31,5 +31,5 @@ def test_a_file_that_the_background_thread_is_reading_is_not_the_jobs():
     journal.close()
     seen = []
     for recorder.thread_at_work in (None, 1, 1, 1, None):
-        seen.append(recorder.read()["fds"])
-    assert seen == [4, 4, 4, 6, 7]
+        seen.append(recorder.read().get("fds"))
+    assert seen == [4, None, None, 6, 7]

@@ -48,7 +48,7 @@ def read_host(source: Source, bar: Bar) -> Iterator[Reading | Remark]:
 def _bar_of(resource: str, bar: Bar) -> Bar:
     row = RESOURCES[resource]
     if row.is_count:  # --threshold is in bytes
-        return Bar(0, row.least_growth, row.least_growth)
+        return Bar(0, row.least_growth, jump=1)
     return Bar(bar.slope, max(bar.growth, row.least_growth))
 
 

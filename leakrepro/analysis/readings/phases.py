@@ -40,8 +40,10 @@ def read_final_phase(rank: Rank, timeline: Timeline, bar: Bar) -> Iterator[Readi
             yield seen.given(*evidence)
 
 
-def read_other_loops(rank: Rank, timeline: Timeline, bar: Bar) -> Iterator[tuple[Remark, bool]]:
-    """Growth in each loop that was not counted, and whether that loop may be the main one."""
+def read_other_loops(
+    rank: Rank, timeline: Timeline, bar: Bar
+) -> Iterator[tuple[Remark, float, bool]]:
+    """For each uncounted loop that grew: a note, its growth, and whether it may be the main one."""
     journal = rank.journal
     in_use = total(journal, in_use_estimate(journal.columns))
     for clock in journal.events(ClockDefined):
@@ -59,7 +61,11 @@ def read_other_loops(rank: Rank, timeline: Timeline, bar: Bar) -> Iterator[tuple
             is_longer = series.span > timeline.positions[-1] or np.ptp(times) > np.ptp(
                 timeline.times
             )
-            yield note, bool(is_longer and _is_only_a_guess(timeline))
+            yield (
+                note,
+                series.rise_since(series.start),
+                bool(is_longer and _is_only_a_guess(timeline)),
+            )
 
 
 def _is_only_a_guess(timeline: Timeline) -> bool:

@@ -12,6 +12,9 @@ from leakrepro.analysis.trends.trend import Bar, Shape, Trend, find_growth, find
 from leakrepro.analysis.verdict import Evidence, Status, judge, shown_shape
 from leakrepro.probe.resources import MIB as MIB
 
+# Causes that name the holder themselves, so that no snapshot is needed.
+HELD_OUTSIDE_THE_PROCESS = ("workers-pile-up", "shm-files")
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -27,6 +30,8 @@ class Reading:
     evidence: frozenset[Evidence] = frozenset()
     # Where the signal is what an allocator has handed out: the counters of all that it has taken.
     footprint: tuple[str, ...] = ()
+    # How much faster than the trend's line the series rises, because its allocator rounds up.
+    rounding: float = 0.0
 
     def given(self, *evidence: Evidence) -> Reading:
         return replace(self, evidence=self.evidence.union(evidence))
@@ -57,11 +62,19 @@ class Reading:
 
     @property
     def rise(self) -> float:
-        return self.series.rise_since(self.trend.line.start)
+        return self.rise_of(self.series)
+
+    @property
+    def rose_from(self) -> float:
+        """Where the fitted rise begins. A fit may begin just before a fall, which it ignores."""
+        later = self.series.since(self.trend.line.start)
+        lowest = float(later.x[later.y.argmin()])
+        fall = later.y[0] - later.y.min()
+        return lowest if self.trend.rises and fall > self.trend.line.growth / 2 else later.start
 
     def rise_of(self, other: Series) -> float:
         """How far another series rose while this one did."""
-        return other.rise_since(self.trend.line.start) if len(other) > 3 else 0.0
+        return other.rise_since(self.rose_from) if len(other) > 3 else 0.0
 
     def remark(self, key: str, **facts: object) -> Remark:
         """A remark about this reading's rank, process and resource."""

@@ -15,13 +15,14 @@ from leakrepro.analysis.trends.inspection_overhead import without_inspection_ove
 from leakrepro.analysis.trends.series import Series
 from leakrepro.analysis.trends.trend import Bar, find_growth
 from leakrepro.analysis.verdict import Evidence
-from leakrepro.probe.resources import ANONYMOUS_RSS
+from leakrepro.probe.resources import ANONYMOUS_RSS, MIB
 from leakrepro.record.journal_reader import JournalReader
 
 # A process's private memory, as the kernel counts it.
 PAGES = (*ANONYMOUS_RSS.counters, "swap")
 # All that malloc has taken from the kernel, and Python's small objects.
 _KNOWN_HEAPS = ("arena", "python")
+_HUGE_PAGE = 2 * MIB
 
 
 def beyond_the_heap(
@@ -35,7 +36,7 @@ def beyond_the_heap(
         yield from [resident.given(*doubts)] if is_mostly_beyond else ()
         return
 
-    outside = outside_malloc(source, resident.trend.line.start)
+    outside = outside_malloc(source, resident.rose_from)
     most = thresholds.ACCOUNTS_FOR * resident.rise
     malloc_grew = resident.rise_of(source.series("arena")) >= most
     if not is_mostly_beyond:
@@ -88,3 +89,11 @@ def _least_fragmentation(source: Source) -> float:
     trend = find_growth(in_use, Bar(thresholds.PINNING_BYTES))
     keeps_blocks = trend is not None and trend.is_sustained
     return thresholds.LEAST_PINNED_FRAGMENTATION if keeps_blocks else thresholds.LEAST_FRAGMENTATION
+
+
+def rises_in_huge_pages(reading: Reading) -> bool:
+    """Whether an allocator's every touch takes 2 MiB, which it then fills only in part."""
+    gains = np.diff(reading.series.y) / _HUGE_PAGE
+    whole = (gains > 0.5) & (np.abs(gains - gains.round()) < thresholds.HUGE_PAGE_SLACK)
+    is_mostly_so = gains[whole].sum() > thresholds.ACCOUNTS_FOR * gains[gains > 0].sum()
+    return reading.cause == "outside-malloc" and bool(is_mostly_so)

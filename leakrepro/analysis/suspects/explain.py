@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from leakrepro.analysis.readings.reading import Reading
+from leakrepro.analysis.readings.resident import rises_in_huge_pages
 from leakrepro.analysis.remark import Remark
 from leakrepro.analysis.results import Suspect, TypeGrowth
 from leakrepro.analysis.suspects import unowned
@@ -13,8 +14,13 @@ from leakrepro.analysis.suspects.by_type import growth_by_type
 from leakrepro.analysis.suspects.growth import Growth
 from leakrepro.analysis.suspects.retained import Candidate, retained
 from leakrepro.analysis.suspects.sites import order_sites, short_path
-from leakrepro.analysis.thresholds import ESTIMATE_ERROR, MOST_HARMLESS_GARBAGE, SAME_RATE
-from leakrepro.analysis.trends.trend import Bar
+from leakrepro.analysis.thresholds import (
+    ACCOUNTS_FOR,
+    ESTIMATE_ERROR,
+    MOST_HARMLESS_GARBAGE,
+    SAME_RATE,
+)
+from leakrepro.analysis.trends.trend import Bar, Shape, Trend
 from leakrepro.analysis.verdict import Evidence
 from leakrepro.probe.resources import RESOURCES
 from leakrepro.record.process import Process
@@ -65,6 +71,8 @@ def explain(reading: Reading, rank: Process, room: float, home: str) -> Explanat
     candidates += _beyond_objects(reading, rank, growths, slope - _total(candidates))
     candidates.sort(key=lambda candidate: -candidate.rate)
     chosen = _worth_naming(candidates, slope)
+    reading = _less_rounding(reading, chosen)
+    slope = reading.trend.line.slope
     if chosen and chosen[0].mechanism == "cycle" and not reading.cause:
         reading = replace(reading, cause="garbage")
     return Explanation(
@@ -170,6 +178,16 @@ def _less_bounded(reading: Reading, bounded: list[Candidate], others: list[Candi
     slope = rest if rest > doubt + seen else seen or rest
     line = replace(line, slope=slope, margin=line.margin + min(doubt, slope / 2))
     return replace(reading, trend=replace(trend, line=line))
+
+
+def _less_rounding(reading: Reading, chosen: list[Candidate]) -> Reading:
+    """Where pages overstate the blocks that were traced in them, the rate is the blocks'."""
+    line, traced = reading.trend.line, _total(chosen)
+    if not (ACCOUNTS_FOR * line.slope <= traced < line.slope and rises_in_huge_pages(reading)):
+        return reading
+    rounding = line.slope - traced
+    trend = Trend(Shape.STEADY, replace(line, slope=traced, margin=max(line.margin, rounding)))
+    return replace(reading, trend=trend, rounding=rounding)
 
 
 def _beyond_objects(

@@ -14,6 +14,7 @@ from leakrepro.probe.recording.journal import TIMER
 from leakrepro.record.events import (
     Chain,
     OtherHolders,
+    PublicWay,
     SiteTally,
     SnapshotRow,
     SnapshotSummary,
@@ -80,6 +81,11 @@ class Growth:
         return len(self.intervals) >= LEAST_INTERVALS
 
     @property
+    def saw_every_object(self) -> bool:
+        summaries = (summary_of(one.later) for one in self.latest)
+        return not any(one.partial or one.left_out_libraries for one in summaries)
+
+    @property
     def measured_rate(self) -> float:
         """The reading's rate between the snapshots, with which the suspects' rates are compared."""
         slope, rate = self._reading.trend.line.slope, self._rate_of(self.latest)
@@ -130,6 +136,12 @@ class Growth:
         """The statement that stores a row's objects, from the last snapshot that could tell."""
         rows = (rows.get(point) for rows in reversed(self._all_rows))
         return next((row.kept_at for row in rows if row and row.kept_at), None)
+
+    def public_chain(self, chain: Chain) -> Chain:
+        """The chain, by way of public names if some snapshot found such a way."""
+        ways = (way for one in reversed(self.snapshots) for way in one.events(PublicWay))
+        way = next((one for one in ways if chain[: len(one.chain)] == one.chain), None)
+        return way.public + chain[len(way.chain) :] if way else chain
 
     def other_chains(self, way: list[Chain]) -> list[Chain]:
         """What else held the objects of the rows on `way`, when that was last looked for."""
@@ -216,8 +228,9 @@ def _intervals(process: Process, reading: Reading) -> list[Interval]:
 
 
 def _steps_a_batch(process: Process, reading: Reading) -> float:
-    if process.inside is None or not process.snapshots:
-        return 0.0
     timeline, journal = reading.source.timeline, process.inside
+    if journal is None or not process.snapshots:
+        return 0.0
     batches = timeline.series(journal, journal.column("step"), process.snapshots[0].header.clock)
-    return batches.span / (batches.y[-1] - batches.y[0]) if len(batches) > 1 else 0.0
+    count = batches.y[-1] - batches.y[0] if len(batches) else 0
+    return float(batches.span / count) if count else 0.0

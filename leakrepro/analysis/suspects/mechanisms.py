@@ -17,6 +17,7 @@ def mechanism_of(chain: Chain, traits: Collection[str], resource: str, multiplie
     evidence = {
         "cycle": root == GARBAGE,
         "native-hook": root == NATIVE and calls_back,
+        "hidden-cycle": "hidden-cycle" in traits and resource in ("host", "gpu"),
         "hook": frameworks.HOOK_TABLE_SUFFIX in steps and calls_back,
         "exception": "__traceback__" in steps or "traceback" in classes,
         "generator": chain[-1][1].startswith("generator "),

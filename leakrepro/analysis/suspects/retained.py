@@ -85,7 +85,7 @@ def candidate_at(growth: Growth, point: Chain, rate: float, total: str, resource
         mechanism=mechanism,
         identity=f"{write_path(point)} {point[-1][1]}",
         chain=shown,
-        path=write_path(shown, growth.row(shown[:1]).cycle),
+        path=write_path(growth.public_chain(shown), growth.row(shown[:1]).cycle),
         count_rate=count_rate if multiplies else None,
         detail=row.detail or ", ".join(row.handles) or None,
         other_chains=growth.other_chains(way),

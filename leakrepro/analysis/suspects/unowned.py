@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from leakrepro.analysis.readings.reading import Reading
+from leakrepro.analysis.readings.resident import rises_in_huge_pages
 from leakrepro.analysis.suspects.growth import Growth, summary_of
 from leakrepro.analysis.suspects.paths import NATIVE_CODE_STEP, write_path
 from leakrepro.analysis.suspects.retained import Candidate, candidate_at
@@ -18,6 +19,8 @@ from leakrepro.record.journal_reader import SnapshotJournal
 from leakrepro.record.process import Process
 
 _PAGE_BYTES = 4096
+# The type of traced memory that an object may own, since the snapshots did not read them all.
+UNATTRIBUTED = "unattributed memory"
 
 
 def native_tallies(growth: Growth) -> list[tuple[SiteTally, float]]:
@@ -75,6 +78,8 @@ def profiler(reading: Reading, native: list[Candidate], remainder: float) -> Can
 def _traced(growth: Growth, reading: Reading, remainder: float) -> Iterator[Candidate]:
     """Suspects among memray's sites. A window also sees blocks that the next step frees."""
     in_stairs = reading.trend.shape is Shape.PERIODIC
+    # The stairs of an allocator that takes whole pages are not the program's.
+    in_stairs &= not rises_in_huge_pages(reading)
     least = remainder / 5
     for site, rate in native_tallies(growth):
         if in_stairs:
@@ -83,7 +88,7 @@ def _traced(growth: Growth, reading: Reading, remainder: float) -> Iterator[Cand
             source = site.users[0][2] if site.users else _library_file(site)
             share = min(rate, remainder)
             yield Candidate(
-                "native memory",
+                "native memory" if growth.saw_every_object else UNATTRIBUTED,
                 share,
                 "native",
                 f"native {source}",
@@ -156,11 +161,13 @@ def adopt(candidate: Candidate, holder: Candidate | None) -> Candidate:
     """Attributes native memory to the objects that are likely to own it."""
     if holder is None or candidate.mechanism not in ("native", "native-holder"):
         return candidate
+    kind = "native memory" if candidate.type == UNATTRIBUTED else candidate.type
     return replace(
         candidate,
         mechanism="native-holder" if holder.mechanism == "container" else holder.mechanism,
         identity=holder.identity,
-        chain=(*holder.chain, (NATIVE_CODE_STEP, candidate.type)),
+        type=kind,
+        chain=(*holder.chain, (NATIVE_CODE_STEP, kind)),
         path=f"{holder.path}{NATIVE_CODE_STEP}",
         tallies=candidate.tallies + holder.tallies,
         bound=holder.bound,

@@ -5,38 +5,84 @@ from __future__ import annotations
 import numpy as np
 
 from leakrepro.analysis import thresholds
+from leakrepro.analysis.trends.order_statistics import median, running
+from leakrepro.analysis.trends.sawtooth import Sawtooth
 from leakrepro.analysis.trends.series import Series
 from leakrepro.analysis.trends.slope import Line
 from leakrepro.record.samples import Array
 
 # What is still there after this many samples is no passing allocation.
 _LASTING_SAMPLES = 3
+_PARTS = 5
 
 
-def late_rise(series: Series, least: float) -> Line | None:
+def late_rise(series: Series, tolerance: float, least: float) -> Line | None:
     """A climb to new highs that is under way at the end, and is more than one step."""
     highs = _highs(series)
     first = int(series.x.searchsorted(series.at_share(1 - thresholds.PLATEAU_SHARE)))
     first = max(min(first, len(series) - 2 * _LASTING_SAMPLES) - 1, 0)
     gains = np.diff(highs[first:])
-    largest = np.sort(gains)[-thresholds.MOST_ONE_OFF_STEPS :]
-    if gains.sum() - largest.sum() <= least:
+    gradual = gains.sum() - np.sort(gains)[-thresholds.MOST_ONE_OFF_STEPS :].sum()
+    if gradual <= tolerance:
         return None
     # Back to where the climb began: the last time that it stood as still as it now rises.
     slope = gains.sum() / (series.end - series.x[first])
     began = int(np.argmin(highs - slope / 2 * series.x))
-    return _line(series, highs, min(began, first), len(series) - _LASTING_SAMPLES)
+    line = _line(series, highs, min(began, len(series) - 2 * _LASTING_SAMPLES), -_LASTING_SAMPLES)
+    is_a_climb = gradual > min(least, gains.sum() / thresholds.ONE_OFF_FACTOR)
+    return line if is_a_climb and line.growth > least else None
 
 
-def repeated_jumps(series: Series, least: float) -> tuple[Line, float] | None:
-    """Lasting jumps of a like size, the next of which is not overdue. Also gives the last size."""
-    highs = _highs(series)
-    gains = np.minimum(np.diff(highs), np.diff(series.floor))
-    after_start_up = series.x[:-1] >= series.at_share(thresholds.START_UP_SHARE)
-    risers = np.flatnonzero((gains >= least) & after_start_up)
-    # One allocation may take several samples.
+def rise_in_every_part(series: Series, tolerance: float, least: float) -> Line | None:
+    """A rise whose noise defeats the fit, though each part of the run lies above the one before."""
+    later = series.since(series.at_share(1 / _PARTS))
+    cuts = later.x.searchsorted(np.linspace(later.start, later.end, _PARTS)[1:-1])
+    parts = np.split(later.floor, cuts)
+    if min(map(len, parts)) < _LASTING_SAMPLES:
+        return None
+    gains = np.diff([median(part) for part in parts])
+    slope = float(gains.mean() * len(parts) / later.span)
+    is_even = gains.min() > max(tolerance, least / _PARTS, gains.max() / thresholds.ONE_OFF_FACTOR)
+    line = Line(slope, slope, slope, later.start, later.end)
+    return line if is_even and line.growth > least else None
+
+
+def kept_after_a_fall(series: Series, sawtooths: list[Sawtooth], least: float) -> Line | None:
+    """A steady climb of which one fall gave back only a part, with no level stretch since."""
+    if not 0 < len(sawtooths) < thresholds.LEAST_REGULAR_STAIRS:
+        return None
+    tooth = sawtooths[-1]
+    inside = (series.x >= tooth.began) & (series.x <= tooth.peak_at)
+    climb, after = Series(series.x[inside], series.y[inside]), series.since(tooth.trough_at)
+    if len(climb) < thresholds.MIN_SAMPLES:
+        return None
+    # By the usual slope, which a warm-up does not change.
+    gained = min(climb.drift * climb.span, tooth.peak - climb.y[0])
+    kept = gained - (climb.y[-thresholds.MIN_SAMPLES :].max() - tooth.trough)
+    has_rested = after.span >= thresholds.PLATEAU_SHARE * series.span and len(after) > 1
+    if has_rested and after.drift < climb.drift / thresholds.PATIENCE:
+        return None
+    if kept <= max(least, thresholds.TOOTH_SLACK * gained):
+        return None
+    slope = float(kept / climb.span)
+    return Line(slope, slope, slope, tooth.began, series.end)
+
+
+def repeated_jumps(series: Series, tolerance: float, least: float) -> tuple[Line, float] | None:
+    """Lasting rises of a like size, the next of which is not overdue. Also gives the last size."""
+    highs, floor = _highs(series), series.floor
+    # One rise may take many samples. It is over once the series has rested.
+    rest = max(thresholds.SUDDEN_SHARE * series.span, _LASTING_SAMPLES * np.diff(series.x).max())
+    ahead = np.interp(series.x + rest, series.x, highs) - highs
+    risers = np.flatnonzero(ahead > tolerance)
     runs = np.split(risers, np.flatnonzero(np.diff(risers) > 1) + 1) if len(risers) else []
-    jumps = [(int(run[-1]) + 1, float(gains[run].sum())) for run in runs]
+    rises = [(int(run[0]), int(run[-1]) + 1) for run in runs]
+    jumps = [
+        (top, size)
+        for foot, top in rises
+        if (size := float(min(highs[top] - highs[foot], floor[top] - floor[foot]))) >= least
+        and foot > 0  # else it is the warm-up
+    ]
     for number in range(len(jumps) - 1, 0, -1):
         _, size = jumps[number]
         alike = [
@@ -56,11 +102,10 @@ def repeated_jumps(series: Series, least: float) -> tuple[Line, float] | None:
 
 def _highs(series: Series) -> Array:
     """At each sample the highest level so far, but none above the level that the series ends on."""
-    levels = series.without_spikes.copy()
-    # Cutting spikes also levels the end, which is where a late rise is.
-    end = slice(-series.spike_width, None)
-    levels[end] = np.maximum(levels[end], series.floor[end])
-    return np.asarray(np.minimum(np.maximum.accumulate(levels), series.floor[-_LASTING_SAMPLES]))
+    # Not `without_spikes`, which would level a late rise, or else cut only the earlier teeth.
+    lasting = running(np.minimum, series.y, _LASTING_SAMPLES)
+    levels = np.append(lasting, np.full(_LASTING_SAMPLES - 1, lasting[-1]))
+    return np.asarray(np.minimum(np.maximum.accumulate(levels), lasting[-1]))
 
 
 def _line(series: Series, highs: Array, first: int, last: int) -> Line:

@@ -62,10 +62,17 @@ def repeats_earlier_cycle(series: Series, line: Line, sawtooths: list[Sawtooth])
     level = float(series.without_spikes[-1])
     return any(
         sawtooth.fall >= thresholds.ACCOUNTS_FOR * line.growth
+        and sawtooth.fall >= (1 - thresholds.TOOTH_SLACK) * _gain_before(sawtooth, series, line)
         and sawtooth.peak_at - sawtooth.began >= climb / thresholds.PATIENCE
         and sawtooth.peak >= level - thresholds.TOOTH_SLACK * line.slope * climb
         for sawtooth in sawtooths
     )
+
+
+def _gain_before(sawtooth: Sawtooth, series: Series, line: Line) -> float:
+    """What a tooth gained on its way up, less any warm-up that was steeper than the line."""
+    gained = sawtooth.peak - float(np.interp(sawtooth.began, series.x, series.y))
+    return min(gained, line.slope * (sawtooth.peak_at - sawtooth.began))
 
 
 def trough_line(series: Series, sawtooths: list[Sawtooth]) -> Line | None:

@@ -8,7 +8,12 @@ from enum import Enum
 import numpy as np
 
 from leakrepro.analysis import thresholds
-from leakrepro.analysis.trends.new_highs import late_rise, repeated_jumps
+from leakrepro.analysis.trends.new_highs import (
+    kept_after_a_fall,
+    late_rise,
+    repeated_jumps,
+    rise_in_every_part,
+)
 from leakrepro.analysis.trends.order_statistics import median
 from leakrepro.analysis.trends.sawtooth import (
     Sawtooth,
@@ -100,12 +105,7 @@ def find_growth(series: Series, bar: Bar) -> Trend | None:
 def _find_trend(series: Series, bar: Bar, wants_quiet: bool) -> Trend | None:
     if len(series) < thresholds.MIN_SAMPLES:
         return None
-    tolerance = max(
-        thresholds.NOISE_FACTOR * series.noise,
-        thresholds.SHARE_OF_THRESHOLD * bar.slope * series.span,
-        thresholds.SHARE_OF_LEAST_GROWTH * bar.growth,
-        0.5,  # counters are whole numbers
-    )
+    tolerance = _tolerance(series.noise, series.span, bar)
     jumps = find_jumps(series, tolerance)
     staircase = find_staircase(series, jumps)
     sawtooths = find_sawtooths(series, tolerance)
@@ -125,7 +125,7 @@ def _find_trend(series: Series, bar: Bar, wants_quiet: bool) -> Trend | None:
     if not (wants_quiet or by_stairs or by_peaks or troughs):
         starts = {level.start, *early_starts, *map(level.at_share, thresholds.LATE_STARTS)}
         if not any(_clearing_line(level.since(start), bar) for start in starts):
-            return _unstopped_trend(series, tolerance, bar)
+            return _unstopped_trend(series, settled, sawtooths, bar)
     line = calmest_line(rest, early_starts) or fit_line(level)
     if line is None:
         return None
@@ -133,22 +133,43 @@ def _find_trend(series: Series, bar: Bar, wants_quiet: bool) -> Trend | None:
     growing = list(filter(None, [by_line, by_stairs, by_peaks]))
     if growing:
         return next((trend for trend in growing if trend.is_sustained), growing[0])
-    unstopped = _unstopped_trend(series, tolerance, bar)
+    unstopped = _unstopped_trend(series, settled, sawtooths, bar)
     if unstopped or not wants_quiet:
         return unstopped
     return _quiet_trend(series, troughs or line, settled, steps, sawtooths, tolerance)
 
 
-def _unstopped_trend(series: Series, tolerance: float, bar: Bar) -> Trend | None:
-    """The trend of a series that reached new highs too lately to be called level."""
-    least = max(thresholds.CLEAR_RISE * tolerance, bar.total_over(series.span))
+def _tolerance(noise: float, span: float, bar: Bar) -> float:
+    """The smallest change that is real."""
+    return max(
+        thresholds.NOISE_FACTOR * noise,
+        thresholds.SHARE_OF_THRESHOLD * bar.slope * span,
+        thresholds.SHARE_OF_LEAST_GROWTH * bar.growth,
+        0.5,  # counters are whole numbers
+    )
+
+
+def _unstopped_trend(
+    series: Series, settled: float, sawtooths: list[Sawtooth], bar: Bar
+) -> Trend | None:
+    """The trend of a series that gained too lately to be called level."""
+    # A long warm-up is no part of the noise at the end.
+    later = series.since(series.x[len(series) // 2])
+    tolerance = _tolerance(min(series.noise, later.noise), series.span, bar)
+    least = max(thresholds.CLEAR_SPIKE * tolerance, bar.total_over(series.span))
     if series.floor[-1] - series.y.min() <= least:
         return None
-    if line := late_rise(series, least):
+    if line := late_rise(series, tolerance, least):
         return Trend(Shape.UNSETTLED, line, at=line.start)
-    least_jump = max(thresholds.CLEAR_RISE * tolerance, bar.jump)
-    line, size = repeated_jumps(series, least_jump) or (None, None)
-    return Trend(Shape.UNSETTLED, line, size) if line and line.growth > least else None
+    if line := kept_after_a_fall(series, sawtooths, least):
+        return Trend(Shape.UNSETTLED, line)
+    least_jump = max(thresholds.CLEAR_SPIKE * tolerance, bar.jump)
+    line, size = repeated_jumps(series, tolerance, least_jump) or (None, None)
+    if line and line.growth > least:
+        return Trend(Shape.UNSETTLED, line, size)
+    has_halted = settled > later.start
+    line = None if has_halted else rise_in_every_part(series, tolerance / 2, least)
+    return line and Trend(Shape.UNSETTLED, line)
 
 
 def _clearing_line(window: Series, bar: Bar) -> Line | None:
@@ -241,7 +262,8 @@ def _growth_trend(
                 if late.slowdown < thresholds.SLOWING
                 else _lasting(series, late)
             )
-    if bar.is_cleared_by(line) and line.slope - line.margin > bar.slope and not troughs:
+    is_a_cycle = troughs or repeats_earlier_cycle(series, line, sawtooths)
+    if bar.is_cleared_by(line) and line.slope - line.margin > bar.slope and not is_a_cycle:
         return Trend(Shape.SLOWING if line.slowdown < thresholds.SLOWING else Shape.UNSETTLED, line)
     return None
 

@@ -7,6 +7,7 @@ serve: it collects garbage, which runs the job's finalizers, and it calls the jo
 from __future__ import annotations
 
 import gc
+import re
 from collections.abc import Iterator, Sequence
 
 from .addresses import address_of
@@ -14,6 +15,7 @@ from .edge_labels import label_of, labelled_children
 from .path_rows import MAX_DEPTH, HeapRow, Steps, class_of, root_step
 from .walk import NO_PARENT, Heap
 
+_PRIVATE_STEP = re.compile(r"\.(?:<ref>|_\w+\b(?!\['))")
 _LEAST_MEMBERS = 4
 _MOST_REFERRERS = 8
 _OBJECTS_BETWEEN_CHECKS = 2000
@@ -32,6 +34,27 @@ def other_holders(heap: Heap, rows: Sequence[HeapRow]) -> Iterator[tuple[HeapRow
         first, second = ({_path(heap, by, one) for by in referrers[one]} for one in members)
         if paths := sorted(first & second - {(), row.chain}):
             yield row, paths
+
+
+def public_ways(heap: Heap, rows: Sequence[HeapRow]) -> Iterator[tuple[Steps, Steps]]:
+    """For rows behind a private name: the start of their chain, and a public way to its end."""
+    holders: dict[int, Steps] = {}
+    for row in rows:
+        holder = row.parent if row.members[0] < heap.in_libraries.start else None
+        while holder is not None and _is_private(holder.chain):
+            if len(holder.members) == 1:
+                holders[holder.members[0]] = holder.chain
+            holder = holder.parent
+    for holder_index, referrers in _referrers(heap, list(holders)).items():
+        ways = filter(None, (_path(heap, by, holder_index) for by in referrers))
+        if public := [way for way in ways if not _is_private(way)]:
+            yield holders[holder_index], min(public, key=len)
+
+
+def _is_private(chain: Steps) -> bool:
+    """A private table with named keys is not: that is how a model keeps its public attributes."""
+    steps = "".join(step for step, _ in chain)
+    return _PRIVATE_STEP.search(steps) is not None
 
 
 def _referrers(heap: Heap, targets: list[int]) -> dict[int, list[int]]:

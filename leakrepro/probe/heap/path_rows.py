@@ -10,7 +10,7 @@ from typing import Any
 
 from ..resources import RESOURCES
 from .edge_labels import ANY, bound_of, labelled_children
-from .introspection import scope_name
+from .introspection import class_field, scope_name
 from .packages import package_of_module
 from .retained_sizes import RetainedSizes
 from .walk import GARBAGE, NATIVE, Heap
@@ -83,6 +83,10 @@ def describe(heap: Heap, sizes: RetainedSizes, row: HeapRow) -> dict[str, Any]:
         facts["bound"] = [*(sum(part) for part in zip(*filter(None, bounds))), 0]
     if row.members[0] in heap.in_libraries and (package := package_of_module(row.chain[0][0])):
         facts["package"] = package
+    is_held_natively = row.chain[0][0] == NATIVE and len(row.chain) == 1
+    if is_held_natively and (package := _extension_below(heap, row.members[len(row.members) // 2])):
+        facts["package"] = package
+        facts["traits"] = [*facts.get("traits", ()), "hidden-cycle"]
     if row.chain[0][0] == GARBAGE and len(row.chain) == 1:
         facts["cycle"] = _cycle_classes(heap, row.members[-1])
     return facts
@@ -165,6 +169,17 @@ def class_of(heap: Heap, index: int) -> str:
     one = heap.objects[index]
     scope = scope_name(one)
     return f"{heap.types.name(one)} {scope}" if scope else heap.types.name(one)
+
+
+def _extension_below(heap: Heap, root: int) -> str | None:
+    """The package of a native object that the root leads to, and that may be what holds it."""
+    pending = list(heap.children(root))
+    for index in pending:
+        if index in heap.payloads and "opaque" in heap.payloads[index].traits:
+            return package_of_module(class_field(type(heap.objects[index]), "__module__"))
+        if len(pending) < _MOST_FOLLOWED:
+            pending += heap.children(index)
+    return None
 
 
 def _cycle_classes(heap: Heap, root: int) -> list[str]:

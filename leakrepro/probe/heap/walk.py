@@ -83,7 +83,10 @@ class Heap:
             seen = self._seen
             self._pass_over([*probes_own, *(root.names for root in roots.probes)])
             tracked[:] = [one for one in tracked if address_of(one) not in seen]
-            self._spread((NATIVE, one) for one in _held_from_outside(tracked))
+            held = _held_from_outside(tracked)
+            # gc may stop tracking a tuple or a dict at any time, and its path must not change then.
+            self._spread((NATIVE, one) for one in held if type(one) not in (tuple, dict))
+            self._spread((NATIVE, one) for one in held if address_of(one) not in seen)
             for one in _in_cycles(
                 [one for one in tracked if address_of(one) not in seen], self.types
             ):

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ..heap.other_holders import other_holders
+from ..heap.other_holders import other_holders, public_ways
 from ..heap.path_rows import HeapRow, describe
 from ..heap.payload import Reader
 from ..heap.roots import RootScope
@@ -169,6 +169,8 @@ class _Snapshot:
         self._cpu_deadline = time.process_time() + _SECONDS_FOR_EXTRAS
         for row, holders in other_holders(survey.heap, self._multiplied[:_LARGEST_ROWS]):
             self.journal.event("holders", chain=row.chain, others=holders)
+        for chain, public in public_ways(survey.heap, self._multiplied[:_LARGEST_ROWS]):
+            self.journal.event("public", chain=chain, public=public)
         # Last, so that a reader which finds it knows that the holders are complete.
         self.journal.event("types", rows=summarize_types(survey.heap, survey.sizes))
 

@@ -20,6 +20,8 @@ _IMPORT_BURST = 10
 # Loading data grows too, and a job has a few such phases.
 _MOST_PHASES = 4
 _SECONDS_TO_END = 3.0
+# So many ticks do not wait for a sample, so that a phase of a few seconds gets its snapshots.
+_QUICK_TICKS = 64
 
 
 class TimedInspector:
@@ -61,7 +63,9 @@ class TimedInspector:
         if self._clock is None and self._may_begin(now):
             self._clock = Clock("timer")
             self._clock.id, self._clock.first_sample_time = TIMER, now
-        if self._clock and (sample or self.inspector.is_tracing):
+        if self._clock and (
+            sample or self.inspector.is_tracing or self._clock.steps < _QUICK_TICKS
+        ):
             self._clock.steps += 1
             self.inspector.at_step(self._clock, sample)
 

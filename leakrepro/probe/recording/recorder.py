@@ -25,6 +25,9 @@ RIVAL_CREDIT_SECONDS = 0.01
 DENSE_STEPS = 400
 _GOLDEN_RATIO = 0.6180339887
 _LEAST_CREDIT_SHARE = 1 / 16
+# With the credit used up, a second one still buys a sample whenever the steps have grown by this
+# share. Else a quick loop's last tenth, where a leak may begin, would have none.
+_WIDEST_GAP_SHARE = 0.015
 LONGEST_GAP_SECONDS = 1.0
 # After a pause of this many steps, another phase of the program has begun, and the timer samples
 # it: often at first, and then this many times in as long as the phase has lasted.
@@ -176,9 +179,10 @@ class Recorder:
         if "fds" in values:
             # While it waits for the GIL, that thread can hold its file for several samples.
             may_be_ours = (at_work or self.thread_at_work) not in (None, threading.get_ident())
-            if not (may_be_ours and values["fds"] == self._descriptors + 1):
+            if may_be_ours and values["fds"] == self._descriptors + 1:
+                del values["fds"]
+            else:
                 self._descriptors = values["fds"]
-            values["fds"] = self._descriptors
         for name, size in list(self._own.items()):
             if name in values:
                 values[name] -= size
@@ -195,7 +199,9 @@ class Recorder:
         if self.last_step and clock.steps < self.last_step:
             clock.due_step = min(clock.due_step, self.last_step)
 
-        if left < 0 and clock.steps != self.last_step:
+        is_overdue = clock.steps >= (1 + _WIDEST_GAP_SHARE) * clock.sampled_step
+        may_overdraw = is_overdue and clock is self.counted and left > -credit
+        if left < 0 and clock.steps != self.last_step and not may_overdraw:
             clock.due_time = start + (clock.sampling_seconds - credit) / TIME_SHARE - age
             return None
         clock.due_time = start + LONGEST_GAP_SECONDS  # stands if the sample fails
@@ -203,6 +209,7 @@ class Recorder:
         sample = self._sample(self._introduce(clock), clock.steps)
         cost = thread_time() - cpu_start
         clock.sampling_seconds += cost
+        clock.sampled_step = clock.steps
         clock.due_time = start + min(max(2 * cost / TIME_SHARE, age / 500), LONGEST_GAP_SECONDS)
         return sample
 

@@ -64,8 +64,10 @@ class SettraceWatcher:
         self._stopped = False
         self._visits: dict[int, int] = {}
         self._leads_to_marks: set[int] = set()
-        # Functions whose frames were kept, by a traceback say, so that their tokens never fired.
+        # Functions whose frames are kept, by a traceback say, so that a token would never fire.
         self._outliving: set[int] = set()
+        # The references to a frame that nothing keeps, as a trace function counts them.
+        self._usual_references = sys.maxsize
         self._skipped = self._skipped_frame = 0
         self._awake = True
         self._calls = 0
@@ -76,7 +78,7 @@ class SettraceWatcher:
         self._wake = MainThreadCall(self._resume)
         self._trace_call = self._on_call
         self._trace_line = self._on_line
-        self._trace_exception = self._on_exception
+        self._trace_exit = self._on_exit
 
         class Token:
             # No Python code runs here, where a signal handler's exception would be swallowed.
@@ -135,7 +137,7 @@ class SettraceWatcher:
         self._patches.undo()
         frame: FrameType | None = sys._getframe()
         while frame is not None:
-            if frame.f_trace is self._trace_line or frame.f_trace is self._trace_exception:
+            if frame.f_trace is self._trace_line or frame.f_trace is self._trace_exit:
                 frame.f_trace = None
                 _drop_copied_variables(frame)
             frame.f_trace_lines = True
@@ -160,6 +162,8 @@ class SettraceWatcher:
         self._steps_when_idle, self._seen_event = steps, False
 
     def _on_call(self, frame: FrameType, _event: str, _arg: object) -> Any:
+        if self._usual_references == sys.maxsize and _dies_on_return(frame.f_code):
+            self._usual_references = sys.getrefcount(frame)
         _refresh = _refresh_on_exit(frame) if _COPIES_VARIABLES else None
         if self._stopped or get_ident() != self._thread:
             _settrace(None)
@@ -193,7 +197,7 @@ class SettraceWatcher:
             return self._trace_line
         frame.f_trace_lines = False
         if follows:
-            return self._trace_exception
+            return self._trace_exit
         self._skipped, self._skipped_frame = id(code), id(frame)
         self._sleep()
         if not _dies_on_return(code):  # `idle` must wake it
@@ -222,10 +226,12 @@ class SettraceWatcher:
             frame.f_trace = None
             self._sleep()  # until idle() finds that the program has left this loop
 
-    def _on_exception(self, frame: FrameType, event: str, _arg: object) -> None:
+    def _on_exit(self, frame: FrameType, event: str, _arg: object) -> None:
+        is_kept = event == "return" and sys.getrefcount(frame) > self._usual_references
         _refresh = _refresh_on_exit(frame) if _COPIES_VARIABLES else None
-        if event == "exception" and self._picker.finder.covers(frame.f_code.co_filename):
-            self._outliving.add(id(frame.f_code))
+        code = frame.f_code
+        if is_kept or (event == "exception" and self._picker.finder.covers(code.co_filename)):
+            self._outliving.add(id(code))
 
     def _sleep(self) -> None:
         self._awake = False
@@ -303,6 +309,7 @@ class SettraceWatcher:
             frame = frame.f_back
         if was_skipping and not in_skipped_call:
             self._outliving.add(self._skipped)
+            self._visits.clear()  # the frames of what it calls may be kept too
         self._awake = True
         _settrace(self._trace_call)
 

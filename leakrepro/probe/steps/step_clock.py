@@ -16,7 +16,7 @@ class Clock:
         self.calls_model = False
         # The rest is the recorder's schedule for this clock.
         self.id: int | None = None
-        self.due_step = 0
+        self.sampled_step = self.due_step = 0
         self.due_time = 0.0
         self.first_sample_time = 0.0
         self.sampling_seconds = 0.0

@@ -64,10 +64,12 @@ def account_lines(report: Report) -> list[str]:
         row, amount = RESOURCES[account.resource], partial(units.amount, resource=account.resource)
         if row.always_shown or account.retained or account.unexplained > account.floor:
             parts = [
-                f"{'-' * (size < 0)}{amount(abs(size))} {_PARTS[name]}"
+                f"{amount(size)} {_PARTS[name]}"
                 for name, size in account.parts.items()
-                if size or name == "unexplained"
+                if size > 0 or name == "unexplained"
             ]
+            if account.slack < 0:
+                parts.append(f"less {amount(-account.slack)} that the allocator had in reserve")
             lines.append(f"Growth of {row.label}: {amount(account.growth)} = {', '.join(parts)}")
     return lines
 

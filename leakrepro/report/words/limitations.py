@@ -65,7 +65,7 @@ SENTENCES: Sentences = {
         "the rest of them is estimated, and garbage was not looked for"
     ),
     "not-inspected/skipped": "no suspects: {reason}",
-    "not-inspected/too-few": "no suspects: they need three snapshots at steps while it grows",
+    "not-inspected/too-few": "no suspects: they need three snapshots while it grows",
     "no-memray/busy": _NO_MEMRAY,
     "no-memray/missing": _NO_MEMRAY + "; `pip install -U memray` there gives them",
     "setting/second-start": (

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from leakrepro.analysis.results import Finding, Suspect
+from leakrepro.analysis.suspects.unowned import UNATTRIBUTED
+from leakrepro.probe.heap.walk import NATIVE
 
 # By mechanism.
 MENDS = {
@@ -27,11 +29,13 @@ MENDS = {
     "thread": "Let the thread end and join it, or reuse one pool and shut that down.",
     "container": "Clear or bound the container, or keep a summary in place of each item.",
     "accumulation": "Keep a running summary or write the data out, in place of one growing object.",
-    "native-holder": "Release or close the native object that refers to it.",
+    "native-holder": "Native code was given a reference to it, and never let go. Look at the "
+    "library calls that it is passed to, and try other versions of them.",
     "native": "No Python object owns this memory: free or close what this call returns, or bound "
     "the cache that it fills.",
-    "hidden-cycle": "The cycle runs through a native object that hides a reference from Python's "
-    "collector, so gc.collect() will not free it. Break it yourself: set the variable to None.",
+    "hidden-cycle": "Native code holds it, and it leads to an object of {package}. If that is its "
+    "holder, gc.collect() cannot see the cycle: set the variable that has that object to None, "
+    "or try another version.",
     "profiler": "Stop the profiler after a few steps, or give it a schedule: it keeps every event "
     "until it stops.",
     "fragmentation": "Write the small results that you keep into one preallocated tensor, or set "
@@ -49,7 +53,6 @@ _PACKAGE_MENDS = {
         "try another version, and report it there.",
     ),
     "native": MENDS["native"] + " It is allocated inside {package}, so try another version too.",
-    "hidden-cycle": MENDS["hidden-cycle"] + " The fault is in {package}: try another version.",
 }
 
 
@@ -71,7 +74,13 @@ def _described(suspect: Suspect) -> Suspect:
         detail = f"of a {suspect.owner}"
     elif suspect.inherited is not None:
         detail = f"{suspect.inherited:,} objects, inherited from the rank"
-    mend = MENDS[suspect.mechanism]
-    if suspect.package and suspect.mechanism in _PACKAGE_MENDS:
-        mend = _PACKAGE_MENDS[suspect.mechanism].format(package=suspect.package)
-    return replace(suspect, detail=detail, mend=mend)
+    return replace(suspect, detail=detail, mend=_mend(suspect).format(package=suspect.package))
+
+
+def _mend(suspect: Suspect) -> str:
+    mechanism = suspect.mechanism
+    if suspect.type == UNATTRIBUTED:
+        return ""
+    if mechanism == "native-holder" and suspect.chain and suspect.chain[0][0] != NATIVE:
+        mechanism = "container"  # of native objects, whose memory goes when they do
+    return (suspect.package and _PACKAGE_MENDS.get(mechanism)) or MENDS[mechanism]
