@@ -44,10 +44,20 @@ def generated_program(kind, seed):
     """The same program is healthy with the argument "fixed"."""
     rng = random.Random(f"{kind} {seed}")
     steps, size = rng.randrange(200, 400), rng.randrange(300, 600) * KIB
+    period = int(steps / rng.uniform(2.3, 4))
     each, after = {
-        "late onset": (f"LEAKS and step > {rng.uniform(0.7, 0.88) * steps} and kept.append(take({size}))", ""),
-        "rare blocks": (f"LEAKS and step % {int(steps / rng.uniform(2.3, 4))} == 50 and kept.append(take({30 * size}))", ""),
-        "doubling": (f"if LEAKS and step & (step - 1) == 0: kept[:] = [take({size // 4} * (step + 1))]", ""),
+        "late onset": (
+            f"LEAKS and step > {rng.uniform(0.7, 0.88) * steps} and kept.append(take({size}))",
+            "",
+        ),
+        "rare blocks": (
+            f"LEAKS and step % {period} == 50 and kept.append(take({30 * size}))",
+            "",
+        ),
+        "doubling": (
+            f"if LEAKS and step & (step - 1) == 0: kept[:] = [take({size // 4} * (step + 1))]",
+            "",
+        ),
         "bounded beside a leak": (
             f"recent.append(bytearray({size // 2})); LEAKS and kept.append(take({size}))\n"
             f"    if len(recent) > {rng.randrange(50, 2000)}: recent.pop(0)",
@@ -58,7 +68,7 @@ def generated_program(kind, seed):
             f"for _ in range(400):\n    time.sleep(0.01)\n    block = take({size})\n"
             "    LEAKS and kept.append(block)",
         ),
-    }[kind]  # fmt: skip
+    }[kind]
     take = list(TAKE.values())[(len(kind) + seed) % len(TAKE)]
     return script(GENERATED.format(take=take, steps=steps, each=each, after=after))
 
@@ -218,9 +228,19 @@ TRAINING = """
             {each}
 """
 MENDS = {
-    "losses": ("contextlib.nullcontext()", "losses.append(loss.item() if FIXED else loss)", 9, ".item()"),
-    "profiler": ("contextlib.nullcontext() if FIXED else torch.profiler.profile()", "pass", 5, "profiler"),
-}  # fmt: skip
+    "losses": (
+        "contextlib.nullcontext()",
+        "losses.append(loss.item() if FIXED else loss)",
+        9,
+        ".item()",
+    ),
+    "profiler": (
+        "contextlib.nullcontext() if FIXED else torch.profiler.profile()",
+        "pass",
+        5,
+        "profiler",
+    ),
+}
 
 
 @pytest.mark.parametrize("name", MENDS)

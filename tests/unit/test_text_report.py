@@ -26,7 +26,8 @@ def staircase_report():
 def test_a_leak_is_told_in_the_first_line_and_comes_with_a_forecast():
     text = text_of(staircase_report())
     assert text.startswith(
-        "LEAK  rank 0 grows 205 KiB/step (8 MiB every 40 steps); rank 1 does not leak 1 KiB/step or more"
+        "LEAK  rank 0 grows 205 KiB/step (8 MiB every 40 steps); "
+        "rank 1 does not leak 1 KiB/step or more"
     )
     assert "host memory (16 GiB) runs out near step 51,500, after 85.3 min more" in text
     assert "Counted: 300 optimizer steps, 100 ms each" in text

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from leakrepro.analysis import thresholds
-from leakrepro.analysis.trends.order_statistics import median, running
+from leakrepro.analysis.trends.order_statistics import running
 from leakrepro.analysis.trends.sawtooth import Sawtooth
 from leakrepro.analysis.trends.series import Series
 from leakrepro.analysis.trends.slope import Line
@@ -13,7 +13,6 @@ from leakrepro.record.samples import Array
 
 # What is still there after this many samples is no passing allocation.
 _LASTING_SAMPLES = 3
-_PARTS = 5
 
 
 def late_rise(series: Series, tolerance: float, least: float) -> Line | None:
@@ -33,18 +32,13 @@ def late_rise(series: Series, tolerance: float, least: float) -> Line | None:
     return line if is_a_climb and line.growth > least else None
 
 
-def rise_in_every_part(series: Series, tolerance: float, least: float) -> Line | None:
-    """A rise whose noise defeats the fit, though each part of the run lies above the one before."""
-    later = series.since(series.at_share(1 / _PARTS))
-    cuts = later.x.searchsorted(np.linspace(later.start, later.end, _PARTS)[1:-1])
-    parts = np.split(later.floor, cuts)
-    if min(map(len, parts)) < _LASTING_SAMPLES:
+def rise_in_second_half(series: Series, since: float, least: float) -> Line | None:
+    """New highs after `since` and after the middle of the run, whatever their shape."""
+    highs = _highs(series)
+    first = int(series.x.searchsorted(max(since, series.at_share(0.5))))
+    if highs[-1] - highs[min(first, len(series) - 1)] <= least:
         return None
-    gains = np.diff([median(part) for part in parts])
-    slope = float(gains.mean() * len(parts) / later.span)
-    is_even = gains.min() > max(tolerance, least / _PARTS, gains.max() / thresholds.ONE_OFF_FACTOR)
-    line = Line(slope, slope, slope, later.start, later.end)
-    return line if is_even and line.growth > least else None
+    return _line(series, highs, first, -1)
 
 
 def kept_after_a_fall(series: Series, sawtooths: list[Sawtooth], least: float) -> Line | None:
@@ -72,8 +66,9 @@ def repeated_jumps(series: Series, tolerance: float, least: float) -> tuple[Line
     """Lasting rises of a like size, the next of which is not overdue. Also gives the last size."""
     highs, floor = _highs(series), series.floor
     # One rise may take many samples. It is over once the series has rested.
-    rest = max(thresholds.SUDDEN_SHARE * series.span, _LASTING_SAMPLES * np.diff(series.x).max())
-    ahead = np.interp(series.x + rest, series.x, highs) - highs
+    later = np.append(series.x[_LASTING_SAMPLES:], np.full(_LASTING_SAMPLES, series.end))
+    rested = np.maximum(series.x + thresholds.SUDDEN_SHARE * series.span, later)
+    ahead = np.interp(rested, series.x, highs) - highs
     risers = np.flatnonzero(ahead > tolerance)
     runs = np.split(risers, np.flatnonzero(np.diff(risers) > 1) + 1) if len(risers) else []
     rises = [(int(run[0]), int(run[-1]) + 1) for run in runs]

@@ -12,7 +12,7 @@ from leakrepro.analysis.trends.new_highs import (
     kept_after_a_fall,
     late_rise,
     repeated_jumps,
-    rise_in_every_part,
+    rise_in_second_half,
 )
 from leakrepro.analysis.trends.order_statistics import median
 from leakrepro.analysis.trends.sawtooth import (
@@ -125,7 +125,7 @@ def _find_trend(series: Series, bar: Bar, wants_quiet: bool) -> Trend | None:
     if not (wants_quiet or by_stairs or by_peaks or troughs):
         starts = {level.start, *early_starts, *map(level.at_share, thresholds.LATE_STARTS)}
         if not any(_clearing_line(level.since(start), bar) for start in starts):
-            return _unstopped_trend(series, settled, sawtooths, bar)
+            return _unstopped_trend(series, settled, steps, sawtooths, bar)
     line = calmest_line(rest, early_starts) or fit_line(level)
     if line is None:
         return None
@@ -133,7 +133,7 @@ def _find_trend(series: Series, bar: Bar, wants_quiet: bool) -> Trend | None:
     growing = list(filter(None, [by_line, by_stairs, by_peaks]))
     if growing:
         return next((trend for trend in growing if trend.is_sustained), growing[0])
-    unstopped = _unstopped_trend(series, settled, sawtooths, bar)
+    unstopped = _unstopped_trend(series, settled, steps, sawtooths, bar)
     if unstopped or not wants_quiet:
         return unstopped
     return _quiet_trend(series, troughs or line, settled, steps, sawtooths, tolerance)
@@ -150,7 +150,7 @@ def _tolerance(noise: float, span: float, bar: Bar) -> float:
 
 
 def _unstopped_trend(
-    series: Series, settled: float, sawtooths: list[Sawtooth], bar: Bar
+    series: Series, settled: float, steps: list[Jump], sawtooths: list[Sawtooth], bar: Bar
 ) -> Trend | None:
     """The trend of a series that gained too lately to be called level."""
     # A long warm-up is no part of the noise at the end.
@@ -167,8 +167,7 @@ def _unstopped_trend(
     line, size = repeated_jumps(series, tolerance, least_jump) or (None, None)
     if line and line.growth > least:
         return Trend(Shape.UNSETTLED, line, size)
-    has_halted = settled > later.start
-    line = None if has_halted else rise_in_every_part(series, tolerance / 2, least)
+    line = rise_in_second_half(without(series, steps), settled, least)
     return line and Trend(Shape.UNSETTLED, line)
 
 
