@@ -16,6 +16,7 @@ BENCHMARKS = {
     "snapshot": snapshots.snapshot_time,
     "smallest": accuracy.smallest_leak,
     "false-leaks": accuracy.false_leaks,
+    "false-cleans": accuracy.false_cleans,
     "growth": overhead.own_growth,
     "report": commands.large_report,
     "minimize": commands.minimize_time,

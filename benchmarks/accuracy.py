@@ -1,4 +1,4 @@
-"""The smallest leak that is found, and how often a clean job is called leaking."""
+"""The smallest leak that is found, and how often a verdict is wrong or left open."""
 
 from __future__ import annotations
 
@@ -27,9 +27,15 @@ _LOWERED_THRESHOLD = "16"
 _TOLERANCE = 0.1
 _CLEAN_RUNS = 100
 _LOOKALIKES = (
-    *("replay_buffer", "cache", "epochs", "preallocated"),
+    *("replay_buffer", "cache", "epochs", "preallocated", "trimmed_list"),
     *("mapped_file", "late_table", "vocabulary", "uneven_batches"),
 )
+_LEAK_SHAPES = (
+    *("late_onset", "rare_blocks", "doubling", "each_validation", "partly_given_back"),
+    *("beside_a_bound", "ever_slower", "mapped", "shared", "descriptors"),
+)
+_RUNS_OF_A_SHAPE = 4
+_MOST_INCONCLUSIVE = 3
 _DEFAULT_THRESHOLD = 1024
 # The rival is spared this share of a run, as warm-up.
 _WARM_UP = 0.2
@@ -89,11 +95,34 @@ def false_leaks() -> Iterator[Row]:
     verdicts = Counter(outcome.verdict for outcome in outcomes)
     yield Row(
         f"False leaks in {_CLEAN_RUNS} runs of {len(jobs) + len(loops)} clean targets",
-        "0",
+        f"0, and at most {_MOST_INCONCLUSIVE} inconclusive",
         f"{verdicts['leak']}, and {verdicts['inconclusive']} inconclusive",
-        not verdicts["leak"],
+        not verdicts["leak"] and verdicts["inconclusive"] <= _MOST_INCONCLUSIVE,
         f"RSS fit: {sum(outcome.fools_rss_fit for outcome in outcomes)}",
     )
+
+
+def false_cleans() -> Iterator[Row]:
+    cases = [case for case in library().values() if case.framework == "torch"]
+    jobs = [(case.name, "--nproc", "2") for case in cases if case.verdict == "leak"]
+    loops = [(workload("awkward_leaks"), "--", shape) for shape in _LEAK_SHAPES]
+    half = loops * (_RUNS_OF_A_SHAPE // 2)
+    verdicts = Counter(map(_verdict_on_a_leak, [*jobs[::2], *half]))
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0)) + 1) as crowd:
+        verdicts.update(crowd.map(_verdict_on_a_leak, [*jobs[1::2], *half]))
+    yield Row(
+        f"Called clean in {verdicts.total()} runs of {len(jobs) + len(loops)} leaking targets",
+        "0",
+        f"{verdicts['clean']}, and {verdicts['inconclusive']} inconclusive",
+        not verdicts["clean"],
+    )
+
+
+def _verdict_on_a_leak(target: tuple[str, ...]) -> str:
+    verdict = str(_run(*target)[1]["verdict"])
+    if verdict != "leak":
+        print(" ".join(target), verdict, file=sys.stderr)
+    return verdict
 
 
 def _clean_run(target: tuple[str, ...]) -> _Outcome:

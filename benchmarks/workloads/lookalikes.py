@@ -22,6 +22,17 @@ def replay_buffer():
     return lambda step: recent.append(np.ones(8 * KIB))
 
 
+def trimmed_list():
+    recent, room = [], 2 * STEPS
+
+    def remember(step):
+        recent.append(np.ones(8 * KIB))
+        if len(recent) > room:
+            del recent[0]
+
+    return remember
+
+
 def cache():
     load = functools.lru_cache(maxsize=150)(lambda key: bytearray(100 * KIB))
     return lambda step: load(random.randrange(10_000))

@@ -33,8 +33,10 @@ def late_rise(series: Series, tolerance: float, least: float) -> Line | None:
 
 
 def rise_in_second_half(series: Series, since: float, least: float) -> Line | None:
-    """New highs after `since` and after the middle of the run, whatever their shape."""
+    """New highs after a halt at `since` and after the middle of the run, whatever their shape."""
     highs = _highs(series)
+    # A halt is placed a little before the top of its rise.
+    since += thresholds.PLATEAU_SHARE / 2 * series.span
     first = int(series.x.searchsorted(max(since, series.at_share(0.5))))
     if highs[-1] - highs[min(first, len(series) - 1)] <= least:
         return None
@@ -48,7 +50,7 @@ def kept_after_a_fall(series: Series, sawtooths: list[Sawtooth], least: float) -
     tooth = sawtooths[-1]
     inside = (series.x >= tooth.began) & (series.x <= tooth.peak_at)
     climb, after = Series(series.x[inside], series.y[inside]), series.since(tooth.trough_at)
-    if len(climb) < thresholds.MIN_SAMPLES:
+    if len(climb) < thresholds.MIN_SAMPLES or tooth.fall <= least:
         return None
     # By the usual slope, which a warm-up does not change.
     gained = min(climb.drift * climb.span, tooth.peak - climb.y[0])

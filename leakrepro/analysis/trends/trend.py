@@ -168,7 +168,7 @@ def _unstopped_trend(
     if line and line.growth > least:
         return Trend(Shape.UNSETTLED, line, size)
     line = rise_in_second_half(without(series, steps), settled, least)
-    return line and Trend(Shape.UNSETTLED, line)
+    return Trend(Shape.UNSETTLED, line) if line else None
 
 
 def _clearing_line(window: Series, bar: Bar) -> Line | None:
@@ -193,7 +193,7 @@ def _staircase_trend(staircase: Staircase, sawtooths: list[Sawtooth], bar: Bar) 
         one_period_in = abs(staircase.stairs[0].at / period - 1) <= thresholds.FIRST_STAIR_SLACK
         if count >= thresholds.LEAST_REGULAR_STAIRS or one_period_in:
             return Trend(Shape.UNSETTLED, line, size, period)
-    elif staircase.keeps_coming:
+    elif staircase.keeps_coming and staircase.reach >= thresholds.PLATEAU_SHARE:
         are_many = count >= thresholds.LEAST_IRREGULAR_STAIRS
         return Trend(Shape.STEADY if are_many else Shape.UNSETTLED, line)
     return None
