@@ -58,9 +58,11 @@ def read_other_loops(
         if trend and trend.is_sustained:
             slope = trend.line.slope
             note = Remark("other-loop", rank.number, "main", "host", slope=slope, where=clock.where)
-            is_longer = series.span > timeline.positions[-1] or np.ptp(times) > np.ptp(
-                timeline.times
+            # By the usual turn, since an inspection may have held up a quick loop.
+            seconds = series.span * np.median(
+                np.diff(times) / np.diff(journal.column("step")[rows]).clip(1)
             )
+            is_longer = seconds > timeline.positions[-1] * timeline.seconds_each(0)
             yield (
                 note,
                 series.rise_since(series.start),

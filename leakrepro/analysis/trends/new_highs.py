@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from leakrepro.analysis import thresholds
-from leakrepro.analysis.trends.order_statistics import running
+from leakrepro.analysis.trends.order_statistics import median, running
 from leakrepro.analysis.trends.sawtooth import Sawtooth
 from leakrepro.analysis.trends.series import Series
 from leakrepro.analysis.trends.slope import Line
@@ -50,10 +50,13 @@ def kept_after_a_fall(series: Series, sawtooths: list[Sawtooth], least: float) -
     tooth = sawtooths[-1]
     inside = (series.x >= tooth.began) & (series.x <= tooth.peak_at)
     climb, after = Series(series.x[inside], series.y[inside]), series.since(tooth.trough_at)
-    if len(climb) < thresholds.MIN_SAMPLES or tooth.fall <= least:
+    if len(climb) < thresholds.MIN_SAMPLES:
         return None
     # By the usual slope, which a warm-up does not change.
     gained = min(climb.drift * climb.span, tooth.peak - climb.y[0])
+    earlier, later = map(median, np.array_split(climb.y, 2))
+    if later - earlier <= least / 2:
+        return None  # it is no climb, but noise on a level
     kept = gained - (climb.y[-thresholds.MIN_SAMPLES :].max() - tooth.trough)
     has_rested = after.span >= thresholds.PLATEAU_SHARE * series.span and len(after) > 1
     if has_rested and after.drift < climb.drift / thresholds.PATIENCE:

@@ -167,7 +167,8 @@ def _unstopped_trend(
     line, size = repeated_jumps(series, tolerance, least_jump) or (None, None)
     if line and line.growth > least:
         return Trend(Shape.UNSETTLED, line, size)
-    line = rise_in_second_half(without(series, steps), settled, least)
+    in_half = max(thresholds.CLEAR_SPIKE * tolerance, bar.slope * series.span, bar.growth / 2)
+    line = rise_in_second_half(without(series, steps), settled, in_half)
     return Trend(Shape.UNSETTLED, line) if line else None
 
 

@@ -53,8 +53,9 @@ class TimedInspector:
 
     def _tick(self, sample: dict[str, int] | None) -> None:
         now, last_step, modules = monotonic(), self._recorder.last_step_time, len(sys.modules)
-        if last_step != self._last_step or modules >= self._modules + _IMPORT_BURST:
-            if self._last_step and last_step != self._last_step:
+        has_stepped = last_step != self._last_step
+        if has_stepped or modules >= self._modules + _IMPORT_BURST or self._waits_for_an_import():
+            if self._last_step and has_stepped:
                 self._longest_pause = max(self._longest_pause, last_step - self._last_step)
             self._last_step, self._quiet_since = last_step, now
             self._end_phase()
@@ -68,6 +69,15 @@ class TimedInspector:
         ):
             self._clock.steps += 1
             self.inspector.at_step(self._clock, sample)
+
+    def _waits_for_an_import(self) -> bool:
+        """A large native library takes seconds to load, and brings few modules."""
+        frame = (
+            None if self._clock else sys._current_frames().get(threading.main_thread().ident or 0)
+        )
+        while frame is not None and not frame.f_code.co_filename.startswith("<frozen importlib"):
+            frame = frame.f_back
+        return frame is not None
 
     def _may_begin(self, now: float) -> bool:
         quiet = max(_QUIET_SECONDS, _USUAL_PAUSE * self._longest_pause)

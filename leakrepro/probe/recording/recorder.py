@@ -34,6 +34,9 @@ LONGEST_GAP_SECONDS = 1.0
 _STEPS_OF_A_PAUSE = 4
 _LEAST_PAUSE_SECONDS = 0.1
 _SAMPLES_IN_A_PHASE = 200
+_SECONDS_FOR_THE_TIMER = 0.01
+_READINGS_AT_REST = 4
+_MOST_DOUBTFUL_READINGS = 25
 PEAK_FACTOR = 1.02
 # Asking for the peak is a system call, which a step shorter than this would feel.
 _SECONDS_BETWEEN_PEAKS = 0.002
@@ -143,10 +146,12 @@ class Recorder:
 
     def _read_at_rest(self) -> dict[str, int]:
         """The lowest of several readings: another thread may have a file open for a moment."""
-        lowest = self.read()
-        for _ in range(3):
+        lowest, doubtful, readings = self._read_gauges(), 0, 1
+        while readings < _READINGS_AT_REST and doubtful < _MOST_DOUBTFUL_READINGS:
             sleep(0.002)
-            lowest = {name: min(n, lowest.get(name, n)) for name, n in self.read().items()}
+            is_ours_at_work = self.thread_at_work not in (None, threading.get_ident())
+            readings, doubtful = readings + (not is_ours_at_work), doubtful + is_ours_at_work
+            lowest = {name: min(n, lowest.get(name, n)) for name, n in self._read_gauges().items()}
         return lowest
 
     def idle(self) -> dict[str, int] | None:
@@ -172,10 +177,8 @@ class Recorder:
         return self.counted.steps if self.counted else 0
 
     def read(self) -> dict[str, int]:
-        values: dict[str, int] = {}
         at_work = self.thread_at_work
-        for gauge in self.gauges:
-            values.update(gauge() or {})
+        values = self._read_gauges()
         if "fds" in values:
             # While it waits for the GIL, that thread can hold its file for several samples.
             may_be_ours = (at_work or self.thread_at_work) not in (None, threading.get_ident())
@@ -186,6 +189,12 @@ class Recorder:
         for name, size in list(self._own.items()):
             if name in values:
                 values[name] -= size
+        return values
+
+    def _read_gauges(self) -> dict[str, int]:
+        values: dict[str, int] = {}
+        for gauge in self.gauges:
+            values.update(gauge() or {})
         return values
 
     @guarded("sampling")
@@ -214,8 +223,11 @@ class Recorder:
         return sample
 
     def _sample(self, clock_id: int, step: int, **more: int) -> dict[str, int] | None:
-        # Never wait: the holder may be this very thread, interrupted by a signal handler.
-        if self._paused_at is not None or not self._busy.acquire(blocking=False):
+        # The background thread needs the GIL to finish, and could cost a quick loop all its samples.
+        # Any other holder may be this very thread, interrupted by a signal handler.
+        may_wait = self.thread_at_work not in (None, threading.get_ident())
+        patience = _SECONDS_FOR_THE_TIMER if may_wait else 0
+        if self._paused_at is not None or not self._busy.acquire(timeout=patience):
             return None
         try:
             self._last_sample = monotonic()
