@@ -26,7 +26,8 @@ from .tracing_windows import Window
 from .walk_depth import WalkDepth
 
 MAX_HOLD_SECONDS = 1.0
-MAX_HOLD_SECONDS_AT_EXIT = 20.0
+# Where every core is busy, three walks of the libraries take most of a minute.
+MAX_HOLD_SECONDS_AT_EXIT = 60.0
 MAX_OVERRUNS = 3
 _SECONDS_BETWEEN_REQUESTS = 0.25
 _POLL_SECONDS = 0.02

@@ -223,7 +223,7 @@ class Recorder:
         return sample
 
     def _sample(self, clock_id: int, step: int, **more: int) -> dict[str, int] | None:
-        # The background thread needs the GIL to finish, and could cost a quick loop all its samples.
+        # The background thread needs the GIL to finish, and could cost a quick loop every sample.
         # Any other holder may be this very thread, interrupted by a signal handler.
         may_wait = self.thread_at_work not in (None, threading.get_ident())
         patience = _SECONDS_FOR_THE_TIMER if may_wait else 0
