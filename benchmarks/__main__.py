@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import os
 import tempfile
+from functools import partial
 
 import click
 
-from benchmarks import accuracy, commands, libraries, overhead, snapshots
+from benchmarks import accuracy, commands, libraries, overhead, repositories, snapshots
 
 BENCHMARKS = {
     "loop": overhead.loop_time,
@@ -26,16 +27,22 @@ BENCHMARKS = {
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
-def main(names: tuple[str, ...]) -> None:
+@click.argument("names", nargs=-1, type=click.Choice([*BENCHMARKS, "repositories"]))
+@click.option(
+    "--checkouts",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True),
+    help="The folder of public repositories, for `repositories`.",
+)
+def main(names: tuple[str, ...], checkouts: str | None) -> None:
     """Run the named benchmarks, or all. Exits 1 if a target is missed."""
     click.echo("| What | Target | leakrepro | Met | Beside |\n|---|---|---|---|---|")
     missed = False
-    for name in names or BENCHMARKS:
+    benchmarks = BENCHMARKS | {"repositories": partial(repositories.minimized, checkouts)}
+    for name in names or benchmarks:
         with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as leave:
             leave.callback(os.chdir, os.getcwd())
             os.chdir(scratch)
-            for row in BENCHMARKS[name]():
+            for row in benchmarks[name]():
                 met = {True: "yes", False: "**no**", None: ""}[row.is_met]
                 click.echo(f"| {row.what} | {row.target} | {row.measured} | {met} | {row.beside} |")
                 missed |= row.is_met is False

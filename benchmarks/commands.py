@@ -17,6 +17,7 @@ import psutil
 
 from benchmarks.harness import HOME, LEAKREPRO, Ratio, Row, in_turns, new_folder, timed
 from benchmarks.large_folder import generate
+from leakrepro.record.minimization import read_minimization
 from leakrepro.units import size
 
 _TORCHRUN = (
@@ -49,13 +50,12 @@ def minimize_time() -> Iterator[Row]:
     folder = new_folder()
     seconds = timed(LEAKREPRO, "minimize", *_DETECTOR, "--out", folder)
     runs = seconds / median([*plain, _plain_run(), _plain_run()])
-    code = Path(folder, "repro.py").read_text().splitlines()
-    lines = sum(line.strip()[:1] not in ("", "#") for line in code)
+    lines = read_minimization(Path(folder)).lines
     yield Row(
         "`minimize` on the detector",
-        "20 plain runs, 30 lines",
+        "8 plain runs, 15 lines",
         f"{runs:.1f} runs ({seconds:.0f} s), {lines} lines",
-        runs <= 20 and lines <= 30,
+        runs <= 8 and lines <= 15,
     )
 
 

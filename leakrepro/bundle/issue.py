@@ -97,6 +97,8 @@ class Issue:
             return [escaped(self.check)]
         recipe, files = self.reproducer.recipe, self.reproducer.files.items()
         remarks = [f"{REPRO_FILE} prints each rank's memory, and its growth since the imports."]
+        if self.minimization and self.minimization.has_meter:
+            remarks = [f"{REPRO_FILE} prints its memory as it goes."]
         if recipe.steps or recipe.duration:
             until = f"{recipe.steps:,} steps" if recipe.steps else f"{recipe.duration:.0f} s"
             remarks.append(f"The original was stopped after {until}; stop this one with Ctrl-C.")

@@ -94,7 +94,7 @@ def make_bundle(
         reproducer = None
         if program and project:
             reproducer = make_reproducer(
-                run, report, program, project, redactor, companions, harmless
+                run, report, program, project, redactor, minimization, harmless
             )
         for line in listing(reproducer):
             announce(line)

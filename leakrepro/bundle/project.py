@@ -11,7 +11,7 @@ from pathlib import Path
 
 from leakrepro import units
 from leakrepro.bundle.program import RecordedProgram
-from leakrepro.bundle.static_search import files_needed, named_files, packages_imported
+from leakrepro.bundle.static_search import files_needed, named_files, packages_imported, texts_in
 from leakrepro.errors import UsageError
 from leakrepro.redaction import settings_files
 from leakrepro.redaction.known import is_store
@@ -32,6 +32,8 @@ class ChosenFiles:
     included: set[Path] = field(default_factory=set)
     # What the program uses and the bundle lacks, with the reason.
     left_out: dict[Path, str] = field(default_factory=dict)
+    # Hidden files that the source names and the run did not read. They go in empty.
+    markers: set[str] = field(default_factory=set)
 
 
 def find_project(
@@ -69,7 +71,17 @@ def find_project(
             raise UsageError(f"{entry} needs over {MAX_FILES:,} files; shrink it with --minimize")
         if path.suffix == ".py" or path == entry:
             project.imports |= packages_imported(path, roots)
+            project.markers |= _markers(path, base, {*read, *project.included})
+    for name in project.markers:
+        project.left_out.pop(base / name, None)
     return project
+
+
+def _markers(source: Path, base: Path, read: set[Path]) -> set[str]:
+    """Such as the file by which a program finds its project's top, which it only looks for."""
+    hidden = (text for text in texts_in(source) if text.startswith(".") and "/" not in text)
+    found = named_files(hidden, [base])
+    return {path.name for path in found if path not in read and not is_store(path)}
 
 
 def _why_not(path: Path, place: Path, data_sets: set[Path]) -> str | None:

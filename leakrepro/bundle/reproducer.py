@@ -20,7 +20,7 @@ from leakrepro.bundle.project import ChosenFiles
 from leakrepro.bundle.scrubbed_journals import PROJECT, identities
 from leakrepro.bundle.sources import read_sources
 from leakrepro.bundle.static_search import parse
-from leakrepro.record.minimization import REPRO_FILE
+from leakrepro.record.minimization import REPRO_FILE, Minimization
 from leakrepro.record.run import Run
 from leakrepro.redaction.redactor import Redactor
 
@@ -81,7 +81,7 @@ def make_reproducer(
     program: RecordedProgram,
     project: ChosenFiles,
     redactor: Redactor,
-    companions: Collection[str],
+    minimization: Minimization | None,
     harmless: Collection[str],
 ) -> Reproducer:
     """Builds the files. `harmless` are the lines, as FILE:LINE, that only look like a secret."""
@@ -91,10 +91,13 @@ def make_reproducer(
     sources = read.contents
     names = {path: scrub(place) for path, place in project.places.items()}
     spawns = not program.uses_launcher and len(report.ranks) > 1
-    preamble = meter(report.findings, spawns, "leakrepro" in project.imports).encode()
+    marks_steps = "leakrepro" in project.imports
+    has_meter = minimization and minimization.has_meter and not marks_steps
+    preamble = b"" if has_meter else meter(report.findings, spawns, marks_steps).encode()
 
     others = {place for path, place in project.places.items() if path != entry}
-    is_alone = not program.module and others <= set(companions) - _TAKEN
+    companions = set(minimization.companions if minimization else ())
+    is_alone = not program.module and others <= companions - _TAKEN
     start = _end_of_header(sources[entry]) if is_alone else None
     added = range(0)
     if start is None:
@@ -109,6 +112,8 @@ def make_reproducer(
         names[entry] = REPRO_FILE
         files = {}
     files |= {names[path]: source for path, source in sources.items()}
+    home = f"{SOURCE_FOLDER}/" if start is None else ""
+    files |= {home + scrub(name): b"" for name in project.markers}
 
     def place(path: Path, line: int) -> str:
         return f"{names[path]}:{_shifted(line, added) if path == entry else line}"

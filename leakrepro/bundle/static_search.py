@@ -52,10 +52,15 @@ def _own_modules(name: str, source: Path, roots: list[Path]) -> list[Path]:
     return list(module_files(name, source, [*roots, source.parent]))
 
 
-def _needs(source: Path, base: Path, roots: list[Path]) -> Iterator[Path]:
+def texts_in(source: Path) -> set[str]:
+    """The literals that could name a file or a module."""
     tree = parse(source.read_bytes())
     constants = (n.value for n in ast.walk(tree) if isinstance(n, ast.Constant)) if tree else ()
-    strings = {text for text in constants if isinstance(text, str) and 0 < len(text) < 200}
+    return {text for text in constants if isinstance(text, str) and 0 < len(text) < 200}
+
+
+def _needs(source: Path, base: Path, roots: list[Path]) -> Iterator[Path]:
+    strings = texts_in(source)
     for name in imported_names(source):
         yield from _own_modules(name, source, roots)
     if source.name == "__init__.py" or b"import_module" in source.read_bytes():

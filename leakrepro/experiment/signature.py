@@ -90,13 +90,13 @@ def of_finding(finding: Finding) -> Signature:
 
 
 def of_suspect(suspect: Suspect, resource: str, script: str = "") -> Signature:
-    """A suspect's signature, with the lines in `script` that made it."""
+    """A suspect's signature, with the lines in `script` that made or keep it."""
     chain = tuple((step, kind) for step, kind in suspect.chain)
     # A report does not say where in the path growth begins. It is nearly always the first item.
     first_item = next((at + 1 for at, (step, _) in enumerate(chain) if "[*]" in step), len(chain))
     point = chain[:1] if chain and chain[0][0].startswith("<") else chain[:first_item]
-    places = (site.rpartition(":") for site in suspect.sites)
-    lines = frozenset(int(number) for name, _, number in places if name == script)
+    places = (site.rpartition(":") for site in (*suspect.sites, suspect.kept_at or ""))
+    lines = frozenset(int(number) for name, _, number in places if name and name == script)
     leak = of_path(resource, suspect.mechanism, point, [chain], suspect.type)
     return replace(leak, rate=suspect.per_step or 0.0, lines=lines)
 

@@ -42,6 +42,7 @@ class Workspace:
         """Lays out a project, with the `edited` files in place of its own. Gives its folder."""
         work = working_copy(self.folder, files, self.guard)
         for name, content in (edited or {}).items():
+            (work / name).parent.mkdir(parents=True, exist_ok=True)
             (work / name).unlink(missing_ok=True)  # it may be a link to the user's file
             (work / name).write_bytes(content)
         return work

@@ -22,15 +22,20 @@ ONLY_WITH_WORKERS = ("persistent_workers", "prefetch_factor", "multiprocessing_c
 GPU = "cuda"
 ONLY_WITH_A_GPU = ("device_ids", "output_device", "device_id", "pin_memory")
 
+# What a reproducer prints of the allocator's counter.
+GPU_READING = '__import__("torch").cuda.memory_{counter}() >> 10, "KiB on the GPU"'
+
 _LAUNCHERS = {
     "torch": "torchrun --nproc-per-node {}",
     "oneflow": "python -m oneflow.distributed.launch --nproc_per_node {}",
 }
+_USES_THE_LAUNCHER = ("distributed", "environ", "getenv", "oneflow")
 # What a maintainer asks about first, and the calls that show it.
 _FEATURES = {
     "DDP": ("DistributedDataParallel", "DDP"),
     "FSDP": ("FullyShardedDataParallel", "FSDP", "fully_shard"),
     "a process group": ("init_process_group",),
+    "a framework's Trainer": ("Trainer", "Seq2SeqTrainer"),
     "a data loader": ("DataLoader",),
     "a backward pass": ("backward",),
     "autocast": ("autocast",),
@@ -41,6 +46,10 @@ def launch_command(framework: str, uses_launcher: bool, nproc: int) -> str:
     return _LAUNCHERS[framework].format(nproc) if uses_launcher else "python"
 
 
+def may_need_launcher(program: Program) -> bool:
+    return any(word in program.code for word in _USES_THE_LAUNCHER)
+
+
 def cpu_counterpart(text: str) -> str | None:
     """What takes the place of a GPU's or a backend's name on a CPU. None for any other text."""
     return "cpu" if text.partition(":")[0] == GPU else {"nccl": "gloo"}.get(text)
@@ -48,6 +57,8 @@ def cpu_counterpart(text: str) -> str | None:
 
 def features_of(program: Program) -> list[str]:
     called = {last_name(call.func) for call in program.all(cst.Call)}
+    called |= {last_name(base.value) for one in program.all(cst.ClassDef) for base in one.bases}
+    called -= {one.name.value for one in program.all(cst.ClassDef)}
     aliases = (one for one in program.all(cst.ImportAlias) if one.evaluated_alias in called)
     called |= {last_name(one.name) for one in aliases}
     return [feature for feature, calls in _FEATURES.items() if called.intersection(calls)]

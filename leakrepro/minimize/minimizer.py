@@ -5,26 +5,29 @@ from __future__ import annotations
 import contextlib
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from time import monotonic
 
 from leakrepro.analysis.results import Report
 from leakrepro.errors import UsageError
 from leakrepro.experiment.job import Job
-from leakrepro.experiment.project_files import Files, ProjectFile, list_files
+from leakrepro.experiment.project_files import list_files
 from leakrepro.experiment.workspace import NO_LANDLOCK
 from leakrepro.launch.interrupts import catching_interrupts
 from leakrepro.launch.options import Options, Target
 from leakrepro.launch.plan import Plan
-from leakrepro.minimize.oracle.trial_runner import Placement, Stopped, TrialRunner
+from leakrepro.minimize.oracle.calibration import Start
+from leakrepro.minimize.oracle.trial_runner import OutOfTime, Placement, Stopped, TrialRunner
 from leakrepro.minimize.original.first_leak import Original
 from leakrepro.minimize.original.first_run import first_run
-from leakrepro.minimize.original.project import Project
 from leakrepro.minimize.original.recorded_job import recorded_job
+from leakrepro.minimize.original.starting_points import StartingPoints
 from leakrepro.minimize.output import folder
 from leakrepro.minimize.reduction.leak_conditions import Simplification
+from leakrepro.minimize.schedule import Schedule
 from leakrepro.minimize.session import MinimizeSession, Status
 from leakrepro.minimize.syntax.program import Program
 from leakrepro.probe.write_guard import landlock
@@ -33,9 +36,6 @@ from leakrepro.record.run import read_run
 from leakrepro.report.build import build_report
 
 DEFAULT_BUDGET_SECONDS = 600.0
-# An endless job's first run may take this share of the budget, or this long if that is more.
-_FIRST_RUN_SHARE = 0.2
-_LEAST_FIRST_RUN_SECONDS = 60.0
 _SPARE_BYTES = 1024**3
 
 
@@ -58,24 +58,29 @@ class MinimizeResult:
     was_interrupted: bool = False
     # What the verified reproducer changes outside its folder when nothing holds it back.
     writes_outside: Sequence[str] = ()
+    # Why it is not the smallest version that trials confirmed.
+    setback: str | None = None
+    # Before there was a reproducer.
+    ran_out_of_time: bool = False
 
 
 def minimize(job: Job, out: Path | None, limits: Limits) -> MinimizeResult:
-    deadline = monotonic() + limits.budget
-    if job.options.duration is None:
-        longest = max(_FIRST_RUN_SHARE * limits.budget, _LEAST_FIRST_RUN_SECONDS)
-        job = job.with_options(duration=longest)
+    schedule, has_own_duration = Schedule(limits.budget), job.options.duration is not None
+    job = job.with_options(duration=job.options.duration or schedule.first_run_seconds)
     plan, target = job.plan(), job.target
     out = folder.claim_folder(out, job.name)
     script, home = Path(os.path.abspath(plan.source)), job.surroundings.folder
     root = home if home in script.parents or target.module else script.parent
-    with _runner(plan, limits) as runner, contextlib.suppress(Stopped):
+    with _runner(plan, limits, schedule) as runner, contextlib.suppress(Stopped):
         files = list_files(dict.fromkeys([root, home]), script, [out, runner.scratch])
         original, project = first_run(
             runner, files, root, out / folder.ORIGINAL_RUN, limits.status.say
         )
         if not any(finding.per_step for finding in original.report.findings):
-            return MinimizeResult(out, original.report)
+            report, is_late = original.report, monotonic() >= schedule.end
+            was_cut = report.stopped_by == "duration" and (is_late or not has_own_duration)
+            was_too_short = was_cut and report.verdict == "inconclusive"
+            return MinimizeResult(out, original.report, ran_out_of_time=was_too_short)
         summary = Minimization(
             target=target.name,
             python=plan.interpreter.executable,
@@ -94,24 +99,28 @@ def minimize(job: Job, out: Path | None, limits: Limits) -> MinimizeResult:
         )
         progress = folder.SavedProgress("", "", {}, project.libraries, [], original.seconds)
         session = MinimizeSession(runner, original, out, summary, progress, limits.status)
-        variants = list(_variants(plan, project, original, files))
-        return _carry_out(runner, session, original, variants, project.libraries, out, deadline)
-    return MinimizeResult(out, was_interrupted=True)
+        starts = StartingPoints(runner, project, original, files)
+        begin = partial(session.begin, starts.carved(), starts.whole())
+        return _carry_out(runner, session, original, begin, project.libraries, out, schedule)
+    is_interrupted = runner.interrupted.is_set()
+    return MinimizeResult(out, was_interrupted=is_interrupted, ran_out_of_time=not is_interrupted)
 
 
 def resume(out: Path, limits: Limits) -> MinimizeResult:
-    deadline, out = monotonic() + limits.budget, out.resolve()
+    schedule, out = Schedule(limits.budget), out.resolve()
     summary, progress = read_minimization(out), folder.read_progress(out)
     original = Original(build_report(read_run(out / folder.ORIGINAL_RUN)), progress.seconds)
     options = Options(
         summary.nproc, summary.python, summary.framework, uses_launcher=summary.uses_launcher
     )
     plan = Job(Target(summary.target, out / REPRO_FILE), options).plan()
-    placement = Placement(summary.nproc, progress.files)
+    edited = {name: text.encode() for name, text in progress.edited.items()}
+    placement = Placement(summary.nproc, progress.files, summary.script, edited)
     variant = Simplification(Program.parse(progress.source), placement, progress.resource)
-    with _runner(plan, limits) as runner, contextlib.suppress(Stopped):
+    with _runner(plan, limits, schedule) as runner, contextlib.suppress(Stopped):
         session = MinimizeSession(runner, original, out, summary, progress, limits.status)
-        return _carry_out(runner, session, original, [variant], progress.libraries, out, deadline)
+        begin = partial(session.begin, [], [variant])
+        return _carry_out(runner, session, original, begin, progress.libraries, out, schedule)
     return MinimizeResult(out, original.report, summary, was_interrupted=True)
 
 
@@ -130,69 +139,38 @@ def _carry_out(
     runner: TrialRunner,
     session: MinimizeSession,
     original: Original,
-    variants: list[Simplification],
+    begin: Callable[[], Start | None],
     libraries: list[str],
     out: Path,
-    deadline: float,
+    schedule: Schedule,
 ) -> MinimizeResult:
     ranks = original.report.ranks
     peak = sum((rank.peak_rss or 0) * (1 + min(rank.workers, 16)) for rank in ranks)
     runner.memory = 2 * peak + _SPARE_BYTES
     runner.preload(libraries)
-    start = session.begin(variants)
+    try:
+        start = begin()
+    except OutOfTime:
+        return MinimizeResult(out, original.report, ran_out_of_time=True)
     if start is None:
         reason = session.why_not or "it ran, and did not leak in the same way"
         return MinimizeResult(out, original.report, why_not=reason)
-    session.reduce(start, deadline)
+    session.reduce(start, schedule)
     stopped = runner.interrupted.is_set()
     return MinimizeResult(
-        out, original.report, session.summary, session.report, None, stopped, session.writes_outside
+        out,
+        original.report,
+        session.summary,
+        session.report,
+        None,
+        stopped,
+        session.writes_outside,
+        session.setback,
     )
 
 
-def _variants(
-    plan: Plan, project: Project, original: Original, files: Files
-) -> Iterator[Simplification]:
-    """The forms to start from, the simplest first: from one joined file to the whole project."""
-    nproc, resource = plan.options.nproc, original.finding.resource
-    own = {path.resolve() for path in (project.script, *project.modules.values())}
-    own |= {
-        entry.source.resolve()
-        for name, entry in files.items()
-        if (project.home / name).resolve() in own
-    }
-    others = {name: entry for name, entry in files.items() if entry.source.resolve() not in own}
-    joined = project.joined(plan.target.args, original.suspect, inline=True)
-    others = {**_emptied_folders(files, others), **others}
-    yield Simplification(joined, Placement(nproc), resource)
-    if others:
-        yield Simplification(joined, Placement(nproc, others), resource)
-    if project.modules:
-        modules = {
-            project.place_of(name): ProjectFile(_users_file(project, path, files), True)
-            for name, path in project.modules.items()
-        }
-        alone = project.joined(plan.target.args, original.suspect, inline=False)
-        yield Simplification(alone, Placement(nproc, {**others, **modules}), resource)
-
-
-def _emptied_folders(files: Files, kept: Files) -> Files:
-    """The folders that held only inlined code.
-
-    A path such as `scripts/../settings.json` still needs them.
-    """
-    folders = {os.path.dirname(name): entry for name, entry in files.items() if name not in kept}
-    return {name: ProjectFile(entry.source.parent, True) for name, entry in folders.items() if name}
-
-
-def _users_file(project: Project, path: Path, files: Files) -> Path:
-    """The user's own file, of which `path` may be a scratch copy."""
-    entry = files.get(os.path.relpath(path, project.home))
-    return entry.source if entry else path.resolve()
-
-
 @contextlib.contextmanager
-def _runner(plan: Plan, limits: Limits) -> Iterator[TrialRunner]:
+def _runner(plan: Plan, limits: Limits, schedule: Schedule) -> Iterator[TrialRunner]:
     if not landlock.version():
         limits.status.say(NO_LANDLOCK)
     writable = [_existing(one) for one in limits.writable]
@@ -203,6 +181,7 @@ def _runner(plan: Plan, limits: Limits) -> Iterator[TrialRunner]:
             TrialRunner(plan, Path(scratch).resolve(), writable, interrupted)
         ) as runner,
     ):
+        runner.deadline = schedule.end
         limits.status.trials = lambda: runner.trials
         yield runner
 

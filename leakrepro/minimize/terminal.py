@@ -76,6 +76,8 @@ def print_outcome(outcome: MinimizeResult, stdout: Console, stderr: Console) -> 
 
 def _why_not(outcome: MinimizeResult) -> tuple[int, str]:
     report = outcome.original
+    if outcome.ran_out_of_time:
+        return NO_LEAK, "the budget ran out before there was a reproducer; give a larger --budget"
     if report is None:
         return INTERRUPTED, "stopped before there was a reproducer"
     if outcome.why_not:
@@ -83,7 +85,10 @@ def _why_not(outcome: MinimizeResult) -> tuple[int, str]:
         mend = (
             "give --writable its folder" if refused else "`leakrepro bundle` takes the run as it is"
         )
-        return NO_LEAK, f"{report.target} does not leak as one file ({outcome.why_not}); {mend}"
+        return (
+            NO_LEAK,
+            f"{report.target} does not leak in a trial ({outcome.why_not}); {mend}",
+        )
     if report.findings:
         return NO_LEAK, f"{report.target} leaks, but no steps were seen; name one with --step-at"
     if report.failure:
@@ -109,21 +114,25 @@ def _print_reproducer(
     out.print(Text.assemble(("MINIMIZED", "bold green"), f"  {path}: {sizes}"), soft_wrap=True)
     say()
     if summary.lines <= _LONGEST_SHOWN:
-        for text in inert((outcome.folder / REPRO_FILE).read_text(encoding="utf-8")).splitlines():
+        for text in inert(
+            (outcome.folder / summary.script).read_text(encoding="utf-8")
+        ).splitlines():
             say(text, indent=4)
     else:
         for text in (f"Run it with: {command_of(summary)}", *needs_lines(summary)):
             say(text)
     say()
+    if outcome.setback:
+        say(outcome.setback)
     if outcome.verified:
         say(f"Verified in fresh processes: {headlines.headline(outcome.verified)}")
         for _, lines in list(suspect_blocks(outcome.verified))[:1]:
             for text in lines:
                 say(text, indent=4)
-    elif outcome.was_interrupted:
-        say("It leaks in a trial, and was not verified under the real launcher.")
+    elif not outcome.setback:
+        say("It leaks in a trial, and was not verified in fresh processes.")
     else:
-        say("It leaks in a trial, but runs under the real launcher did not show the same leak.")
+        say("It leaks in a trial, but no version has shown that leak in fresh processes.")
     if warning := _warning_of_writes(outcome, summary):
         say(warning)
     if not summary.finished:

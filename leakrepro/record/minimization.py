@@ -34,6 +34,10 @@ class Minimization:
     # The run folder, as a path in this one, in which repro.py showed the leak under the real
     # launcher. None if the minimization was stopped before that.
     verified_by: str | None
+    # Where the reduced program lies. If elsewhere, it is a companion, and repro.py only starts it.
+    script: str = REPRO_FILE
+    # Whether it prints its own memory. Those lines are not among `lines`.
+    has_meter: bool = False
 
     def write(self, folder: Path) -> None:
         _FILE.write(folder / SUMMARY_FILE, self)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 @click.option("--resume", is_flag=True, help="Go on from the best file in DIR.")
 @click.option("--framework", metavar="torch|oneflow|none", help="[default: from the imports]")
 @click.option("--steps", type=int, metavar="N", help="Stop the first run after N steps.")
-@click.option("--duration", metavar="TIME", help="Or after this long.  [default: budget / 5]")
+@click.option("--duration", metavar="TIME", help="Or after this long.  [default: budget / 2]")
 @click.option("--step-at", metavar="FILE:LINE", help="Count a step whenever this line runs.")
 @click.option("--threshold", metavar="SIZE", help="Least leak, per step.  [default: 1KiB]")
 @click.option("--writable", metavar="DIR", multiple=True, help="Let the job really write here.")

@@ -18,6 +18,8 @@ _NEAR = 0.7
 # A maintainer sees this much a turn in `top`.
 _PLAIN_TO_SEE = 256 * 1024
 _LEAST_SHARE = 0.05
+_MOST_SLOWDOWN = 3
+_SECONDS_OF_NOISE = 2.0
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,9 @@ class Oracle(ABC):
         old = self.sighting(before, thoroughly)
         if old is None:  # it was a lucky pass, or an unlucky look; the candidate's own is good
             return not self._new_leaks(Sighting(new.rate, new.ranks), new)
+        # Without its arguments, a model may take its default size.
+        if new.seconds > _MOST_SLOWDOWN * old.seconds + _SECONDS_OF_NOISE:
+            return False
         if effect is Effect.RESIZES and new.rate < min(0.9 * old.rate, _PLAIN_TO_SEE):
             return False
         if effect is not Effect.QUICKENS and BETWEEN_EDITS.is_faster(new.rate, old.rate):

@@ -18,7 +18,6 @@ from leakrepro.minimize.original.first_leak import Original
 from leakrepro.minimize.output.formatting import ORIGIN_COMMENT, finished_source
 from leakrepro.minimize.syntax import marks
 from leakrepro.minimize.syntax.program import Program
-from leakrepro.record.minimization import REPRO_FILE
 
 _PATIENCE = 3
 _SPARE_SECONDS = 30.0
@@ -35,12 +34,14 @@ class RunOracle(Oracle):
         resource: str,
         wanted: Signature | None,
         steps: int | None,
+        uses_launcher: bool = True,
     ) -> None:
         super().__init__(placement, resource, original.threshold)
         self._runner = runner
         self._original = original
         self._wanted = [wanted] if wanted else original.suspects(resource)
         self._steps = steps
+        self._uses_launcher = uses_launcher and runner.plan.uses_launcher
         # What the last run would have changed outside its folder.
         self.redirected: list[str] = []
 
@@ -55,12 +56,12 @@ class RunOracle(Oracle):
             shutil.rmtree(folder, ignore_errors=True)
 
     def run(self, source: str, out: Path) -> tuple[Report, Sighting | Outcome]:
-        runner, started = self._runner, monotonic()
+        runner, script, started = self._runner, self.placement.script, monotonic()
         options = Options(
             nproc=self.placement.nproc,
             python=runner.plan.interpreter.executable,
             framework=runner.plan.framework.name,
-            uses_launcher=runner.plan.uses_launcher,
+            uses_launcher=self._uses_launcher,
             steps=self._steps,
             duration=_PATIENCE * self._original.seconds + _SPARE_SECONDS,
             threshold=self.threshold,
@@ -68,11 +69,9 @@ class RunOracle(Oracle):
         runner.trials += 1
         workspace = runner.new_workspace(out)
         try:
-            work = workspace.copy_in(self.placement.companions, {REPRO_FILE: source.encode()})
+            work = workspace.copy_in(self.placement.companions, self.placement.texts_with(source))
             surroundings = workspace.surroundings(work, runner.environment)
-            report = runner.run(
-                Job(Target(REPRO_FILE, Path(REPRO_FILE)), options, surroundings), out
-            )
+            report = runner.run(Job(Target(script, Path(script)), options, surroundings), out)
             self.redirected = workspace.redirected()
         finally:
             shutil.rmtree(workspace.folder, ignore_errors=True)
@@ -86,7 +85,7 @@ class RunOracle(Oracle):
         others = [
             leak
             for finding in report.findings
-            for leak in _suspects(finding)
+            for leak in self._suspects(finding)
             # The wanted objects may hold a second resource, such as descriptors.
             if leak.names and not self._is_wanted(replace(leak, resource=self.resource))
         ]
@@ -99,12 +98,12 @@ class RunOracle(Oracle):
             # Where the first run looked and found no holder, a leak that has one is another.
             has_holder = any(suspect.chain for suspect in finding.suspects[:1])
             return not (has_holder and self._original.was_inspected)
-        wanted = filter(self._is_wanted, _suspects(finding))
+        wanted = filter(self._is_wanted, self._suspects(finding))
         return any(not origin or not leak.lines or origin & leak.lines for leak in wanted)
 
     def _is_wanted(self, leak: Signature) -> bool:
         return any(one.matches(leak) for one in self._wanted)
 
-
-def _suspects(finding: Finding) -> list[Signature]:
-    return [of_suspect(one, finding.resource, REPRO_FILE) for one in finding.suspects]
+    def _suspects(self, finding: Finding) -> list[Signature]:
+        script = self.placement.script
+        return [of_suspect(one, finding.resource, script) for one in finding.suspects]

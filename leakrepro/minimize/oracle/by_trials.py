@@ -104,6 +104,9 @@ class TrialOracle(Oracle):
         if whole is None or per_step < self._original.rate / 10:
             return False
         self.set_floor(whole.rate)
+        if self._original.mechanism == "autograd" and self.wanted:
+            # A graph's size is that of the model, which is no part of the leak.
+            self.least_rate = min(self.least_rate, 2 * self.threshold)
         if self._original.is_in_pages:  # these need several MiB in all before they count
             self.least_rate = max(self.least_rate, 0.6 * whole.rate)
         self._trusts_counters = max(one.counted for one in readings) >= 0.6 * whole.rate

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import libcst as cst
 
 from leakrepro.experiment.judge import Outcome
+from leakrepro.experiment.rates import BETWEEN_EDITS
 from leakrepro.experiment.workspace import is_refusal
 from leakrepro.minimize.oracle.acceptance import Oracle
 from leakrepro.minimize.oracle.by_runs import RunOracle
@@ -42,6 +43,7 @@ class Calibrator:
 
     def for_trials(self, variant: Simplification) -> Start | None:
         program, placement, resource = variant.program, variant.placement, variant.resource
+        self.last_error = None
         if program.clock:
             program = program.apply(Edit({program.clock: None}))
         coverage = self._coverage_without_refused_writes(program, placement)
@@ -61,6 +63,15 @@ class Calibrator:
                 oracle.shorten(clocked)
                 return Start(clocked, oracle)
         return None
+
+    def for_carved(self, variant: Simplification) -> Start | None:
+        """A plain loop that leaks faster than the original has lost a release, and is refused."""
+        error, start = self.last_error, self.for_trials(variant)
+        self.last_error = error
+        seen = start.oracle.sighting(start.program, thoroughly=True) if start else None
+        stair = self._original.finding.stair
+        most = max(self._original.rate, stair.size if stair else 0)
+        return start if seen and not BETWEEN_EDITS.is_faster(seen.rate, most) else None
 
     def for_runs(self, variant: Simplification) -> Start | None:
         program, placement, resource = variant.program, variant.placement, variant.resource

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from array import array
 from collections import defaultdict
 from dataclasses import dataclass
@@ -11,23 +10,19 @@ from pathlib import Path
 
 import libcst as cst
 
+from leakrepro.minimize.oracle.private_values import is_private
 from leakrepro.minimize.oracle.trial_events import ScriptFailed, StatementRan, ValueSeen
 from leakrepro.minimize.oracle.trial_runner import Placement, Trial, TrialRunner
 from leakrepro.minimize.passes.values import Value
 from leakrepro.minimize.syntax import marks
 from leakrepro.minimize.syntax.instrumentation import Probed, probed
 from leakrepro.minimize.syntax.program import Program
-from leakrepro.minimize.syntax.tree import Node, Statement, body_of, code_of, find
-from leakrepro.probe.secrets.generated_text import looks_random
-from leakrepro.probe.secrets.names import is_secret_name
-from leakrepro.probe.secrets.text import has_secret_shape
+from leakrepro.minimize.syntax.tree import Node, Statement, body_of
 from leakrepro.probe.trial import messages
 from leakrepro.probe.trial.coverage import COUNTS_SUFFIX
 
 LEAST_TURNS = 12
 _PLACES = (cst.For, cst.While, cst.FunctionDef)
-# A longer text from the environment may be private.
-_LONGEST_SETTING = 8
 
 
 @dataclass(frozen=True)
@@ -139,28 +134,9 @@ def _values(trial: Trial, probes: Probed, scratch: Path) -> dict[Node, Value]:
     seen: dict[int, list[tuple[str, str] | None]] = defaultdict(list)
     for event in trial.of_kind(ValueSeen):
         seen[event.expression].append(event.value)
-    private = [str(scratch), os.path.expanduser("~") + os.sep]
-    private += [text for text in os.environ.values() if len(text) > _LONGEST_SETTING]
     values = {}
     for number in sorted(seen):
         node, (first, *later) = probes.expressions[number], seen[number]
-        if first and not _is_private(node, first[1], private):
+        if first and not is_private(node, first[1], str(scratch)):
             values[node] = Value(first[0], first[1], any(one != first for one in later))
     return values
-
-
-def _is_private(node: Node, code: str, private: list[str]) -> bool:
-    if "'" not in code:
-        return False
-    names = (
-        code_of(one).strip("\"'")
-        for kind in (cst.Name, cst.SimpleString)
-        for one in find(node, kind)
-    )
-    words = code.split("'")[1::2]
-    return (
-        any(text in code for text in private)
-        or has_secret_shape(code)
-        or any(map(looks_random, words))
-        or any(map(is_secret_name, (*names, *words)))
-    )

@@ -48,6 +48,19 @@ class ValueSeen(TrialEvent, frozen=True, tag="value"):
     value: tuple[str, str] | None
 
 
+class CallSeen(TrialEvent, frozen=True, tag="call"):
+    """A call of a function that was running at the leak's line, as code."""
+
+    function: str
+    is_from_library: bool
+    imports: list[str]
+    # What the call needs, to be made once: a name for each, and its code.
+    objects: list[tuple[str, str]]
+    # The calls of the same object's other methods that came only once, and before.
+    earlier: list[str]
+    call: str
+
+
 class ScriptFailed(TrialEvent, frozen=True, tag="error"):
     message: str
     lines: list[int]

@@ -10,8 +10,9 @@ import shutil
 import socket
 import sys
 import threading
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
 from time import monotonic, sleep
@@ -25,11 +26,13 @@ from leakrepro.experiment.workspace import SHADOW, Workspace
 from leakrepro.launch.frameworks import free_port
 from leakrepro.launch.keeper_link import KeeperLink
 from leakrepro.launch.plan import Plan
+from leakrepro.launch.supervisor import Observer
 from leakrepro.minimize.frameworks import LAZY_IMPORTS, STARTS_COLD
 from leakrepro.minimize.oracle.trial_events import TrialEvent, read_events
 from leakrepro.probe.settings import SETTINGS_VARIABLE, Settings
 from leakrepro.probe.trial.messages import (
     SOCKET_FILE,
+    CallOrder,
     CoverageOrder,
     Launch,
     Watch,
@@ -39,11 +42,16 @@ from leakrepro.record.minimization import REPRO_FILE
 E = TypeVar("E", bound=TrialEvent)
 
 _SERVE = "from _leakrepro_probe.trial.server import serve; serve()"
+_TASKS = {Watch: "watch", CoverageOrder: "coverage", CallOrder: "calls"}
 _INHERITED_RANK = ("RANK", "LOCAL_RANK", "WORLD_SIZE")
 
 
 class Stopped(Exception):
     """The user has asked to stop."""
+
+
+class OutOfTime(Stopped):
+    """The phase that is under way has met its deadline."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,17 @@ class Placement:
 
     nproc: int
     companions: Files = field(default_factory=dict)
+    # Where among them the program lies.
+    script: str = REPRO_FILE
+    # The content of the companions that have been reduced.
+    edited: Mapping[str, bytes] = field(default_factory=dict)
+
+    def content_of(self, name: str) -> bytes:
+        source = self.companions[name].source
+        return self.edited.get(name) or (source.read_bytes() if source.is_file() else b"")
+
+    def texts_with(self, code: str) -> dict[str, bytes]:
+        return {**self.edited, self.script: code.encode()}
 
 
 @dataclass(frozen=True)
@@ -81,6 +100,8 @@ class TrialRunner:
         self.trials = 0
         # The most that a trial's processes may hold together.
         self.memory = float("inf")
+        # No trial or run goes on past this time.
+        self.deadline = float("inf")
         self._serial = itertools.count()
         self._libraries = LAZY_IMPORTS.get(plan.framework.name, [])
         self.environment = plan.surroundings.environment
@@ -121,14 +142,20 @@ class TrialRunner:
     def new_workspace(self, *also_writable: Path) -> Workspace:
         return Workspace(self.new_folder(), [*also_writable, *self.writable])
 
-    def run(self, job: Job, out: Path) -> Report:
-        """Makes a whole run. Raises Stopped at Ctrl-C."""
-        folder = job.record(out, self.interrupted)
+    def run(
+        self,
+        job: Job,
+        out: Path,
+        observer: Observer | None = None,
+        stop: threading.Event | None = None,
+    ) -> Report:
+        """Makes a whole run, which the deadline cuts short. Raises Stopped at Ctrl-C."""
+        job = job.with_options(duration=self._within_deadline(job.options.duration or float("inf")))
+        folder = job.record(out, stop or self.interrupted, observer)
         if self.interrupted.is_set():
             raise Stopped
         return report_on(folder)
 
-    @contextlib.contextmanager
     def trial(
         self,
         code: str,
@@ -136,27 +163,55 @@ class TrialRunner:
         task: Watch | CoverageOrder,
         seconds: float,
         to_the_end: bool,
-    ) -> Iterator[Trial]:
+    ) -> AbstractContextManager[Trial]:
         """Runs one trial. Its folder lasts as long as this context."""
+        launch = Launch(
+            placement.script, "", placement.nproc, {}, seconds, self.memory, not to_the_end
+        )
+        return self._trial(launch, replace(placement, edited=placement.texts_with(code)), task)
+
+    def unedited_trial(
+        self, script: str, package: str, placement: Placement, task: CallOrder, seconds: float
+    ) -> AbstractContextManager[Trial]:
+        """The same for the user's own script, with its arguments."""
+        launch = Launch(script, "", placement.nproc, {}, seconds, self.memory, False)
+        return self._trial(
+            launch._replace(args=self.plan.target.args, package=package), placement, task
+        )
+
+    @contextlib.contextmanager
+    def _trial(
+        self, launch: Launch, placement: Placement, task: Watch | CoverageOrder | CallOrder
+    ) -> Iterator[Trial]:
         folder = self.new_folder()
         try:
             # A library may count on the cache folder that it made when the server imported it.
             shutil.copytree(self._servers_workspace.guard.shadow, folder / SHADOW, symlinks=True)
             workspace = Workspace(folder, self.writable)
-            work = workspace.copy_in(placement.companions, {REPRO_FILE: code.encode()})
-            order = {"watch" if isinstance(task, Watch) else "coverage": task}
-            variables = workspace.variables(**self._orders(workspace), **order)
-            variables |= self._rendezvous(placement.nproc)
-            script, stops = str(work / REPRO_FILE), not to_the_end
-            launch = Launch(
-                script, str(work), placement.nproc, variables, seconds, self.memory, stops
+            work = workspace.copy_in(placement.companions, placement.edited)
+            if isinstance(task, CallOrder):
+                task = task._replace(filename=str(work / task.filename))
+            variables = workspace.variables(**self._orders(workspace), **{_TASKS[type(task)]: task})
+            launch = launch._replace(
+                script=str(work / launch.script),
+                folder=str(work),
+                variables=variables | self._rendezvous(placement.nproc),
+                seconds=self._within_deadline(launch.seconds),
             )
             self.trials += 1
             started = monotonic()
             ending = self._ask(launch)
+            if ending == "timeout":
+                self._within_deadline(0)
             yield Trial(ending, monotonic() - started, folder, read_events(folder))
         finally:
             shutil.rmtree(folder, ignore_errors=True)
+
+    def _within_deadline(self, seconds: float) -> float:
+        left = self.deadline - monotonic()
+        if left <= 0:
+            raise OutOfTime
+        return min(seconds, left)
 
     def _shared_imports(self) -> list[str]:
         """The libraries that the server imports once. Each trial imports the rest itself."""

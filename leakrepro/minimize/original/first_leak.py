@@ -42,6 +42,14 @@ class Original:
         return next(iter(self.finding.suspects), None)
 
     @property
+    def keeping_site(self) -> str | None:
+        """The line that stores what is retained, or else the one that makes it."""
+        suspect = self.suspect
+        if suspect is None:
+            return None
+        return suspect.kept_at or (suspect.origin.site if suspect.origin else None)
+
+    @property
     def was_inspected(self) -> bool:
         """If not, the lack of a suspect says nothing about what holds the leak."""
         return self.suspect is not None or self.finding.explained is not None

@@ -18,6 +18,7 @@ from leakrepro.experiment.job import Job, report_on
 from leakrepro.experiment.project_files import Files
 from leakrepro.experiment.workspace import Workspace, is_refusal
 from leakrepro.minimize.oracle.trial_runner import TrialRunner
+from leakrepro.minimize.original.early_stop import EarlyStop
 from leakrepro.minimize.original.first_leak import Original
 from leakrepro.minimize.original.project import Project
 from leakrepro.minimize.syntax.tree import walk
@@ -93,7 +94,8 @@ def _attempt(
     log = str(workspace.folder / "imports.jsonl")
     started = monotonic()
     surroundings = workspace.surroundings(work, runner.environment, import_log=log)
-    report = runner.run(Job(target, options, surroundings), run)
+    early = EarlyStop(runner.interrupted)
+    report = runner.run(Job(target, options, surroundings), run, early, early.stop)
     project = Project.of_run(plan, script, work, dict(read_lines(log)))
     return _Attempt(Original(report, monotonic() - started), project, workspace, run)
 

@@ -15,6 +15,7 @@ from leakrepro.analysis.results import Suspect
 from leakrepro.errors import UsageError
 from leakrepro.launch.frameworks import FRAMEWORKS
 from leakrepro.launch.plan import Plan
+from leakrepro.minimize.output.meter import METER_COMMENT
 from leakrepro.minimize.syntax import marks
 from leakrepro.minimize.syntax.flatten import MAIN, Unit, flatten
 from leakrepro.minimize.syntax.program import STATEMENTS, Program
@@ -73,20 +74,38 @@ class Project:
             [*parts, path.name] if path.stem == "__init__" else [*parts[:-1], path.name]
         )
 
+    def place_of_site(self, site: str | None) -> tuple[str, int] | None:
+        """A report's FILE:LINE as a path in the first run's copy, if it is one."""
+        name, _, line = (site or "").rpartition(":")
+        own = {self.shown(path) for path in (self.script, *self.modules.values())}
+        return (name, int(line)) if name in own and not os.path.isabs(name) else None
+
+    def read_script(self, suspect: Suspect | None) -> Program:
+        return _read(self.script, suspect)
+
     def joined(self, args: tuple[str, ...], suspect: Suspect | None, inline: bool) -> Program:
-        units = {MAIN: Unit(_read(self.script, suspect), self.package, self._shown(self.script))}
+        return flatten(self._units(self.read_script(suspect), suspect, inline), args)
+
+    def joined_to(self, script: Program, suspect: Suspect | None) -> Program:
+        """Another script, with those of the modules that it imports by name."""
+        return flatten(self._units(script, suspect, inline=True), (), with_dynamic=False)
+
+    def shown(self, path: Path) -> str:
+        return os.path.relpath(path, self.home) if self.home in path.parents else str(path)
+
+    def _units(self, script: Program, suspect: Suspect | None, inline: bool) -> dict[str, Unit]:
+        units = {MAIN: Unit(script, self.package, self.shown(self.script))}
         for name, path in self.modules.items() if inline else ():
             is_package = path.is_dir() or path.stem == "__init__"
             package = name if is_package else name.rpartition(".")[0]
-            units[name] = Unit(_read(path, suspect), package, self._shown(path))
-        return flatten(units, args)
-
-    def _shown(self, path: Path) -> str:
-        return os.path.relpath(path, self.home) if self.home in path.parents else str(path)
+            units[name] = Unit(_read(path, suspect), package, self.shown(path))
+        return units
 
 
 def count_lines(code: str) -> int:
-    return sum(1 for text in code.splitlines() if text.strip() and text.strip()[0] != "#")
+    """Those with code, but for a reproducer's meter."""
+    texts = map(str.strip, code.splitlines())
+    return sum(1 for text in texts if text and text[0] != "#" and not text.endswith(METER_COMMENT))
 
 
 def _read(path: Path, suspect: Suspect | None) -> Program:
@@ -100,13 +119,19 @@ def _read(path: Path, suspect: Suspect | None) -> Program:
 
 
 def _marked_lines(path: Path, suspect: Suspect) -> dict[int, str]:
+    sites = dict.fromkeys(suspect.sites, marks.PATH)
+    origin = suspect.origin.site if suspect.origin else None
+    if suspect.kept_at:
+        sites[suspect.kept_at] = marks.KEEPER
+        # A graph is made all over the model, and no one of those lines matters.
+        origin = suspect.kept_at if suspect.mechanism == "autograd" else origin
+    sites |= {origin: marks.ORIGIN} if origin else {}
     lines = {}
-    for site in suspect.sites:
+    for site, mark in sites.items():
         found = re.fullmatch(r"(.+):(\d+)", site)
         parts = PurePath(found[1]).parts if found else ()
         if found and path.parts[-len(parts) :] == parts:
-            is_origin = suspect.origin is not None and site == suspect.origin.site
-            lines[int(found[2])] = marks.ORIGIN if is_origin else marks.PATH
+            lines[int(found[2])] = mark
     return lines
 
 

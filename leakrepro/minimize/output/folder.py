@@ -7,6 +7,7 @@ import os
 import shlex
 import shutil
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 
 from leakrepro.errors import UsageError
@@ -14,7 +15,14 @@ from leakrepro.experiment.project_files import Files, ProjectFile, lay_out
 from leakrepro.record.events import SecretPlace
 from leakrepro.record.folder import DEFAULT_PARENT, fresh_child, write_atomically
 from leakrepro.record.formats import FileFormat
-from leakrepro.record.minimization import FORMAT, REPRO_FILE, SUMMARY_FILE, Minimization
+from leakrepro.record.minimization import (
+    FORMAT,
+    REPRO_FILE,
+    SUMMARY_FILE,
+    Minimization,
+    is_minimization,
+    read_minimization,
+)
 from leakrepro.redaction.known import values_at
 
 ORIGINAL_RUN = f"{DEFAULT_PARENT}/original"
@@ -36,6 +44,8 @@ class SavedProgress:
     seconds: float
     # Where repro.py holds the secrets of its arguments, which may have lost their flags.
     secrets: list[SecretPlace] = field(default_factory=list)
+    # The text of the companions that have been reduced.
+    edited: dict[str, str] = field(default_factory=dict)
 
     @property
     def files(self) -> Files:
@@ -69,14 +79,29 @@ def claim_folder(out: Path | None, name: str) -> Path:
 
 
 def save(folder: Path, source: str, summary: Minimization, progress: SavedProgress) -> None:
-    former = read_progress(folder).companions if (folder / _PROGRESS_FILE).exists() else {}
+    former = read_minimization(folder).companions if is_minimization(folder) else []
     beside = {name: entry for name, entry in progress.files.items() if is_beside(name)}
     lay_out(folder, beside)
-    write_atomically(folder / REPRO_FILE, source)
+    texts = {**progress.edited, summary.script: source}
+    texts.setdefault(REPRO_FILE, _starter(source, summary.script))
+    for name, text in texts.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / name, text)
     _PROGRESS.write(folder / _PROGRESS_FILE, progress)
     summary.write(folder)
-    for name in filter(is_beside, former.keys() - beside.keys()):
+    for name in filter(is_beside, set(former) - set(summary.companions)):
         _remove(folder, folder / name)
+
+
+def _starter(source: str, script: str) -> str:
+    """A repro.py for a program that must lie elsewhere. It has the same header."""
+    header = "".join(takewhile(lambda line: line.startswith("#"), source.splitlines(True)))
+    return f"""{header}
+import os, runpy, sys
+
+sys.path[0] = os.path.abspath({os.path.dirname(script)!r})
+kept = runpy.run_path(os.path.abspath({script!r}), run_name="__main__")
+"""
 
 
 def is_beside(name: str) -> bool:

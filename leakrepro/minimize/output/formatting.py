@@ -16,20 +16,22 @@ from leakrepro.minimize.syntax.tree import Node, Replacement, body_of, code_of, 
 from leakrepro.report.control_characters import one_line
 
 ORIGIN_COMMENT = "# What is retained is made here."
+# The second is the most that ruff allows.
+WIDTH, WIDEST = 100, 320
 _SORT_IMPORTS = ("check", "--select=I", "--fix-only")
 _FORMAT = ("format", "--config=format.skip-magic-trailing-comma=true")
 # What a library's import may depend on.
 _SETS_UP_IMPORTS = ("environ", "sys.path", "sys.modules", "putenv")
 
 
-def finished_source(program: Program, header: Sequence[str] = ()) -> str:
+def finished_source(program: Program, header: Sequence[str] = (), width: int = WIDTH) -> str:
     body = list(rewrite(program.module, _without_marks).body)
     may_sort = not _imports_compete(program)
     if may_sort and not any(word in program.code for word in _SETS_UP_IMPORTS):
         body.sort(key=lambda one: not isinstance(small(one), (cst.Import, cst.ImportFrom)))
     comments = "".join(f"# {one_line(text)}".rstrip() + "\n" for text in header)
     steps = [_SORT_IMPORTS, _FORMAT] if may_sort else [_FORMAT]
-    return comments + "\n" * bool(header) + _through_ruff(cst.Module(body).code, steps)
+    return comments + "\n" * bool(header) + _through_ruff(cst.Module(body).code, steps, width)
 
 
 def _imports_compete(program: Program) -> bool:
@@ -59,10 +61,17 @@ def _without_marks(original: Node, updated: Any) -> Replacement:
     return updated  # type: ignore[no-any-return]
 
 
-def _through_ruff(code: str, steps: Sequence[Sequence[str]]) -> str:
+def _through_ruff(code: str, steps: Sequence[Sequence[str]], width: int) -> str:
     for arguments in steps:
         done = subprocess.run(
-            [find_ruff_bin(), *arguments, "--isolated", "--no-cache", "--line-length=100", "-"],
+            [
+                find_ruff_bin(),
+                *arguments,
+                "--isolated",
+                "--no-cache",
+                f"--line-length={width}",
+                "-",
+            ],
             input=code.encode(),
             capture_output=True,
             check=False,

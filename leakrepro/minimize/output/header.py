@@ -48,9 +48,11 @@ def needs_lines(summary: Minimization) -> list[str]:
         lines.append(f"The leak needs {_listed(summary.needs, 'and')}.")
     if summary.does_without:
         lines.append(f"The leak does not need {_listed(summary.does_without, 'or')}.")
-    if summary.companions:
-        names = summary.companions[:_MOST_NAMED_FILES]
-        more = len(summary.companions) - len(names)
+    if summary.script != REPRO_FILE:
+        lines.append(f"The program is {summary.script}, which does not leak from another folder.")
+    if others := [name for name in summary.companions if name != summary.script]:
+        names = others[:_MOST_NAMED_FILES]
+        more = len(others) - len(names)
         lines.append(f"It reads {_listed(names + [f'{more} more'] * bool(more), 'and')}.")
     return lines
 

@@ -51,7 +51,7 @@ def statements(program: Program) -> Iterator[Edit]:
     """Deletes statements: outer ones first, users before what they use, the suspect's last."""
 
     def order(statement: Statement) -> tuple[bool, int]:
-        on_path = any(marks.PATH in marks.marks_of(one) for one in walk(statement))
+        on_path = any(marks.marks_of(one) & {marks.PATH, marks.KEEPER} for one in walk(statement))
         return on_path, sum(one not in program.protected for one in program.ancestors(statement))
 
     others = [one for one in reversed(program.statements) if not isinstance(one, _DEFINITIONS)]

@@ -20,6 +20,7 @@ from leakrepro.minimize.passes import (
     main_loop,
     objects,
     sizes,
+    slicing,
     unwrapping,
     values,
     variables,
@@ -166,7 +167,9 @@ class Search:
         self._run_all(_TIDYING)
         if oracle.length.is_exact:
             self._run(partial(main_loop.counted_loop, values=seen, turns=oracle.length.turns))
-        if not is_first:
+        if is_first:
+            self._run(partial(slicing.slices, values=seen))
+        else:
             self._run(partial(values.direct_calls, values=seen))
             self._run(partial(values.results, values=seen))
             self._run(partial(values.stand_ins, values=seen))

@@ -48,9 +48,14 @@ class Unit:
 Target = Union[str, Variable]
 
 
-def flatten(units: Mapping[str, Unit], arguments: Sequence[str]) -> Program:
-    """Joins the units into one program. The one called MAIN is the script."""
-    return _Joiner(units).join(arguments)
+def flatten(
+    units: Mapping[str, Unit], arguments: Sequence[str], with_dynamic: bool = True
+) -> Program:
+    """Joins the units into one program. The one called MAIN is the script.
+
+    Dynamic modules are those that no import statement names.
+    """
+    return _Joiner(units).join(arguments, with_dynamic)
 
 
 def arguments_of(program: Program) -> dict[Node, str]:
@@ -82,12 +87,12 @@ class _Joiner:
         self._put_off: list[str] = []
         self._libraries: set[str] = set()
 
-    def join(self, arguments: Sequence[str]) -> Program:
+    def join(self, arguments: Sequence[str], with_dynamic: bool) -> Program:
         for name in self._units:
             self._follow_names(name)
-        # Nothing names these in an import statement, so they are imported by a string.
         named = {one for name in self._units for one in self._imported_by(name, None)}
         dynamic = [name for name in self._units if name not in named and name != MAIN]
+        dynamic = dynamic if with_dynamic else []
         self._used_whole.update(dynamic)
         if self._used_whole or arguments:
             self._libraries.add("sys")

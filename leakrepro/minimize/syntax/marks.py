@@ -13,6 +13,8 @@ S = TypeVar("S", bound=cst.CSTNode)
 
 # It makes what is retained.
 ORIGIN = "origin"
+# It puts that into its holder.
+KEEPER = "keeper"
 # It was on the way there.
 PATH = "path"
 _PREFIX = "# leakrepro:"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 TRIAL_VARIABLE = "LEAKREPRO_TRIAL"
@@ -41,6 +42,13 @@ class CoverageOrder(NamedTuple):
     turns: int | None = None
 
 
+class CallOrder(NamedTuple):
+    """The line whose function's calls are to be recorded."""
+
+    filename: str
+    line: int
+
+
 class Guard(NamedTuple):
     """The folders in which a program may write. The paths have no links in them."""
 
@@ -60,6 +68,7 @@ class Orders(NamedTuple):
     sizer_path: str = ""
     watch: Watch | None = None
     coverage: CoverageOrder | None = None
+    calls: CallOrder | None = None
 
     def as_variables(self) -> dict[str, str]:
         return {TRIAL_VARIABLE: json.dumps(self)}
@@ -79,6 +88,9 @@ class Launch(NamedTuple):
     seconds: float
     memory: float
     stops_when_decided: bool
+    args: Sequence[str] = ()
+    # Of a script that is run as a module.
+    package: str = ""
 
 
 def read_orders() -> Orders:
@@ -87,6 +99,7 @@ def read_orders() -> Orders:
         guard=Guard(*orders.guard),
         watch=Watch(*orders.watch) if orders.watch else None,
         coverage=CoverageOrder(*orders.coverage) if orders.coverage else None,
+        calls=CallOrder(*orders.calls) if orders.calls else None,
     )
 
 

@@ -20,7 +20,7 @@ def run_rank(launch: Launch, rank: int) -> NoReturn:
     code = 1
     try:
         _become_rank(launch, rank)
-        code = _run(launch.script)
+        code = _run(launch.script, launch.package)
     finally:
         os._exit(code)  # the script's globals stay alive: gloo's destructor can deadlock
 
@@ -40,16 +40,16 @@ def _become_rank(launch: Launch, rank: int) -> None:
     tempfile: Any = sys.modules.get("tempfile")
     if tempfile:
         tempfile.tempdir = None  # it has remembered the server's
-    sys.argv = [launch.script]
-    sys.path[0] = launch.folder
+    sys.argv = [launch.script, *launch.args]
+    sys.path[0] = launch.folder if launch.package else os.path.dirname(launch.script)
     importlib.invalidate_caches()
 
 
-def _run(script: str) -> int:
+def _run(script: str, package: str) -> int:
     orders = read_orders()
     install_hooks(orders)
     main = sys.modules["__main__"] = ModuleType("__main__")
-    main.__file__ = script
+    main.__file__, main.__package__ = script, package or None
     try:
         with open(script, "rb") as source:
             code = compile(source.read(), script, "exec", dont_inherit=True)

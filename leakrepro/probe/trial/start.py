@@ -6,6 +6,7 @@ import builtins
 import sys
 
 from ..write_guard import confinement
+from .call_recorder import CallRecorder
 from .coverage import CoverageRecorder
 from .import_log import ImportLog
 from .measurement import TurnWatcher
@@ -29,5 +30,7 @@ def install_hooks(orders: Orders) -> None:
     if orders.coverage:
         coverage = CoverageRecorder(orders, orders.coverage)
         vars(builtins).update({TURN: coverage.turn, RAN: coverage.ran, SEEN: coverage.seen})
+    elif orders.calls:
+        CallRecorder(orders, orders.calls).start()
     elif orders.watch:
         vars(builtins)[TURN] = TurnWatcher(orders, orders.watch, older).turn
