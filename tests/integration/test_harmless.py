@@ -164,3 +164,20 @@ def test_a_job_that_first_imports_memray_while_the_probe_uses_it_can():
     look = "('memray' in sys.modules, probes.stop_ours and profiled())"
     assert run(script(JOB.format(setup=setup, look=look, finally_=0)), out="run").failure is None
     assert "(False, 'profiled')" in Path("run/logs/rank-0.log").read_text()
+
+
+def test_a_tracing_window_does_not_crash_native_code_that_allocates_without_the_gil():
+    source = """
+        import lzma, sys, threading, time
+        window = sys.modules["_leakrepro_probe.inspection.tracing_windows"].ObjectWindow
+        def trace_now_and_then():
+            for _ in range(100):
+                (one := window()).open()
+                time.sleep(0.002)
+                one.close()
+        tracer, packed = threading.Thread(target=trace_now_and_then), lzma.compress(bytes(9000))
+        tracer.start()
+        while tracer.is_alive():
+            lzma.decompress(packed)
+    """
+    assert run(script(source), inspect=False).failure is None

@@ -203,3 +203,11 @@ def test_a_small_rise_without_a_holder_may_be_garbage(inspect, steps, verdict):
     folder = Folder(steps=steps, inspect=inspect)
     folder.rank(python=per_step(2 * KIB))
     assert folder.report().verdict == verdict
+
+
+@pytest.mark.parametrize(("last_written", "verdict"), [(100, "inconclusive"), (300, "clean")])
+def test_a_running_job_whose_record_has_stopped_is_not_clean(last_written, verdict):
+    folder = Folder(mode="run")
+    folder.rank(sampled=range(1, last_written + 1))
+    folder.outside(anon=lambda _: 200 * MIB)
+    assert folder.report().verdict == verdict

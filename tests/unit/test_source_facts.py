@@ -76,6 +76,34 @@ BOUNDS = {
     ),
     "slots that wrap round": ("self.table[self.seen % self.room] = item\nself.seen += 1", "seen"),
     "another method evicts": (APPEND + "if len(self.items) >= self.room: self.flush()", "guessed"),
+    "a stored slot": (
+        "self.table[self.seen] = item\nself.seen = (self.seen + 1) % self.room",
+        "seen",
+    ),
+    "emptied now and then": (
+        APPEND + "self.seen += 1\nif self.seen % self.room == 0: self.items.clear()",
+        "seen",
+    ),
+    "many in, one out": (
+        "self.items.extend([item])\nif len(self.items) > self.room: self.items.pop(0)",
+        "guessed",
+    ),
+    "a loop in, one out": (
+        "for _ in [1]: " + APPEND + "if len(self.items) > self.room: self.items.pop(0)",
+        "guessed",
+    ),
+    "one out now and then": (
+        APPEND + "self.seen += 1\nif self.seen % self.room == 0: self.items.pop(0)",
+        "guessed",
+    ),
+    "one step is skipped": (
+        "self.seen += 1\nif self.seen % self.room == 0: return\n" + APPEND,
+        None,
+    ),
+    "a slot in a longer key": (
+        "slot = self.seen % self.room\nself.table[id(item), slot] = item\nself.seen += 1",
+        None,
+    ),
     "only a name": (APPEND, None),
     "a limit on something else": (
         APPEND + "if len(self.table) > self.room: self.table.clear()",

@@ -47,3 +47,11 @@ def test_workers_that_never_leave_pile_up(folder):
     report = folder.report()
     assert found(report) == [(0, "worker", "host", "workers-pile-up")]
     assert report.findings[0].per_step == pytest.approx(9 * MIB / 30, rel=0.01)
+
+
+@pytest.mark.parametrize(("each", "verdict"), [(0, "clean"), (MIB, "leak")])
+def test_children_that_pile_up_weigh_what_they_hold_and_not_what_workers_do(each, verdict):
+    folder = Folder()
+    folder.rank(children=per_step(1), child_anon=lambda _: each)
+    folder.worker(200)
+    assert folder.report().verdict == verdict

@@ -29,6 +29,8 @@ def _fell_silent(rank: Rank) -> bool:
     # Without the sampler's word, the command's end is the rank's only if nothing stood between.
     is_the_command = ending and ending.pid == rank.main.pid
     lived_until = gone.last_alive if gone else ending.time if ending and is_the_command else 0.0
+    if is_running(rank) and rank.main.outside:
+        lived_until = rank.main.outside.latest("time") or 0.0
     return lived_until - (journal.latest("time") or lived_until) > thresholds.MOST_SILENT_SECONDS
 
 

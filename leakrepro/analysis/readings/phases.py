@@ -11,6 +11,7 @@ from leakrepro.analysis.readings.gpu import read_gpu
 from leakrepro.analysis.readings.host import read_host
 from leakrepro.analysis.readings.process_series import Source, total
 from leakrepro.analysis.readings.reading import Reading
+from leakrepro.analysis.readings.workers import read_pile_up, standing_workers
 from leakrepro.analysis.remark import Remark
 from leakrepro.analysis.trends.series import Series
 from leakrepro.analysis.trends.timeline import Timeline, final_phase, is_running
@@ -35,7 +36,12 @@ def read_final_phase(rank: Rank, timeline: Timeline, bar: Bar) -> Iterator[Readi
     process = next(one for one in (rank.main, *rank.workers) if phase.journal in one.journals)
     source = Source("main" if process is rank.main else "worker", [process], phase)
     phase_bar = Bar(bar.slope, least, least)
-    for seen in (*read_host(source, phase_bar), *read_gpu(source, phase_bar)):
+    readings = [*read_host(source, phase_bar), *read_gpu(source, phase_bar)]
+    piled_up = list(read_pile_up(rank, phase, phase_bar))
+    workers = [one for one in standing_workers(rank.workers, phase) if one is not process]
+    if workers and not piled_up:
+        readings += read_host(Source("worker", workers, phase), phase_bar)
+    for seen in (*readings, *piled_up):
         if isinstance(seen, Reading) and seen.may_leak:
             yield seen.given(*evidence)
 

@@ -75,8 +75,11 @@ def _children(rank: Rank, timeline: Timeline) -> tuple[Series, Series]:
     count = own.series("children")
     if not len(count) or np.ptp(count.y) < LEAST_PILE_UP:
         return count, count
-    sizes = list(filter(None, map(_usual_size, rank.workers))) or own.series("child_anon").y
-    return count, Series(count.x, count.y * (median(sizes) if len(sizes) else 0))
+    anon = own.series("child_anon").y
+    sizes = list(filter(None, map(_usual_size, rank.workers)))
+    # The sampler sees only the children that last, which may be far larger than those that pile up.
+    size = min(median(sizes) if sizes else math.inf, median(anon) if len(anon) else 0)
+    return count, Series(count.x, count.y * size)
 
 
 def _descendants(workers: list[Process], timeline: Timeline) -> tuple[Series, Series]:

@@ -137,12 +137,22 @@ def final_phase(rank: Rank, timeline: Timeline) -> Timeline | None:
     anon = journal.column("anon")[keep]
     keep[np.flatnonzero(keep)[-2:][anon[-2:] < anon[-3]]] = False
     times = _between_imports(times[keep], journal.column("modules")[keep])
-    pauses = np.diff(timeline.times)
-    # A phase like an earlier one between two steps, such as validation, was judged with the steps.
-    is_usual = stop and len(pauses) and np.ptp(times) < thresholds.PATIENCE * pauses.max()
-    if is_usual or len(times) < thresholds.MIN_SAMPLES:
+    if len(times) < thresholds.MIN_SAMPLES or (stop and _is_like_an_earlier_pause(timeline, times)):
         return None
     return Timeline(journal, TIMER, None, None, times, times - times[0], is_final_phase=True)
+
+
+def _is_like_an_earlier_pause(timeline: Timeline, phase: Array) -> bool:
+    """Such a phase, as a validation, was judged with the steps around it."""
+    times, anon = (timeline.journal.column(name) for name in ("time", "anon"))
+
+    def rise(start: float, end: float) -> float:
+        inside = anon[(times >= start) & (times <= end) & np.isfinite(anon)]
+        return float(inside.max() - inside[0]) if len(inside) else 0.0
+
+    least_rise = rise(phase[0], phase[-1]) / thresholds.PATIENCE
+    as_long = np.flatnonzero(thresholds.PATIENCE * np.diff(timeline.times) > np.ptp(phase))
+    return any(rise(*timeline.times[at : at + 2]) >= least_rise for at in as_long)
 
 
 def make_timeline(

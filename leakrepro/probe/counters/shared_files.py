@@ -4,23 +4,29 @@ from __future__ import annotations
 
 import functools
 import os
+from itertools import islice
 from typing import Any
 
 from ..hooking.fault_isolation import ignoring
 
 FOLDER = "/dev/shm/"
+# A job may stage a whole data set there.
+_FILES_A_READING = 128
 
 
 class SharedFiles:
     """A gauge of the size of those that still exist, whoever is to remove them."""
 
     def __init__(self) -> None:
-        self._paths: set[str] = set()
+        # The file that was looked at last is last.
+        self._sizes: dict[str, int] = {}
+        self._new: set[str] = set()
+        self._total = 0
         self._has_made_any = False
 
     def made(self, path: str) -> None:
         self._has_made_any = True
-        self._paths.add(path)
+        self._new.add(path)
 
     def watch_shm_open(self, module: Any) -> None:
         """Wraps the function behind `multiprocessing.shared_memory`, which has no audit event."""
@@ -36,13 +42,17 @@ class SharedFiles:
         module._posixshmem.shm_open = open_and_note
 
     def forget(self) -> None:
-        self._paths, self._has_made_any = set(), False
+        self._sizes, self._new, self._total, self._has_made_any = {}, set(), 0, False
 
     def read(self) -> dict[str, int]:
-        total = 0
-        for path in list(self._paths):
-            self._paths.discard(path)
+        """Looks at the new files, the newest of the rest, and those that have waited longest."""
+        sizes, paths = self._sizes, []
+        with ignoring(RuntimeError):  # another thread is reading too
+            paths = [*islice(reversed(sizes), _FILES_A_READING), *islice(sizes, _FILES_A_READING)]
+        new, self._new = self._new, set()
+        for path in dict.fromkeys([*paths, *list(new)]):
+            self._total -= sizes.pop(path, 0)
             with ignoring(OSError):
-                total += os.stat(path).st_size
-                self._paths.add(path)
-        return {"shm_files": total} if self._has_made_any else {}
+                sizes[path] = size = os.stat(path).st_size
+                self._total += size
+        return {"shm_files": self._total} if self._has_made_any else {}

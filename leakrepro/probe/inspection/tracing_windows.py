@@ -18,6 +18,7 @@ from .traced_allocations import Stack, TracedAllocations
 from .tracer_sharing import shared_memray, shared_tracemalloc, tracemalloc
 
 TRACED_FRAMES = 24
+_RAW_DOMAIN = 0
 # A block of this size marks the end of a step in memray's record.
 _MARK_BYTES = 7919
 _SECONDS_TO_START = 2.0
@@ -64,6 +65,9 @@ class ObjectWindow(Window):
                 ctypes.pythonapi.PyMem_GetAllocator(domain, allocator)
             shared_tracemalloc.stop_ours = self.close
             tracemalloc.start(TRACED_FRAMES)
+            # No object lies in raw memory. Its hook waits for the GIL, and crashes the process if
+            # tracing is stopped meanwhile.
+            ctypes.pythonapi.PyMem_SetAllocator(_RAW_DOMAIN, self._allocators[_RAW_DOMAIN])
 
     def memory(self) -> int:
         return int(tracemalloc.get_tracemalloc_memory()) if self._is_ours else 0

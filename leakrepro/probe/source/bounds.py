@@ -31,7 +31,9 @@ def limit_of(source: Source, container: NamedObject, length: int, is_dict: bool)
 
     def limit_at(addition: Use) -> int | None:
         nearby = (use for use in others if use.place.scope is addition.place.scope)
-        limits = (n for use in nearby for n in guards(use).of_eviction(use, addition))
+        is_alone = sum(use.place.scope is addition.place.scope for use in additions) == 1
+        keeping_up = (use for use in nearby if _keeps_up(use, addition, is_alone))
+        limits = (n for use in keeping_up for n in guards(use).of_eviction(use, addition))
         return min([*guards(addition).of_addition(addition), *limits], default=None)
 
     limits = list(map(limit_at, additions))
@@ -45,6 +47,25 @@ def limit_of(source: Source, container: NamedObject, length: int, is_dict: bool)
     return Limit(True, min(plausible)) if plausible else None
 
 
+def _keeps_up(eviction: Use, addition: Use, is_only_addition: bool) -> bool:
+    """Taking out one item makes up only for the addition of one item."""
+    node, place = eviction.node, eviction.place
+    items = [one for one in getattr(node, "targets", ()) if isinstance(one, ast.Subscript)]
+    deletes_one = isinstance(node, ast.Delete) and not any(
+        isinstance(one.slice, ast.Slice) for one in items
+    )
+    takes_one = deletes_one or eviction.method not in ("", "clear")
+    repeats = place.loop_test is not None and place.loop is not addition.place.loop
+    adds_one = addition.effect != ACCUMULATES and addition.method not in ("extend", "update")
+    is_paired = adds_one and is_only_addition and place.loop is addition.place.loop
+    return not takes_one or repeats or is_paired
+
+
+def _empties(use: Use) -> bool:
+    is_replaced = isinstance(use.node, ast.Assign) and not isinstance(use.node.value, ast.Subscript)
+    return use.effect == REMOVES and (is_replaced or use.method == "clear")
+
+
 class _Guards:
     """Reads the limits on one container out of the tests around a statement."""
 
@@ -56,7 +77,7 @@ class _Guards:
     def of_addition(self, use: Use) -> Iterator[int]:
         """As in `if len(items) < limit: items.append(item)`."""
         for condition in self._values.open_conditions(use.place.conditions):
-            yield from self._compared(condition, holds_when_full=False)
+            yield from self._compared(condition, holds_when_full=False, once_is_enough=False)
 
     def of_eviction(self, use: Use, addition: Use) -> Iterator[int]:
         """As in `if len(items) > limit: items.pop(0)`, `items[-limit:]` or `slot % limit`."""
@@ -68,7 +89,9 @@ class _Guards:
         own = [one for one in own if one[0] is not addition.place.loop_test]
         conditions = list(self._values.open_conditions(own))
         if len(conditions) == 1:
-            yield from self._compared(conditions[0], holds_when_full=True)
+            yield from self._compared(
+                conditions[0], holds_when_full=True, once_is_enough=_empties(use)
+            )
         elif use.limit and not conditions:
             yield from self._unreached(use.limit)
 
@@ -94,12 +117,20 @@ class _Guards:
         loop_test = use.place.loop_test
         return [*use.place.conditions, *([(loop_test, True)] if loop_test else [])]
 
-    def _compared(self, condition: Condition, holds_when_full: bool) -> Iterator[int]:
+    def _compared(
+        self, condition: Condition, holds_when_full: bool, once_is_enough: bool = True
+    ) -> Iterator[int]:
+        """A counter passes its limit, and meets it only once. That is enough to empty a list."""
         test, outcome = condition
         if not isinstance(test, ast.Compare) or len(test.ops) > 1:
             return
         left, right, operator = test.left, test.comparators[0], type(test.ops[0])
         first = test.left
+        measures = any(
+            getattr(getattr(one, "func", None), "id", "") == "len" for one in (left, right)
+        )
+        if operator is ast.Eq and not (once_is_enough or measures):
+            return
         if operator is ast.Eq and isinstance(first, ast.BinOp) and isinstance(first.op, ast.Mod):
             left, right = first.left, first.right  # every so many additions
         sides = ((left, right, (ast.Gt, ast.GtE)), (right, left, (ast.Lt, ast.LtE)))
@@ -110,15 +141,18 @@ class _Guards:
 
     def _wrapped_slots(self, use: Use) -> Iterator[int]:
         """The limits in `slot % limit`, where the slot is an index or is stored to be one."""
-        index = ast.dump(getattr(getattr(use.node, "targets", [None])[0], "slice", use.node))
+        index = getattr(getattr(use.node, "targets", [None])[0], "slice", None)
+        slot = index and target_of(index)
         stores = (one for one in ast.walk(use.place.scope) if isinstance(one, ast.Assign))
-        for store in stores:
-            slot = target_of(store.targets[0])
-            if store is use.node or (slot and f"'{slot.name}'" in index):
-                for node in ast.walk(store.targets[0] if store is use.node else store.value):
-                    is_remainder = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod)
-                    if is_remainder and isinstance(node, ast.BinOp) and self._is_length(node.left):
-                        yield from self._unreached(node.right)
+        stored = (
+            one.value
+            for one in stores
+            if slot and (to := target_of(one.targets[0])) and slot.is_written_as(to)
+        )
+        for node in (index, *stored):
+            is_remainder = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod)
+            if is_remainder and isinstance(node, ast.BinOp) and self._is_length(node.left):
+                yield from self._unreached(node.right)
 
     def _is_length(self, node: ast.expr) -> bool:
         """Whether this is the container's length, or a counter that keeps up with it."""

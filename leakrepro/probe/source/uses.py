@@ -55,7 +55,12 @@ class Place(NamedTuple):
     conditions: tuple[Condition, ...] = ()
     # The test of the innermost `while` around it.
     loop_test: ast.expr | None = None
-    in_loop: bool = False
+    # The innermost loop around it.
+    loop: ast.stmt | None = None
+
+    @property
+    def in_loop(self) -> bool:
+        return self.loop is not None
 
     @property
     def function(self) -> str:
@@ -118,7 +123,7 @@ def _in_statement(node: ast.stmt, place: Place) -> Iterator[Use]:
         yield from _in_block(node.orelse, _given(place, node.test, False))
     else:
         if isinstance(node, (ast.For, ast.AsyncFor, ast.While)):
-            place = place._replace(in_loop=True, loop_test=getattr(node, "test", None))
+            place = place._replace(loop=node, loop_test=getattr(node, "test", None))
         yield from _stores(node, place)
         for _, field in ast.iter_fields(node):
             yield from _in_field(field if isinstance(field, list) else [field], place)
