@@ -73,7 +73,9 @@ def find_project(
             project.imports |= packages_imported(path, roots)
             project.markers |= _markers(path, base, {*read, *project.included})
     for name in project.markers:
-        project.left_out.pop(base / name, None)
+        # Without a list of what was read, its content may be missed.
+        if read or not (base / name).stat().st_size:
+            project.left_out.pop(base / name, None)
     return project
 
 

@@ -20,6 +20,7 @@ from leakrepro.bundle.project import ChosenFiles
 from leakrepro.bundle.scrubbed_journals import PROJECT, identities
 from leakrepro.bundle.sources import read_sources
 from leakrepro.bundle.static_search import parse
+from leakrepro.probe.resources import GPU_DRIVER
 from leakrepro.record.minimization import REPRO_FILE, Minimization
 from leakrepro.record.run import Run
 from leakrepro.redaction.redactor import Redactor
@@ -92,7 +93,13 @@ def make_reproducer(
     names = {path: scrub(place) for path, place in project.places.items()}
     spawns = not program.uses_launcher and len(report.ranks) > 1
     marks_steps = "leakrepro" in project.imports
-    has_meter = minimization and minimization.has_meter and not marks_steps
+    # A minimization's own meter reads one process, and torch's allocator.
+    is_beyond_it = any(
+        one.process != "main" or one.signal == GPU_DRIVER.name for one in report.findings
+    )
+    has_meter = (
+        minimization and minimization.has_meter and not (marks_steps or spawns or is_beyond_it)
+    )
     preamble = b"" if has_meter else meter(report.findings, spawns, marks_steps).encode()
 
     others = {place for path, place in project.places.items() if path != entry}

@@ -104,8 +104,7 @@ def working_copy(scratch: Path, files: Files, guard: Guard) -> Path:
 def lay_out(folder: Path, files: Files, link_target: Callable[[Path], str] = str) -> None:
     for name, (source, is_copied) in files.items():
         path = Path(os.path.normpath(folder / name))
-        # Never through a link: that would write to the user's own folder.
-        if os.path.lexists(path) or any(one.is_symlink() for one in _between(folder, path)):
+        if os.path.lexists(path) or is_behind_a_link(folder, path):
             continue
         with contextlib.suppress(FileNotFoundError, FileExistsError, NotADirectoryError):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -117,5 +116,6 @@ def lay_out(folder: Path, files: Files, link_target: Callable[[Path], str] = str
                 shutil.copy(source, path)
 
 
-def _between(folder: Path, path: Path) -> list[Path]:
-    return [one for one in path.parents if folder in one.parents]
+def is_behind_a_link(folder: Path, path: Path) -> bool:
+    """Whether to change this path in a copy would change the user's own folder."""
+    return any(one.is_symlink() for one in path.parents if folder in one.parents)

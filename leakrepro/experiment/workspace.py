@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from leakrepro.experiment.project_files import Files, working_copy
+from leakrepro.experiment.project_files import Files, is_behind_a_link, working_copy
 from leakrepro.launch.frameworks import CACHE_VARIABLES
 from leakrepro.launch.options import Surroundings
 from leakrepro.probe.trial.messages import Guard, Orders
@@ -42,6 +42,8 @@ class Workspace:
         """Lays out a project, with the `edited` files in place of its own. Gives its folder."""
         work = working_copy(self.folder, files, self.guard)
         for name, content in (edited or {}).items():
+            if is_behind_a_link(work, work / name):
+                continue
             (work / name).parent.mkdir(parents=True, exist_ok=True)
             (work / name).unlink(missing_ok=True)  # it may be a link to the user's file
             (work / name).write_bytes(content)

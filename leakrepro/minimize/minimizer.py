@@ -147,8 +147,8 @@ def _carry_out(
     ranks = original.report.ranks
     peak = sum((rank.peak_rss or 0) * (1 + min(rank.workers, 16)) for rank in ranks)
     runner.memory = 2 * peak + _SPARE_BYTES
-    runner.preload(libraries)
     try:
+        runner.preload(libraries)
         start = begin()
     except OutOfTime:
         return MinimizeResult(out, original.report, ran_out_of_time=True)

@@ -87,6 +87,7 @@ class MinimizeSession:
         self._used_gpu = any(rank.gpu_peak for rank in original.report.ranks) or (
             original.finding.resource == "gpu"
         )
+        self._may_lengthen = True
         self._earlier_trials = summary.trials
         # Every version that a whole trial has confirmed, with its oracle. The smallest is last.
         self._confirmed: list[tuple[Simplification, Start]] = []
@@ -210,8 +211,11 @@ class MinimizeSession:
         """Runs the result in fresh processes. If that fails, finds the nearest that holds."""
         self._status.stage = "verifying in fresh processes"
         last = len(self._confirmed) - 1
-        # The smallest gets a second chance, as a run can miss a leak by ill luck.
-        if self._holds(last, finished) is None or (why := self._holds(last, finished)) is None:
+        if self._holds(last, finished) is None:
+            return
+        # A second chance, just as the trials had it. A run can also miss a leak by ill luck.
+        self._may_lengthen = False
+        if (why := self._holds(last, finished)) is None:
             return
         self.setback = f"The smallest version, of {self.summary.lines} lines, {_SETBACKS[why]}."
         good, bad, stride = -1, last, 1
@@ -281,8 +285,9 @@ class MinimizeSession:
         summary = self._described(variant, finished)
         header = header_lines(summary, variant.resource, self.report, rate)
         turns = oracle.length.turns if isinstance(oracle, TrialOracle) else self._original.steps
-        if finished and variant.resource == "host":
-            program, turns = long_enough_to_see(program, rate, turns)
+        may_lengthen = finished and self._may_lengthen and variant.resource == "host"
+        if may_lengthen and isinstance(seen, Sighting):
+            program, turns = long_enough_to_see(program, rate, turns, seen.seconds)
         program = with_meter(program, turns)
         source = finished_source(program, header)
         # The formatter gives each argument of a long call a line of its own.

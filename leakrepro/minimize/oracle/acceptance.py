@@ -61,10 +61,14 @@ class Oracle(ABC):
 
     def moves_to(self, placement: Placement, program: Program, thoroughly: bool) -> bool:
         """Switches to these ranks and files if the program leaks with them too. True if so."""
-        former, self.placement = self.placement, placement
-        seen = self.look(program, thoroughly)
-        if not isinstance(seen, Sighting) or seen.rate < self.least_rate:
+        former, old = self.placement, self.sighting(program, thoroughly)
+        self.placement = placement
+        try:
+            new = self.look(program, thoroughly)
+        finally:
             self.placement = former
+        if isinstance(new, Sighting) and self._is_the_same(old, new, Effect.NONE):
+            self.placement = placement
         return self.placement is placement
 
     def set_floor(self, rate: float) -> None:
@@ -78,7 +82,11 @@ class Oracle(ABC):
         new = self.sighting(after, thoroughly)
         if new is None or new.rate < self.least_rate:
             return False
-        old = self.sighting(before, thoroughly)
+        return self._is_the_same(self.sighting(before, thoroughly), new, effect)
+
+    def _is_the_same(self, old: Sighting | None, new: Sighting, effect: Effect) -> bool:
+        if new.rate < self.least_rate:
+            return False
         if old is None:  # it was a lucky pass, or an unlucky look; the candidate's own is good
             return not self._new_leaks(Sighting(new.rate, new.ranks), new)
         # Without its arguments, a model may take its default size.

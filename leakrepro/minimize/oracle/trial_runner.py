@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import json
 import os
+import select
 import shutil
 import socket
 import sys
@@ -66,8 +67,10 @@ class Placement:
     edited: Mapping[str, bytes] = field(default_factory=dict)
 
     def content_of(self, name: str) -> bytes:
+        if name in self.edited:
+            return self.edited[name]
         source = self.companions[name].source
-        return self.edited.get(name) or (source.read_bytes() if source.is_file() else b"")
+        return source.read_bytes() if source.is_file() else b""
 
     def texts_with(self, code: str) -> dict[str, bytes]:
         return {**self.edited, self.script: code.encode()}
@@ -132,7 +135,9 @@ class TrialRunner:
         self._libraries = libraries
         with self._connect() as server:
             server.sendall(json.dumps({"preload": self._shared_imports()}).encode() + b"\n")
-            server.recv(1)
+            while not select.select([server], [], [], self._within_deadline(0.1))[0]:
+                if self.interrupted.is_set():
+                    raise Stopped
 
     def new_folder(self) -> Path:
         folder = self.scratch / str(next(self._serial))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 
 import libcst as cst
@@ -17,12 +16,12 @@ from leakrepro.minimize.syntax.program import Edit, Program, free_name
 from leakrepro.minimize.syntax.tree import (
     Node,
     Replacement,
-    children,
     code_of,
     dotted,
     find,
     replaced,
 )
+from leakrepro.probe.secrets.values import in_arguments
 from leakrepro.probe.trial.messages import CallOrder
 from leakrepro.probe.trial.value_writer import OBJECT
 
@@ -52,17 +51,22 @@ def carved_programs(
         for one in seen:
             if one.pid == seen[-1].pid and one.is_from_library:
                 calls.setdefault(one.function, []).append(one)
+    secrets = list(in_arguments(runner.plan.target.args))
     for first, *later in calls.values():
         for earlier in [[], first.earlier] if first.earlier else [[]]:
-            driver = _Driver(project.read_script(original.suspect), os.fspath(runner.scratch))
-            main = driver.calling(first, later, earlier, max(original.steps, _LEAST_TURNS))
+            driver = _Driver(project.read_script(original.suspect), str(runner.scratch), secrets)
+            try:
+                main = driver.calling(first, later, earlier, max(original.steps, _LEAST_TURNS))
+            except cst.ParserSyntaxError:  # a keyword or a module's name that code cannot spell
+                continue
             yield project.joined_to(main, original.suspect)
 
 
 class _Driver:
     """Puts a loop in the place of all that a script does, and keeps what the loop refers to."""
 
-    def __init__(self, script: Program, scratch: str) -> None:
+    def __init__(self, script: Program, scratch: str, secrets: list[str]) -> None:
+        self._secrets = secrets
         self._script = script
         self._scratch = scratch
         self._taken = set(script.scopes.module.variables)
@@ -95,8 +99,12 @@ class _Driver:
         }
         labelled = [*find(expression, cst.Arg), *find(expression, cst.DictElement)]
         for text in find(expression, cst.SimpleString):
-            holder: Node = next((one for one in labelled if text in children(one)), text)
-            if is_private(holder, text.value, self._scratch):
+            around = (one for one in labelled if text in find(one, cst.SimpleString))
+            labels = [getattr(one, "keyword", None) or getattr(one, "key", text) for one in around]
+            is_known = any(secret in text.value for secret in self._secrets)
+            if is_known or any(
+                is_private(one, text.value, self._scratch) for one in (text, *labels)
+            ):
                 change[text] = cst.SimpleString('""')
         numbers, later = (
             find(one, cst.Integer) for one in (expression, cst.parse_expression(later_code or code))

@@ -11,7 +11,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from leakrepro.errors import UsageError
-from leakrepro.experiment.project_files import Files, ProjectFile, lay_out
+from leakrepro.experiment.project_files import Files, ProjectFile, is_behind_a_link, lay_out
 from leakrepro.record.events import SecretPlace
 from leakrepro.record.folder import DEFAULT_PARENT, fresh_child, write_atomically
 from leakrepro.record.formats import FileFormat
@@ -81,10 +81,15 @@ def claim_folder(out: Path | None, name: str) -> Path:
 def save(folder: Path, source: str, summary: Minimization, progress: SavedProgress) -> None:
     former = read_minimization(folder).companions if is_minimization(folder) else []
     beside = {name: entry for name, entry in progress.files.items() if is_beside(name)}
+    # An earlier version may have had a reduced file where this one has the whole.
+    for name in read_progress(folder).edited.keys() - progress.edited.keys() if former else ():
+        _remove(folder, folder / name)
     lay_out(folder, beside)
     texts = {**progress.edited, summary.script: source}
     texts.setdefault(REPRO_FILE, _starter(source, summary.script))
     for name, text in texts.items():
+        if is_behind_a_link(folder, folder / name):
+            continue
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / name, text)
     _PROGRESS.write(folder / _PROGRESS_FILE, progress)
@@ -125,6 +130,8 @@ def kept_secrets(folder: Path) -> list[str]:
 
 
 def _remove(folder: Path, path: Path) -> None:
+    if is_behind_a_link(folder, path):
+        return
     with contextlib.suppress(OSError):
         path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
         for parent in path.relative_to(folder).parents[:-1]:

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import math
+import re
+
 import libcst as cst
 
+from leakrepro import units
 from leakrepro.minimize.frameworks import GPU_READING
 from leakrepro.minimize.syntax import marks
 from leakrepro.minimize.syntax.program import Edit, Program, free_name
@@ -16,7 +20,7 @@ _READINGS = 10
 _READING = "__reading__"
 # Less growth than this may fit in the free space of a process's heap, and not show.
 _LEAST_PLAIN_GROWTH = 4 * 1024**2
-_MOST_TURNS = 20_000
+_MOST_SECONDS = 10.0
 _RESIDENT = 'open("/proc/self/status").read().split("VmRSS:")[1].split()[0], "KiB"'
 _PRIVATE = 'open("/proc/self/smaps_rollup").read().split("Private_Dirty:")[1].split()[0], "KiB"'
 
@@ -52,19 +56,25 @@ def with_reading(source: str, resource: str, counters: tuple[str, ...]) -> str:
     return source.replace(_READING, reading)
 
 
-def long_enough_to_see(program: Program, rate: float, turns: int) -> tuple[Program, int]:
-    """Lengthens a counted main loop whose growth in bytes would be lost in the heap."""
+def long_enough_to_see(
+    program: Program, rate: float, turns: int, seconds: float
+) -> tuple[Program, int]:
+    """Lengthens a counted main loop whose growth in bytes would be lost in the heap.
+
+    `seconds` is how long it takes as it is.
+    """
     loop = program.owner_of(program.clock) if program.clock else None
     is_plain = isinstance(loop, cst.For) and code_of(loop.iter) == f"range({turns})"
     if not (is_plain and isinstance(loop, cst.For) and 0 < rate * turns < _LEAST_PLAIN_GROWTH):
         return program, turns
     if (variable := program.variable(loop.target)) is None or variable.loads:
         return program, turns  # it may be an index
-    more = max(min(-int(-4 * _LEAST_PLAIN_GROWTH / rate // 1000) * 1000, _MOST_TURNS), turns)
+    wanted = min(4 * _LEAST_PLAIN_GROWTH / rate, turns * _MOST_SECONDS / max(seconds, 0.01))
+    more = max(units.round_figure(math.ceil(wanted), 1), turns)
     return program.apply(Edit({find(loop.iter, cst.Integer)[0]: cst.Integer(str(more))})), more
 
 
 def _own_counter(program: Program, place: Node) -> str | None:
     loop = program.owner_of(place)
-    counts = isinstance(loop, cst.For) and code_of(loop.iter).startswith("range(")
+    counts = isinstance(loop, cst.For) and re.fullmatch(r"range\((\d+, )?\d+\)", code_of(loop.iter))
     return dotted(loop.target) or None if counts and isinstance(loop, cst.For) else None

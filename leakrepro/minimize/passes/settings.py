@@ -21,12 +21,14 @@ _LOADERS: dict[str, Any] = {
 }
 _UNREADABLE = (ValueError, yaml.YAMLError, RecursionError)
 _DEEPEST = 4
+# A larger file is data, such as a vocabulary.
+_MOST_BYTES = 64 * 1024
 
 
 def entries_of(name: str, content: bytes, depth: int) -> list[Entry]:
     """Those at this depth, counted from 1. None, for a file that is no file of settings."""
     with contextlib.suppress(*_UNREADABLE):
-        if PurePath(name).suffix in _LOADERS and depth <= _DEEPEST:
+        if PurePath(name).suffix in _LOADERS and depth <= _DEEPEST and len(content) <= _MOST_BYTES:
             return list(_entries(_loaded(name, content), depth))
     return []
 

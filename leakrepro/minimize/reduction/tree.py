@@ -58,7 +58,9 @@ class TreeReducer:
     def _drop(self, items: list[T], without: Callable[[Sequence[T]], Placement]) -> None:
         pending = [items] if items else []
         for group in pending:
-            if not self._moves_to(without(group)) and len(group) > 1 and self._has_time():
+            if not self._has_time():
+                return
+            if not self._moves_to(without(group)) and len(group) > 1:
                 pending += [group[: len(group) // 2], group[len(group) // 2 :]]
 
     def _moves_to(self, placement: Placement) -> bool:
