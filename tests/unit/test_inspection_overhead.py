@@ -40,3 +40,12 @@ def test_evenly_spaced_inspections_are_no_staircase(kind, size):
 def test_the_programs_own_stairs_stay_where_they_meet_a_snapshot(size, snapshots):
     stairs = dict.fromkeys(range(100, 500, 100), size)
     assert rates(rises_after(stairs), snapshots) == [pytest.approx(size / 100)]
+
+
+@pytest.mark.parametrize(("imported", "verdict"), [(4, "clean"), (0, "inconclusive")])
+def test_a_window_is_not_taken_for_a_second_stair_like_an_import(imported, verdict):
+    folder = Folder(steps=400)
+    heap = rises_after({100: 1600 * KIB, 200: 1200 * KIB})
+    journal = folder.rank(heap=heap, modules=rises_after({100: imported}))
+    journal.event("pause", start=200.1 * STEP_SECONDS, end=200.9 * STEP_SECONDS)
+    assert folder.report().verdict == verdict

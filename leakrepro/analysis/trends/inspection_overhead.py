@@ -24,6 +24,10 @@ def without_inspection_overhead(series: Series, source: Source) -> Series:
     elsewhere = excess.copy()
     for gaps, _ in inspections:
         elsewhere[gaps] = 0
+    # A rise that came with an import happens once, so no window can hold another like it.
+    modules = source.series("modules")
+    if len(modules):
+        elsewhere[np.diff(np.interp(series.x, modules.x, modules.y)) > 0] = 0
     elsewhere = elsewhere[series.x[1:] > series.at_share(thresholds.START_UP_SHARE)]
 
     removed = np.zeros(len(excess))
