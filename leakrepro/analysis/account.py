@@ -13,6 +13,7 @@ from leakrepro.analysis.readings.resident import PAGES, outside_malloc
 from leakrepro.analysis.results import Account, Resource
 from leakrepro.analysis.suspects.explain import Explanation
 from leakrepro.analysis.trends.series import Series
+from leakrepro.analysis.trends.trend import Shape
 from leakrepro.analysis.verdict import Evidence, is_excused
 from leakrepro.probe.resources import LEAST_PAGE_GROWTH, RESOURCES, heap_signal, sees_malloc
 
@@ -32,6 +33,8 @@ def account_of(explanation: Explanation) -> Account:
     # A rise began before the stretch that was fitted. A level series was fitted after its warm-up.
     fitted = length if reading.may_leak else line.end - max(line.start, start)
     going_on = min(max(line.slope, 0) * fitted, in_use)
+    if reading.trend.shape is Shape.SAWTOOTH and not line.certainly_rises:
+        going_on = 0.0  # the run ended part of the way up a tooth
     retained = unexplained = 0.0
     if Evidence.GPU_BOOKKEEPING in reading.evidence:
         retained = going_on

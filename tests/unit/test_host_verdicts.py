@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 from folders import GIB, KIB, MIB, STEP_SECONDS, Folder, found, note_kinds, per_step, really_leaking
 
@@ -210,4 +212,15 @@ def test_a_running_job_whose_record_has_stopped_is_not_clean(last_written, verdi
     folder = Folder(mode="run")
     folder.rank(sampled=range(1, last_written + 1))
     folder.outside(anon=lambda _: 200 * MIB)
+    assert folder.report().verdict == verdict
+
+
+@pytest.mark.parametrize(("fifth", "verdict"), [(56, "inconclusive"), (45, "clean")])
+def test_uneven_teeth_are_open_while_they_reach_new_highs(fifth, verdict):
+    in_use = [MIB * step for length in (30, 50, 42, 47, fifth, 41, 34) for step in range(length)]
+    pages = list(itertools.accumulate(in_use, max))
+    folder = Folder(steps=len(in_use) - 1)
+    folder.rank(
+        heap=in_use.__getitem__, **dict.fromkeys(("arena", "anon", "data"), pages.__getitem__)
+    )
     assert folder.report().verdict == verdict

@@ -11,7 +11,12 @@ from leakrepro.analysis import thresholds
 from leakrepro.analysis.readings.flight_recorder import after_the_fill
 from leakrepro.analysis.readings.process_series import Source
 from leakrepro.analysis.readings.reading import Reading, read, read_growth
-from leakrepro.analysis.readings.resident import PAGES, beyond_the_heap, rises_with
+from leakrepro.analysis.readings.resident import (
+    PAGES,
+    beyond_the_heap,
+    rises_with,
+    with_rising_tops,
+)
 from leakrepro.analysis.remark import Remark
 from leakrepro.analysis.trends.inspection_overhead import without_inspection_overhead
 from leakrepro.analysis.trends.series import Series
@@ -57,7 +62,7 @@ def _private_memory(source: Source, bar: Bar, page_bar: Bar) -> Iterator[Reading
     sees_malloc, signal = resources.sees_malloc(columns), resources.heap_signal(columns)
     in_use = without_inspection_overhead(source.series(*signal.counters), source)
     if heap := read(source, "host", signal.name, in_use, bar):
-        yield after_the_fill(replace(heap, footprint=PAGES))
+        yield after_the_fill(with_rising_tops(replace(heap, footprint=PAGES)))
     read_pages = read_growth if sees_malloc else read
     resident = read_pages(source, "host", ANONYMOUS_RSS.name, source.series(*PAGES), page_bar)
     if resident and resident.trend.rises:

@@ -13,9 +13,10 @@ from leakrepro.analysis.readings.reading import Reading
 from leakrepro.analysis.remark import Remark
 from leakrepro.analysis.trends.inspection_overhead import without_inspection_overhead
 from leakrepro.analysis.trends.series import Series
-from leakrepro.analysis.trends.trend import Bar, find_growth
+from leakrepro.analysis.trends.slope import Line
+from leakrepro.analysis.trends.trend import Bar, Shape, Trend, find_growth
 from leakrepro.analysis.verdict import Evidence
-from leakrepro.probe.resources import ANONYMOUS_RSS, MIB
+from leakrepro.probe.resources import ANONYMOUS_RSS, LEAST_PAGE_GROWTH, MIB
 from leakrepro.record.journal_reader import JournalReader
 
 # A process's private memory, as the kernel counts it.
@@ -54,6 +55,32 @@ def beyond_the_heap(
         yield replace(resident, cause="fragmentation")
     elif resident.trend.is_sustained:
         yield resident.remark("small/free-space", rise=resident.rise)
+
+
+def with_rising_tops(heap: Reading) -> Reading:
+    """A sawtooth has not stopped while its teeth take the process to new highs.
+
+    Samples may miss a tooth's tip, but the pages that it needed stay.
+    """
+    middle, pages = heap.series.at_share(0.5), heap.source.series(*PAGES)
+    # A first tooth may take more than half of the run, and is higher than its own beginning.
+    is_repeated = (heap.trend.period or np.inf) < heap.series.span / thresholds.LEAST_REGULAR_STAIRS
+    if heap.trend.shape is not Shape.SAWTOOTH or not is_repeated:
+        return heap
+    gain = min(_gain_of_the_top(one, middle) for one in (heap.series, pages))
+    if gain <= max(LEAST_PAGE_GROWTH, heap.bar.total_over(heap.series.span)):
+        return heap
+    slope = gain / (heap.series.end - middle)
+    return replace(
+        heap, trend=Trend(Shape.UNSETTLED, Line(slope, slope, slope, middle, heap.series.end))
+    )
+
+
+def _gain_of_the_top(series: Series, middle: float) -> float:
+    earlier = series.x < middle
+    if earlier.all() or not earlier.any():
+        return 0.0
+    return float(series.y[~earlier].max() - series.y[earlier].max())
 
 
 def rises_with(reading: Reading, other: Series) -> bool:

@@ -82,7 +82,7 @@ class Budget:
         self._has_locks = True
         # The copies that hold the claim, its range, and the job's size at the newest.
         self._shared = memoryview(mmap.mmap(-1, mmap.PAGESIZE)).cast("q")
-        self._slot = self._cost = 0
+        self._slot = self._cost = self._rise = 0
         self._due = 0.0
 
     def has_room(self, values: Mapping[str, int], headroom: int) -> bool:
@@ -118,7 +118,7 @@ class Budget:
                 shared[_START], shared[_SIZE] = start, self.allowance.size
         self._shared[_JOBS_ANON] = _anon(self._job)
         self._slot = next(n for n in range(MAX_COPIES) if not clone.is_running(self._shared[n]))
-        self._cost, self._due = 0, 0.0
+        self._cost, self._rise, self._due = 0, 0, 0.0
         self.hold()
         return True
 
@@ -151,10 +151,12 @@ class Budget:
             return
         copy.note_cost(cost)
         rise, self._cost = max(cost - (self._cost or cost), 0), cost
+        # One jump, as from a collection in the job, is no pace.
+        pace, self._rise = min(rise, self._rise), rise
         size, on_node = self.allowance
         # The job may have grown into the room since then.
         limit = min(size, self._room() // max(min(self._ranks, on_node // size), 1))
-        if cost + rise > limit * (_OPTIONAL_SHARE if is_optional else 1):
+        if cost + pace > limit * (_OPTIONAL_SHARE if is_optional else 1):
             raise OverBudget
 
     def _holders(self) -> list[int]:
