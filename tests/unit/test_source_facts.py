@@ -125,6 +125,17 @@ def test_a_bound_is_read_from_the_code_that_enforces_it(walk, name):
     assert facts_of(heap, items, items.parent).get("bound") == expected
 
 
+@pytest.mark.parametrize(("trims", "bound"), [(True, [20, 500, 0]), (False, None)])
+def test_a_bound_is_read_from_a_closure(walk, trims, bound):
+    more = (
+        "def make(recent, room, trims):\n    def remember(item):\n        recent.append(item)\n"
+        "        if trims and len(recent) > room: del recent[0]\n    return remember\n"
+        f"remember = make([], 500, {trims})"
+    )
+    heap, items = walk("remember(item)", more)
+    assert facts_of(heap, items, items.parent).get("bound") == bound
+
+
 @pytest.mark.parametrize(
     "add",
     [

@@ -103,7 +103,7 @@ def _names_of(heap: Heap, owner: Any) -> dict[int, str]:
     kind = type(owner)
     scope = scope_name(owner)
     if scope:
-        return _names(_variables(owner), f" -> {scope}() -> {{}}")
+        return _names(variables_of(owner), f" -> {scope}() -> {{}}")
     names = {}
     if heap.types.of(owner).container is dict:
         entries = heap.types.sampling.entries_of if heap.types.sampling else dict.items
@@ -136,7 +136,7 @@ def _names(namespace: Any, form: str) -> dict[int, str]:
     return {id(value): before + name + after for name, value in pairs}
 
 
-def _variables(owner: Any) -> dict[str, object]:
+def variables_of(owner: Any) -> dict[str, object]:
     kind = type(owner)
     if kind is MethodType:
         return {"self": owner.__self__}

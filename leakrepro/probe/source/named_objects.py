@@ -9,7 +9,8 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ..heap.introspection import attributes, class_field
+from ..heap.edge_labels import variables_of
+from ..heap.introspection import attributes, class_field, scope_name
 from ..heap.path_rows import Steps
 from ..heap.walk import Heap
 from ..hooking.fault_isolation import ignoring
@@ -51,6 +52,9 @@ def named(heap: Heap, index: int, chain: Steps) -> NamedObject | None:
     function = chain[0][0].partition("(")[0] if "(" in chain[0][0] else ""
     holder = next(instances, None) if name[1] else None
     variables = root if type(root) is dict else {}
+    # A closure's, a generator's or a kept frame's.
+    if not name[1] and (scope := next(filter(scope_name, owners), None)) is not None:
+        variables, function = variables_of(scope), scope_name(scope) or ""
     return NamedObject(Target(name[2], tuple(keys)), holder, variables, function)
 
 
@@ -93,7 +97,8 @@ class Source:
 
     def values(self, place: Place, one: NamedObject) -> LiveValues:
         namespaces = [self._globals.get(place.filename, {})]
-        if one.function and place.function == one.function:
+        # Another function that changes a local variable is nested, and sees its neighbours too.
+        if one.function and (place.function == one.function or one.holder is None):
             namespaces.insert(0, one.variables)
         if place.class_name and one.holder is not None:
             namespaces.insert(0, {"self": one.holder})
