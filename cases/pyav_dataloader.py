@@ -1,8 +1,8 @@
 """Loader workers decode video with PyAV, and leave each container open.
 
 An open container's buffers stay until Python's collector frees it. This is the real bug, one of the
-causes named in https://github.com/hpcaitech/Open-Sora/pull/526. With PyAV 18 it is no lasting leak
-at this length: each worker's memory is a sawtooth some 50 MiB tall, and the twin's is flat.
+causes named in https://github.com/hpcaitech/Open-Sora/pull/526. With PyAV 18 each worker's memory
+is a sawtooth some 50 MiB tall, whose teeth now and then reach higher. The twin's is flat.
 
 torchrun --nproc-per-node 2 pyav_dataloader.py [--fixed]
 """
@@ -20,8 +20,7 @@ from torch.utils.data import DataLoader
 CASE = {
     "framework": "torch",
     "fidelity": "real bug",
-    "verdict": "clean",
-    "notes": ["sawtooth"],
+    "verdict": "undecided",
     "requires": ["av"],
 }
 

@@ -61,7 +61,7 @@ class Declaration:
     framework: Annotated[str, _choice(*FRAMEWORKS)]
     # A guard is the trigger of a bug that is now fixed.
     fidelity: Annotated[str, _choice("real bug", "re-creation", "guard")]
-    verdict: Annotated[str, _choice("leak", "clean")]
+    verdict: Annotated[str, _choice("leak", "clean", "undecided")]
     ranks: Annotated[
         Annotated[list[_Rank], Meta(min_length=1)] | None,
         Wanted("a list such as [0], or None for every rank"),

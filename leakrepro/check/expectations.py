@@ -131,7 +131,9 @@ def _leaks(expected: Expectation, report: Report) -> Iterator[Problem]:
     surprises += [Problem(NEW_LEAK, text) for text in describe_leaks(report, new)]
     yield from surprises
     has_its_leak = expected.verdict == "leak" and not lacking
-    if report.advice and not has_its_leak:
+    shapes = {series.shape for rank in report.ranks for series in rank.series}
+    is_as_declared = expected.verdict == "undecided" and "unsettled" in shapes
+    if report.advice and not has_its_leak and not is_as_declared:
         if not surprises:
             yield Problem(INCONCLUSIVE, report.advice[0])
     else:

@@ -153,3 +153,9 @@ def test_a_check_that_ran_nothing_fails(check):
 def test_an_interrupt_ends_the_check_and_still_leaves_its_junit(check, tmp_path):
     code, _ = check([job(0, stop="interrupt")], case(), "--junit", "out.xml")
     assert code == 130 and 'type="interrupted"' in (tmp_path / "out.xml").read_text()
+
+
+def test_an_undecided_case_passes_while_its_growth_is_open_and_fails_if_it_leaks(check):
+    late = job(0, python=lambda step: MIB * max(step - 260, 0))
+    assert check([CLEAN, late], case(verdict="undecided"))[0] == 0
+    assert check([CLEAN, LEAK, LEAK], case(verdict="undecided"))[0] == 1
