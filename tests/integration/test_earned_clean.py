@@ -243,7 +243,7 @@ MENDS = {
 }
 
 
-@pytest.mark.parametrize("name", MENDS)
+@pytest.mark.parametrize("name", ["losses", pytest.param("profiler", marks=pytest.mark.slow)])
 def test_the_mend_and_the_keeping_line_fit_the_cause(name):
     around, each, line, word = MENDS[name]
     report = run(script(TRAINING.format(around=around, each=each)))

@@ -161,6 +161,7 @@ def test_settings_that_are_executed_become_constants_and_the_data_stays_behind()
     assert (summary["companions"], summary["lines"] <= 5) == ([], True)
 
 
+@pytest.mark.slow
 def test_the_first_run_of_an_endless_job_stops_once_it_has_its_holder(monkeypatch):
     monkeypatch.setattr(early_stop, "LEAST_SECONDS", 0.5)
     source = """

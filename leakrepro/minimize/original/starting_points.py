@@ -43,7 +43,9 @@ class StartingPoints:
         script = project.shown(project.script)
         own = {script, *map(project.shown, project.modules.values())}
         data = {name: entry for name, entry in used.items() if name not in own}
-        at_the_top = Placement(self._nproc, {**_emptied_folders(used, data), **data})
+        folders = _emptied_folders(used, data)
+        named = {name: entry for name, entry in folders.items() if f"{name}/" in self.joined.code}
+        at_the_top = Placement(self._nproc, {**named, **data})
         starts = [(self.joined, at_the_top)]
         # A script may look for files from where it lies, in ways that no edit can follow.
         stays = "/" in script and script in files and not project.package
@@ -73,12 +75,12 @@ class StartingPoints:
 
     @cached_property
     def _used(self) -> Files:
-        """What the first run read or imported, and what its source names, as a marker is."""
+        """What the first run read or imported, and the hidden markers that its source names."""
         project = self._project
         read = [*files_read(Path(self._original.report.folder)), *project.modules.values()]
         names = {os.path.relpath(path, project.home) for path in [*read, project.script]}
         texts = (one.evaluated_value for one in self.joined.all(cst.SimpleString))
-        names |= {os.path.normpath(text) for text in texts if isinstance(text, str)}
+        names |= {text for text in texts if isinstance(text, str) and text.startswith(".")}
         # A large folder is one entry, which is a link.
         names |= {str(folder) for name in names for folder in Path(name).parents}
         return {name: entry for name, entry in self._files.items() if name in names}

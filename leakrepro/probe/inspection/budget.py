@@ -151,11 +151,11 @@ class Budget:
             return
         copy.note_cost(cost)
         rise, self._cost = max(cost - (self._cost or cost), 0), cost
-        # One jump, as from a collection in the job, is no pace.
-        pace, self._rise = min(rise, self._rise), rise
         size, on_node = self.allowance
         # The job may have grown into the room since then.
         limit = min(size, self._room() // max(min(self._ranks, on_node // size), 1))
+        # Where memory is plentiful, one jump, as from a collection in the job, is no pace.
+        pace, self._rise = min(rise, self._rise) if limit >= LEAST_BUDGET else rise, rise
         if cost + pace > limit * (_OPTIONAL_SHARE if is_optional else 1):
             raise OverBudget
 

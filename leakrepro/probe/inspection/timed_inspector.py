@@ -8,6 +8,7 @@ from time import monotonic
 
 from ..recording.journal import TIMER
 from ..recording.recorder import Recorder
+from ..resources import MIB
 from ..steps.step_clock import Clock
 from .inspector import Inspector
 
@@ -20,6 +21,8 @@ _IMPORT_BURST = 10
 # Loading data grows too, and a job has a few such phases.
 _MOST_PHASES = 4
 _SECONDS_TO_END = 3.0
+# A process that only waits, as a launcher does, creeps up by less.
+_LEAST_GROWTH = 2 * MIB
 # So many ticks do not wait for a sample, so that a phase of a few seconds gets its snapshots.
 _QUICK_TICKS = 64
 
@@ -35,6 +38,7 @@ class TimedInspector:
         self._modules = len(sys.modules)
         self._last_step = 0.0
         self._quiet_since = monotonic()
+        self._quiet_level: int | None = None
         self._longest_pause = 0.0
         self._phases = 0
         self._at_work = threading.Lock()
@@ -57,11 +61,11 @@ class TimedInspector:
         if has_stepped or modules >= self._modules + _IMPORT_BURST or self._waits_for_an_import():
             if self._last_step and has_stepped:
                 self._longest_pause = max(self._longest_pause, last_step - self._last_step)
-            self._last_step, self._quiet_since = last_step, now
+            self._last_step, self._quiet_since, self._quiet_level = last_step, now, None
             self._end_phase()
         self._modules = modules
         self.inspector.idle()
-        if self._clock is None and self._may_begin(now):
+        if self._clock is None and self._may_begin(now) and self._has_grown(sample):
             self._clock = Clock("timer")
             self._clock.id, self._clock.first_sample_time = TIMER, now
         if self._clock and (
@@ -83,6 +87,12 @@ class TimedInspector:
         quiet = max(_QUIET_SECONDS, _USUAL_PAUSE * self._longest_pause)
         is_free = self._phases < _MOST_PHASES and not self._of_steps.is_busy
         return is_free and now - self._quiet_since > quiet
+
+    def _has_grown(self, sample: dict[str, int] | None) -> bool:
+        if not sample or "anon" not in sample:
+            return False
+        self._quiet_level = self._quiet_level or sample["anon"]
+        return sample["anon"] - self._quiet_level >= _LEAST_GROWTH
 
     def _end_phase(self) -> None:
         if self._clock:
