@@ -64,8 +64,11 @@ _DOUBTS_WITHOUT_A_HOLDER = (Evidence.NOTHING_NEWLY_MAPPED, Evidence.MAY_BE_GARBA
 def judge(trend: Trend, evidence: Set[Evidence]) -> Status:
     if not trend.rises or is_excused(evidence):
         return Status.HARMLESS
-    goes_on = trend.is_sustained or Evidence.SLOWS_BY_NATURE in evidence
-    return Status.LEAK if goes_on and doubt_in(evidence) is None else Status.OPEN
+    return Status.LEAK if goes_on(trend, evidence) and doubt_in(evidence) is None else Status.OPEN
+
+
+def goes_on(trend: Trend, evidence: Set[Evidence]) -> bool:
+    return trend.is_sustained or Evidence.SLOWS_BY_NATURE in evidence
 
 
 def is_excused(evidence: Set[Evidence]) -> bool:

@@ -59,6 +59,7 @@ def find_project(
     project = ChosenFiles(included=set(_files_in(included)))
     jsons = [path.parent for path in used if path.suffix.lower() == ".json"]
     data_sets = {one for one, files in itertools.groupby(sorted(jsons)) if _are_many(files)}
+    with_content = {*read, *project.included}
     for path in filter(os.path.isfile, dict.fromkeys([entry, *project.included, *used])):
         home = next((root for root in (base, *roots) if path.is_relative_to(root)), path.parent)
         place = path.relative_to(home)
@@ -71,7 +72,7 @@ def find_project(
             raise UsageError(f"{entry} needs over {MAX_FILES:,} files; shrink it with --minimize")
         if path.suffix == ".py" or path == entry:
             project.imports |= packages_imported(path, roots)
-            project.markers |= _markers(path, base, {*read, *project.included})
+            project.markers |= _markers(path, base, with_content)
     for name in project.markers:
         # Without a list of what was read, its content may be missed.
         if read or not (base / name).stat().st_size:

@@ -62,11 +62,11 @@ def with_rising_tops(heap: Reading) -> Reading:
 
     Samples may miss a tooth's tip, but the pages that it needed stay.
     """
-    middle, pages = heap.series.at_share(0.5), heap.source.series(*PAGES)
     # A first tooth may take more than half of the run, and is higher than its own beginning.
     is_repeated = (heap.trend.period or np.inf) < heap.series.span / thresholds.LEAST_REGULAR_STAIRS
     if heap.trend.shape is not Shape.SAWTOOTH or not is_repeated:
         return heap
+    middle, pages = heap.series.at_share(0.5), heap.source.series(*PAGES)
     gain = min(_gain_of_the_top(one, middle) for one in (heap.series, pages))
     if gain <= max(LEAST_PAGE_GROWTH, heap.bar.total_over(heap.series.span)):
         return heap

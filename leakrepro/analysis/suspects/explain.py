@@ -21,7 +21,7 @@ from leakrepro.analysis.thresholds import (
     SAME_RATE,
 )
 from leakrepro.analysis.trends.trend import Bar, Shape, Trend
-from leakrepro.analysis.verdict import Evidence
+from leakrepro.analysis.verdict import Evidence, goes_on
 from leakrepro.probe.resources import RESOURCES
 from leakrepro.record.process import Process
 
@@ -64,7 +64,8 @@ def explain(reading: Reading, rank: Process, room: float, home: str) -> Explanat
     notes = _bound_notes(reading, bounded)
     reading = _less_bounded(reading, bounded, candidates)
     full_at = max((one.full_at or 0 for one in bounded if one.is_bound_a_guess), default=None)
-    if not reading.may_leak or not _goes_on(reading):
+    may_stop = Evidence.BOUND_PLAUSIBLE in reading.evidence
+    if may_stop or not (reading.may_leak and goes_on(reading.trend, reading.evidence)):
         return Explanation(reading, notes=notes, full_at=full_at)
 
     slope = reading.trend.line.slope
@@ -83,11 +84,6 @@ def explain(reading: Reading, rank: Process, room: float, home: str) -> Explanat
         notes,
         growth_by_type(growths, reading.resource) if reading.source.timeline.has_steps else [],
     )
-
-
-def _goes_on(reading: Reading) -> bool:
-    is_sustained = reading.trend.is_sustained or Evidence.SLOWS_BY_NATURE in reading.evidence
-    return is_sustained and Evidence.BOUND_PLAUSIBLE not in reading.evidence
 
 
 def _total(candidates: list[Candidate]) -> float:

@@ -125,7 +125,7 @@ def _find_trend(series: Series, bar: Bar, wants_quiet: bool) -> Trend | None:
     if not (wants_quiet or by_stairs or by_peaks or troughs):
         starts = {level.start, *early_starts, *map(level.at_share, thresholds.LATE_STARTS)}
         if not any(_clearing_line(level.since(start), bar) for start in starts):
-            return _unstopped_trend(series, settled, steps, sawtooths, bar)
+            return _unstopped_trend(series, level, settled, sawtooths, bar)
     line = calmest_line(rest, early_starts) or fit_line(level)
     if line is None:
         return None
@@ -133,7 +133,7 @@ def _find_trend(series: Series, bar: Bar, wants_quiet: bool) -> Trend | None:
     growing = list(filter(None, [by_line, by_stairs, by_peaks]))
     if growing:
         return next((trend for trend in growing if trend.is_sustained), growing[0])
-    unstopped = _unstopped_trend(series, settled, steps, sawtooths, bar)
+    unstopped = _unstopped_trend(series, level, settled, sawtooths, bar)
     if unstopped or not wants_quiet:
         return unstopped
     return _quiet_trend(series, troughs or line, settled, steps, sawtooths, tolerance)
@@ -150,9 +150,9 @@ def _tolerance(noise: float, span: float, bar: Bar) -> float:
 
 
 def _unstopped_trend(
-    series: Series, settled: float, steps: list[Jump], sawtooths: list[Sawtooth], bar: Bar
+    series: Series, level: Series, settled: float, sawtooths: list[Sawtooth], bar: Bar
 ) -> Trend | None:
-    """The trend of a series that gained too lately to be called level."""
+    """The trend of a series that gained too lately to have stopped. `level` has no one-offs."""
     # A long warm-up is no part of the noise at the end.
     later = series.since(series.x[len(series) // 2])
     tolerance = _tolerance(min(series.noise, later.noise), series.span, bar)
@@ -168,7 +168,7 @@ def _unstopped_trend(
     if line and line.growth > least:
         return Trend(Shape.UNSETTLED, line, size)
     in_half = max(thresholds.CLEAR_SPIKE * tolerance, bar.slope * series.span, bar.growth / 2)
-    line = rise_in_second_half(without(series, steps), settled, in_half)
+    line = rise_in_second_half(level, settled, in_half)
     return Trend(Shape.UNSETTLED, line) if line else None
 
 

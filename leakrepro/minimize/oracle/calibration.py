@@ -66,8 +66,7 @@ class Calibrator:
 
     def for_carved(self, variant: Simplification) -> Start | None:
         """A plain loop that leaks faster than the original has lost a release, and is refused."""
-        error, start = self.last_error, self.for_trials(variant)
-        self.last_error = error
+        start = self.for_trials(variant)
         seen = start.oracle.sighting(start.program, thoroughly=True) if start else None
         stair = self._original.finding.stair
         most = max(self._original.rate, stair.size if stair else 0)

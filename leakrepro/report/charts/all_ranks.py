@@ -55,7 +55,7 @@ def fit(reading: Reading) -> Series:
 
 def least_height(reading: Reading) -> float:
     """The least that the y axis must span, so that jitter does not look like a leak."""
-    least = max(reading.bar.slope * reading.series.span, reading.bar.growth)
+    least = reading.bar.total_over(reading.series.span)
     return least if reading.leaks or quantity(reading) == "count" else max(least, MIB)
 
 
